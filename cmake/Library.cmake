@@ -1,0 +1,15 @@
+# kume_library(NAME [PUBLIC libs...] [PRIVATE libs...])
+#
+# Makes the static library kume_NAME from the sources in the current folder. Its headers are included
+# as "NAME/file.h", and only by targets that link it, so a wrong-way include fails the build.
+function(kume_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp *.h)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(kume_${name} STATIC ${sources})
+  set_target_properties(kume_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  set(root ${PROJECT_BINARY_DIR}/include/kume_${name})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${name} SYMBOLIC)
+  target_include_directories(kume_${name} PUBLIC ${root})
+  target_link_libraries(kume_${name} ${ARGN})
+endfunction()

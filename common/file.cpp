@@ -1,0 +1,64 @@
+#include "common/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "common/fd.h"
+
+namespace kume {
+
+Result<std::string> read_file(const std::string& path, size_t limit) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!file) return errno_error("cannot open {}", path);
+  ::fcntl(file.get(), F_SETFL, 0);
+  std::string content;
+  char block[16384];
+  while (true) {
+    const ssize_t got = ::read(file.get(), block, sizeof block);
+    if (got == 0) return content;
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) return errno_error("cannot read {}", path);
+    content.append(block, got);
+    if (content.size() > limit) return error("{} is larger than the limit of {} bytes", path, limit);
+  }
+}
+
+Result<> write_all(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t put = ::write(fd, bytes.data(), bytes.size());
+    if (put < 0 && errno == EINTR) continue;
+    if (put < 0) return errno_error("cannot write");
+    bytes.remove_prefix(put);
+  }
+  return {};
+}
+
+Result<> replace_file(const std::string& path, std::string_view content, mode_t mode) {
+  std::string draft = path + ".XXXXXX";
+  const Fd file(::mkostemp(draft.data(), O_CLOEXEC));
+  if (!file) return errno_error("cannot create {}", path);
+  if (::fchmod(file.get(), mode) == 0 && write_all(file.get(), content) &&
+      ::rename(draft.c_str(), path.c_str()) == 0) {
+    return {};
+  }
+  Error failure = errno_error("cannot write {}", path);
+  ::unlink(draft.c_str());
+  return failure;
+}
+
+Result<> make_directories(const std::string& path, mode_t mode) {
+  int made = ::mkdir(path.c_str(), mode);
+  const size_t slash = path.find_last_of('/', path.find_last_not_of('/'));
+  if (made != 0 && errno == ENOENT && slash != std::string::npos && slash > 0) {
+    KUME_TRY(make_directories(path.substr(0, slash), 0755));
+    made = ::mkdir(path.c_str(), mode);
+  }
+  if (made == 0) ::chmod(path.c_str(), mode);  // whatever the umask
+  if (made == 0 || errno == EEXIST) return {};
+  return errno_error("cannot create the directory {}", path);
+}
+
+}  // namespace kume

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+
+#include "common/result.h"
+
+namespace kume {
+
+// The whole file; an error if it is longer than `limit` bytes. Never waits for a FIFO's writer.
+Result<std::string> read_file(const std::string& path, size_t limit = size_t{1} << 20);
+
+// Writes all of `bytes` to a blocking descriptor.
+Result<> write_all(int fd, std::string_view bytes);
+
+// Replaces the file in one step, so that a reader sees the old content or the new.
+Result<> replace_file(const std::string& path, std::string_view content, mode_t mode);
+
+// `mkdir -p`. The last directory gets `mode`, and missing parents 0755.
+Result<> make_directories(const std::string& path, mode_t mode);
+
+}  // namespace kume

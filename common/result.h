@@ -1,0 +1,60 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <variant>
+
+namespace kume {
+
+// The message names the operation, the thing and, where there is one, the way out.
+struct Error {
+  std::string message;
+  int code = 0;  // errno, if a system call failed
+};
+
+template <class... Args>
+Error error(fmt::format_string<Args...> format, Args&&... args) {
+  return {fmt::format(format, std::forward<Args>(args)...)};
+}
+
+// The message, followed by the text of the current errno.
+template <class... Args>
+Error errno_error(fmt::format_string<Args...> format, Args&&... args) {
+  const int code = errno;
+  return {fmt::format(format, std::forward<Args>(args)...) + ": " + std::generic_category().message(code),
+          code};
+}
+
+// A value or an error. `Result<>` carries no value; `return {}` is its success.
+template <class T = std::monostate>
+class [[nodiscard]] Result {
+ public:
+  Result() = default;
+  Result(T value) : content_(std::move(value)) {}
+  Result(Error failure) : content_(std::move(failure)) {}
+
+  explicit operator bool() const { return content_.index() == 0; }
+  T& operator*() & { return std::get<0>(content_); }
+  const T& operator*() const& { return std::get<0>(content_); }
+  T&& operator*() && { return std::get<0>(std::move(content_)); }
+  T* operator->() { return &std::get<0>(content_); }
+  const T* operator->() const { return &std::get<0>(content_); }
+  const Error& error() const { return std::get<1>(content_); }
+
+ private:
+  std::variant<T, Error> content_;
+};
+
+}  // namespace kume
+
+// Gives a Result's value, or returns its error from the calling function. Do not nest.
+#define KUME_TRY(...)                           \
+  ({                                            \
+    auto kume_tried = (__VA_ARGS__);            \
+    if (!kume_tried) return kume_tried.error(); \
+    *std::move(kume_tried);                     \
+  })

@@ -1,0 +1,1 @@
+kume_library(config PUBLIC kume_common PRIVATE yaml-cpp)

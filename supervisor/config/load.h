@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "common/result.h"
+#include "config/spec.h"
+
+namespace kume::config {
+
+// What the meaning of a file depends on, beside its text.
+struct Host {
+  Environment environment;  // the supervisor's own
+  std::string bin_dir;      // KUME_BIN
+  std::string state_dir;    // when the file names none
+  int cpus = 1;             // for `workers: auto`
+  bool is_init = false;     // the supervisor is PID 1
+};
+
+// Reads the file at the absolute `path`, with those it includes. The error lists every fault, one to a
+// line, as `file:line:column: message`.
+Result<Config> load(const std::string& path, const Host& host);
+
+}  // namespace kume::config

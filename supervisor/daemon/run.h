@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "config/load.h"
+#include "os/site.h"
+
+// The ways into the supervisor. Each prints its own errors and returns an exit status.
+namespace kume::daemon {
+
+// Supervises the configuration at the absolute path `config`. With `detach`, that goes on in the
+// background and this returns when start-up ends.
+int run(const std::string& config, bool detach);
+
+// Stops what a dead supervisor left at the site: in order, or with SIGKILL at once.
+int stop_leftovers(const os::Site& site, bool kill);
+
+// Loads the configuration as `run` would.
+Result<config::Config> load_config(const std::string& config);
+
+// Loads it, and checks what `run` would before it starts anything, such as programs and users. It binds
+// and creates nothing. The error lists every fault.
+Result<config::Config> check_config(const std::string& config);
+
+}  // namespace kume::daemon

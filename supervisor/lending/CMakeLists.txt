@@ -1,0 +1,1 @@
+kume_library(lending PUBLIC kume_config PRIVATE kume_os)

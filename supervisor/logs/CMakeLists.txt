@@ -1,0 +1,1 @@
+kume_library(logs PUBLIC kume_config PRIVATE Boost::json)

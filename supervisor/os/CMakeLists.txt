@@ -1,0 +1,1 @@
+kume_library(os PUBLIC kume_common)

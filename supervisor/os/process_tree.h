@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "common/clock.h"
+
+// A worker and all its descendants carry one tag, as their soft RLIMIT_LOCKS: the kernel ignores that
+// limit, and it survives setsid, double forks and a cleared environment. Any thread may call these.
+namespace kume::os {
+
+using Tag = uint64_t;
+
+std::optional<Tag> tag_of(pid_t pid);
+
+// Every live process that carries a tag, from one pass over /proc.
+std::map<Tag, std::vector<pid_t>> tagged_processes();
+
+// Signals the process only if it still carries the tag. False if it is gone or may not be signalled.
+bool signal_tagged(pid_t pid, Tag tag, int signal);
+
+struct ProcessInfo {
+  Duration started{};  // after boot
+  Duration cpu{};      // user and system
+  uint64_t rss_bytes = 0;
+};
+
+// Nothing for a process that has ended, reaped or not.
+std::optional<ProcessInfo> process_info(pid_t pid);
+
+}  // namespace kume::os

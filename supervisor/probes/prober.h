@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/event_loop.h"
+#include "config/spec.h"
+
+// `http` and `tcp` probes.
+namespace kume::probes {
+
+struct Request {
+  config::Probe probe;             // its templates expanded
+  uint64_t tag = 0;                // of the worker in question (see os/process_tree.h)
+  int pid = 0;                     // its main process
+  std::vector<Address> listeners;  // the service's own, which other workers may accept on too
+  bool alone = false;              // no other worker holds those listeners
+};
+
+struct Verdict {
+  enum class Kind {
+    passed,
+    failed,
+    unknown,  // only other workers answered, which says nothing about this one
+  };
+  Kind kind = Kind::unknown;
+  std::string reason;  // of a failure
+};
+
+// Runs probes without blocking the loop. Idle, it costs nothing.
+class Prober {
+ public:
+  static std::unique_ptr<Prober> create(EventLoop& loop);
+  virtual ~Prober() = default;  // prompt, even with probes under way; their callbacks never run
+
+  // Calls `done` once, later, on the loop's thread.
+  virtual void run(Request request, std::function<void(Verdict)> done) = 0;
+};
+
+}  // namespace kume::probes
