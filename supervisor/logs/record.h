@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/clock.h"
+#include "logs/event.h"
+
+namespace kume::logs {
+
+enum class Stream {
+  out,
+  err,
+  kume,     // a note of ours in a service's log, such as how many lines were dropped
+  event,    // from the event log
+  unknown,  // a line in the raw format
+};
+
+// One line of a service's log, or one event.
+struct Record {
+  std::optional<WallTime> time;  // the raw format has none, and no slot or pid either
+  std::string service;
+  std::optional<int> slot;
+  std::optional<int> pid;
+  Stream stream = Stream::unknown;
+  std::string text;           // any bytes, without the newline; an event's message
+  Level level = Level::info;  // of an event
+  std::string kind;           // of an event
+};
+
+Record to_record(Event event);
+
+// Both give one line, without the newline, that is valid UTF-8 and safe for a terminal.
+// `2027-01-02 09:55:23.123 web.0[3070] out: text`, in local time.
+std::string render_text(const Record& record, bool colour);
+// {"time","service","slot","pid","stream","text"}; an event as `to_json` gives it.
+std::string render_json(const Record& record);
+
+}  // namespace kume::logs
