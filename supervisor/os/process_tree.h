@@ -3,11 +3,13 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
 
 #include "common/clock.h"
+#include "common/fd.h"
 
 // A worker and all its descendants carry one tag, as their soft RLIMIT_LOCKS: the kernel ignores that
 // limit, and it survives setsid, double forks and a cleared environment. Any thread may call these.
@@ -19,6 +21,12 @@ std::optional<Tag> tag_of(pid_t pid);
 
 // Every live process that carries a tag, from one pass over /proc.
 std::map<Tag, std::vector<pid_t>> tagged_processes();
+// The same, sparing the look at processes that the caller already knows.
+std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip);
+
+// A handle that turns readable when the process ends, and never names a later one with the same pid.
+Fd open_process(pid_t pid);
+bool signal_process(const Fd& process, int signal);
 
 // Signals the process only if it still carries the tag. False if it is gone or may not be signalled.
 bool signal_tagged(pid_t pid, Tag tag, int signal);

@@ -29,9 +29,9 @@ class Cluster:
     def launch(self, *wrapper, **options):
         """Starts the supervisor in the foreground, with its output in `console()`."""
         with open(self.dir / "console", "ab") as console:
-            options = {"stdout": console, "stderr": console, **self.options, **options}
-            self.process = subprocess.Popen(
-                [*wrapper, self.program, "-c", self.config], env=self.env, stdin=subprocess.DEVNULL, **options)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": console, "stderr": console}
+            options = {**streams, **self.options, **options}
+            self.process = subprocess.Popen([*wrapper, *self.command()], env=self.env, **options)
         self._started.append(self.process)
         return self.process
 
@@ -44,7 +44,8 @@ class Cluster:
         def started():
             assert self.process.poll() is None, self.console()
             answer = self.run("status", "--json", check=None).stdout
-            return answer.startswith("{") and json.loads(answer).get("supervisor", {}).get("state") == "running"
+            return answer.startswith("{") and (json.loads(answer).get("supervisor") or {}).get(
+                "state") == "running"
 
         wait_for(started, 60, "start-up")
         return self
@@ -54,8 +55,8 @@ class Cluster:
 
     def run(self, *arguments, check=0, timeout=120):
         """Runs a command and asserts its exit status, unless `check` is None. `.output` has both streams."""
-        done = subprocess.run(self.command(*arguments), env=self.env, stdin=subprocess.DEVNULL, timeout=timeout,
-                              capture_output=True, text=True, errors="replace", **self.options)
+        done = subprocess.run(self.command(*arguments), env=self.env, stdin=subprocess.DEVNULL,
+                              timeout=timeout, capture_output=True, errors="replace", **self.options)
         done.output = done.stdout + done.stderr
         assert check is None or done.returncode == check, f"{arguments}: {done.returncode}\n{done.output}"
         return done

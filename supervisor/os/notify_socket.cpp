@@ -1,0 +1,48 @@
+#include "os/notify_socket.h"
+
+#include <sys/un.h>
+
+#include "os/unix_socket.h"
+
+namespace kume::os {
+
+Result<NotifySocket> open_notify_socket() {
+  Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  sockaddr_un address{.sun_family = AF_UNIX};
+  auto* raw = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  // Binding to no name makes the kernel pick an abstract one, which needs no writable directory.
+  if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
+      ::bind(socket.get(), raw, sizeof address.sun_family) != 0 ||
+      ::getsockname(socket.get(), raw, &size) != 0) {
+    return errno_error("cannot create a notification socket");
+  }
+  address.sun_path[0] = '@';
+  return NotifySocket{std::move(socket), address.sun_path};
+}
+
+bool Notification::says(std::string_view assignment) const {
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find('\n', start), text.size());
+    if (text.substr(start, end - start) == assignment) return true;
+    start = end + 1;
+  }
+  return false;
+}
+
+void read_notifications(int socket, uid_t user, Tag tag,
+                        const std::function<void(const Notification&)>& handle) {
+  char buffer[4096];
+  for (int turn = 0; turn < 16; ++turn) {
+    Received received = receive_with_fds(socket, buffer, MSG_PEEK);
+    if (received.size < 0) return;
+    const auto& sender = received.sender;
+    if (sender && !received.truncated && (sender->uid == user || tag_of(sender->pid) == tag)) {
+      handle({{buffer, static_cast<size_t>(received.size)}, std::move(received.fds)});
+    }
+    ::recv(socket, nullptr, 0, MSG_DONTWAIT);
+  }
+}
+
+}  // namespace kume::os

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/fd.h"
+#include "common/result.h"
+#include "os/process_tree.h"
+
+// The receiving end of systemd's notification protocol. Each worker has a socket of its own.
+namespace kume::os {
+
+struct NotifySocket {
+  Fd fd;
+  std::string name;  // for NOTIFY_SOCKET
+};
+Result<NotifySocket> open_notify_socket();
+
+struct Notification {
+  std::string_view text;
+  std::vector<Fd> fds;
+
+  // Whether one of its lines is exactly this, such as READY=1.
+  bool says(std::string_view assignment) const;
+};
+
+// Hands a bounded number of waiting datagrams to `handle`. Anyone can write to the socket, so only those
+// from the worker's user or from a process with its tag count. A datagram leaves the socket only after
+// `handle` returns, so our own death cannot lose it.
+void read_notifications(int socket, uid_t user, Tag tag,
+                        const std::function<void(const Notification&)>& handle);
+
+}  // namespace kume::os

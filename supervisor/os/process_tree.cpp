@@ -1,0 +1,96 @@
+#include "os/process_tree.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <charconv>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace kume::os {
+namespace {
+
+std::string_view read_proc(pid_t pid, const char* name, std::span<char> buffer) {
+  const Fd file(::open(fmt::format("/proc/{}/{}", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
+  const ssize_t size = file ? ::read(file.get(), buffer.data(), buffer.size()) : 0;
+  return {buffer.data(), size > 0 ? static_cast<size_t>(size) : 0};
+}
+
+// 0 if the text does not start with a number.
+uint64_t leading_number(std::string_view text) {
+  uint64_t number = 0;
+  std::from_chars(text.begin(), text.end(), number);
+  return number;
+}
+
+// prlimit is the quicker, but only /proc shows another user's process.
+uint64_t soft_lock_limit(pid_t pid) {
+  rlimit limit{};
+  if (::prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0) return limit.rlim_cur;
+  if (errno == ESRCH) return 0;
+  char buffer[2048];
+  const std::string_view limits = read_proc(pid, "limits", buffer);
+  const size_t line = limits.find("Max file locks");
+  if (line == std::string_view::npos) return 0;
+  return leading_number(limits.substr(limits.find_first_not_of(' ', line + 14)));
+}
+
+}  // namespace
+
+std::optional<Tag> tag_of(pid_t pid) {
+  const uint64_t limit = pid > 0 ? soft_lock_limit(pid) : 0;
+  return limit >> 62 == 1 ? std::optional(limit) : std::nullopt;
+}
+
+std::map<Tag, std::vector<pid_t>> tagged_processes() {
+  return tagged_processes([](pid_t) { return false; });
+}
+
+std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip) {
+  std::map<Tag, std::vector<pid_t>> found;
+  const std::unique_ptr<DIR, int (*)(DIR*)> proc(::opendir("/proc"), ::closedir);
+  while (const dirent* entry = proc ? ::readdir(proc.get()) : nullptr) {
+    const auto pid = static_cast<pid_t>(leading_number(entry->d_name));
+    if (pid == 0 || skip(pid)) continue;
+    if (const auto tag = tag_of(pid); tag && process_info(pid)) found[*tag].push_back(pid);
+  }
+  return found;
+}
+
+Fd open_process(pid_t pid) { return Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))); }
+
+bool signal_process(const Fd& process, int signal) {
+  return ::syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0) == 0;
+}
+
+bool signal_tagged(pid_t pid, Tag tag, int signal) {
+  // The handle comes first: if the pid is reused after that, the signal goes nowhere.
+  const Fd process = open_process(pid);
+  return process && tag_of(pid) == tag && signal_process(process, signal);
+}
+
+std::optional<ProcessInfo> process_info(pid_t pid) {
+  char buffer[1024];
+  std::string_view rest = read_proc(pid, "stat", buffer);
+  const size_t name_end = rest.rfind(") ");
+  if (name_end == std::string_view::npos) return std::nullopt;
+  rest.remove_prefix(name_end + 2);
+  const char state = rest.front();
+  uint64_t field[25] = {};  // numbered as in proc(5)
+  for (size_t i = 3; i < std::size(field); ++i) {
+    field[i] = leading_number(rest);
+    rest.remove_prefix(rest.find(' ') + 1);
+  }
+  // A process whose first thread has ended shows as a zombie while the others run.
+  if (state == 'X' || (state == 'Z' && field[20] <= 1)) return std::nullopt;
+  static const Duration tick = Duration(std::chrono::seconds(1)) / ::sysconf(_SC_CLK_TCK);
+  return ProcessInfo{.started = static_cast<int64_t>(field[22]) * tick,
+                     .cpu = static_cast<int64_t>(field[14] + field[15]) * tick,
+                     .rss_bytes = field[24] * ::getpagesize()};
+}
+
+}  // namespace kume::os

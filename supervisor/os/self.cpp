@@ -1,0 +1,115 @@
+#include "os/self.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <filesystem>
+#include <sstream>
+
+#include "common/file.h"
+
+namespace kume::os {
+namespace {
+
+std::string text_of(const std::string& path) {
+  auto text = read_file(path);
+  return text ? *std::move(text) : "";
+}
+
+// The smallest quota, in CPUs, from the cgroup up to the root of its hierarchy.
+double smallest_quota(const std::string& mount, std::string cgroup) {
+  double smallest = HUGE_VAL;
+  while (true) {
+    const std::string dir = mount + cgroup + "/";
+    // Version 2 has both numbers in the first file, and version 1 has them in the other two.
+    std::istringstream numbers(text_of(dir + "cpu.max") + text_of(dir + "cpu.cfs_quota_us") +
+                               text_of(dir + "cpu.cfs_period_us"));
+    double quota = 0;
+    double period = 0;
+    if (numbers >> quota >> period && quota > 0) smallest = std::min(smallest, quota / period);
+    if (cgroup.find('/') == std::string::npos) return smallest;
+    cgroup.erase(cgroup.rfind('/'));
+  }
+}
+
+}  // namespace
+
+std::map<std::string, std::string> own_environment() {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (equals != std::string_view::npos) variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return variables;
+}
+
+std::string own_program() {
+  std::error_code ignored;
+  std::string path = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  constexpr std::string_view kReplaced = " (deleted)";
+  if (path.ends_with(kReplaced)) path.resize(path.size() - kReplaced.size());
+  return path;
+}
+
+int usable_cpus() {
+  cpu_set_t allowed;
+  double cpus = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+  std::istringstream lines(text_of("/proc/self/cgroup"));
+  for (std::string id, controllers, cgroup; std::getline(lines, id, ':') &&
+                                            std::getline(lines, controllers, ':') &&
+                                            std::getline(lines, cgroup);) {
+    if (controllers.empty()) cpus = std::min(cpus, smallest_quota("/sys/fs/cgroup", cgroup));
+    if (("," + controllers + ",").find(",cpu,") != std::string::npos) {
+      cpus = std::min(cpus, smallest_quota("/sys/fs/cgroup/cpu", cgroup));
+    }
+  }
+  return static_cast<int>(std::ceil(cpus));
+}
+
+rlimit raise_file_limit() {
+  rlimit before{};
+  ::getrlimit(RLIMIT_NOFILE, &before);
+  const rlimit raised{before.rlim_max, before.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &raised);
+  return before;
+}
+
+void fill_standard_fds() {
+  Fd next(::open("/dev/null", O_RDWR));
+  while (next && next.get() <= STDERR_FILENO) next.reset(::dup(next.release()));
+}
+
+Result<Fd> take_signals() {
+  sigset_t taken;
+  ::sigemptyset(&taken);
+  for (const int signal :
+       {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ, SIGALRM, SIGTTOU}) {
+    ::sigaddset(&taken, signal);
+  }
+  ::sigprocmask(SIG_SETMASK, &taken, nullptr);
+  // Raw calls, since glibc refuses to touch the two signals that it keeps for itself.
+  for (int signal = 1; signal < NSIG; ++signal) {
+    uintptr_t action[4] = {};  // the handler comes first
+    ::syscall(SYS_rt_sigaction, signal, nullptr, action, sizeof(uint64_t));
+    const uintptr_t standard[4] = {};
+    if (action[0] == reinterpret_cast<uintptr_t>(SIG_IGN)) {
+      ::syscall(SYS_rt_sigaction, signal, standard, nullptr, sizeof(uint64_t));
+    }
+  }
+  Fd signals(::signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!signals) return errno_error("cannot create a signalfd");
+  return signals;
+}
+
+int next_signal(const Fd& signals) {
+  signalfd_siginfo info;
+  return ::read(signals.get(), &info, sizeof info) == sizeof info ? static_cast<int>(info.ssi_signo) : 0;
+}
+
+}  // namespace kume::os

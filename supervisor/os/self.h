@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/resource.h>
+
+#include <map>
+#include <string>
+
+#include "common/fd.h"
+#include "common/result.h"
+
+// The calling process and what it was given.
+namespace kume::os {
+
+std::map<std::string, std::string> own_environment();
+
+// The running program's path, with symlinks resolved, even if its file has been replaced.
+std::string own_program();
+
+// The CPUs that this process may use: its affinity mask, capped by its cgroups' quotas.
+int usable_cpus();
+
+// Raises the soft limit on open files to the hard one, and returns the limits as they were.
+rlimit raise_file_limit();
+
+// Opens /dev/null on any of 0, 1 and 2 that is closed, so that no socket lands there.
+void fill_standard_fds();
+
+// Undoes inherited dispositions, blocks the signals that would end or stop the process, and returns the
+// signalfd on which they arrive instead. Call it before any thread starts.
+Result<Fd> take_signals();
+
+// The next signal from that fd, or 0.
+int next_signal(const Fd& signals);
+
+}  // namespace kume::os

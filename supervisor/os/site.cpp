@@ -1,0 +1,172 @@
+#include "os/site.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <thread>
+#include <vector>
+
+#include "common/clock.h"
+#include "os/unix_socket.h"
+
+namespace kume::os {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+// /dev/shm is for containers whose root is read-only.
+constexpr const char* kSharedParents[] = {"/tmp", "/dev/shm"};
+
+std::vector<std::string> roots_of(uid_t user) {
+  std::vector<std::string> roots;
+  if (user == 0) roots.emplace_back("/run/kume");
+  for (const char* parent : kSharedParents) roots.push_back(fmt::format("{}/kume-{}", parent, user));
+  return roots;
+}
+
+// A real directory that nobody but `user` can change.
+bool belongs_to(const std::string& dir, uid_t user) {
+  struct stat status{};
+  return ::lstat(dir.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == user &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+// Workers of other users must reach their files inside, but cannot list or lock the directory.
+bool make_private(const std::string& dir) {
+  ::mkdir(dir.c_str(), 0700);
+  return belongs_to(dir, ::geteuid()) && ::chmod(dir.c_str(), 0711) == 0;
+}
+
+std::optional<Site> site_of(uid_t user, const std::string& config) {
+  for (const std::string& root : roots_of(user)) {
+    Site site{config, root + "/" + site_name(config), user};
+    if (belongs_to(root, user) && belongs_to(site.dir, user) && presence(site) != Presence::none) return site;
+  }
+  return std::nullopt;
+}
+
+// True too for a socket that we may not use: the client then gets the real error.
+bool listening(const std::string& socket) {
+  const auto connection = connect_unix(socket);
+  return connection || connection.error().code == EACCES || connection.error().code == EAGAIN;
+}
+
+bool same_file(int fd, const std::string& path) {
+  struct stat open{};
+  struct stat named{};
+  return ::fstat(fd, &open) == 0 && ::stat(path.c_str(), &named) == 0 && open.st_ino == named.st_ino;
+}
+
+Error taken(const Site& site) {
+  const auto connection = connect_unix(site.control_socket());
+  const std::string who = connection ? fmt::format(" (pid {})", peer_credentials(connection->get()).pid) : "";
+  return error("another supervisor{} is already running {}; see it with `status`, or end it with `shutdown`",
+               who, site.config);
+}
+
+}  // namespace
+
+std::string absolute_path(const std::string& path) {
+  fs::path joined = path;
+  std::error_code ignored;
+  if (joined.is_relative()) {
+    const char* logical = std::getenv("PWD");
+    const bool current = logical != nullptr && logical[0] == '/' && fs::equivalent(logical, ".", ignored);
+    joined = (current ? fs::path(logical) : fs::current_path(ignored)) / joined;
+  }
+  // `link/..` is not the directory that holds the link.
+  fs::path whole;
+  for (const fs::path& part : joined) {
+    if (part != "..") {
+      if (!part.empty() && part != ".") whole /= part;
+    } else {
+      whole = (fs::is_symlink(whole, ignored) ? fs::weakly_canonical(whole, ignored) : whole).parent_path();
+    }
+  }
+  return whole.lexically_normal();
+}
+
+std::string site_name(const std::string& config) {
+  // FNV-1a. Unlike std::hash it is the same in every build, as an upgrade needs.
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : config) hash = (hash ^ byte) * 0x100000001b3;
+  return fmt::format("{:016x}", hash);
+}
+
+Result<std::string> site_root() {
+  std::string tried;
+  for (const std::string& root : roots_of(::geteuid())) {
+    if (make_private(root)) return root;
+    tried += (tried.empty() ? "" : ", ") + root;
+  }
+  return error(
+      "cannot make a directory for the supervisor's sockets: one of {} must be writable and ours alone",
+      tried);
+}
+
+std::optional<Site> find_site(const std::string& config) {
+  if (auto own = site_of(::geteuid(), config)) return own;
+  if (auto roots = site_of(0, config)) return roots;
+  struct stat file{};
+  if (::stat(config.c_str(), &file) == 0) {
+    if (auto owners = site_of(file.st_uid, config)) return owners;
+  }
+  std::error_code ignored;
+  for (const char* parent : kSharedParents) {
+    for (const auto& entry : fs::directory_iterator(parent, ignored)) {
+      struct stat status{};
+      if (!entry.path().filename().native().starts_with("kume-")) continue;
+      if (::lstat(entry.path().c_str(), &status) != 0) continue;
+      if (auto site = site_of(status.st_uid, config)) return site;
+    }
+  }
+  return std::nullopt;
+}
+
+Presence presence(const Site& site) {
+  const Fd dir(::open(site.dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (dir ? ::flock(dir.get(), LOCK_SH | LOCK_NB) != 0 : listening(site.control_socket())) {
+    return Presence::supervised;
+  }
+  if (listening(site.keeper_socket())) return Presence::unsupervised;
+  return ::access(site.ledger().c_str(), F_OK) == 0 ? Presence::abandoned : Presence::none;
+}
+
+Result<Claim> claim_site(const std::string& config) {
+  // Any user can make a site for any path, so only root's and the file's owner's stand in the way.
+  struct stat file{};
+  ::stat(config.c_str(), &file);
+  for (const uid_t user : {uid_t{0}, file.st_uid}) {
+    const auto other = user == ::geteuid() ? std::nullopt : site_of(user, config);
+    if (other && presence(*other) != Presence::abandoned) {
+      return error("{} is already running under uid {}; end it with `shutdown` first, or run as that user",
+                   config, user);
+    }
+  }
+
+  auto site = site_of(::geteuid(), config);
+  if (!site) site = Site{config, KUME_TRY(site_root()) + "/" + site_name(config), ::geteuid()};
+  // The lock is also held for a moment by `presence`, and by a keeper that its dead supervisor had started.
+  const TimePoint deadline = Clock::now() + 5s;
+  while (true) {
+    if (!make_private(site->dir)) return errno_error("cannot create the directory {}", site->dir);
+    Fd lock(::open(site->dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 && same_file(lock.get(), site->dir)) {
+      return Claim{*site, std::move(lock)};
+    }
+    // A supervisor that was killed a moment ago may still have its socket.
+    const bool answers = Clock::now() > deadline - 4700ms && listening(site->control_socket());
+    if (answers || Clock::now() > deadline) return taken(*site);
+    std::this_thread::sleep_for(2ms);
+  }
+}
+
+void clear_site(const Site& site) {
+  std::error_code ignored;
+  fs::remove_all(site.dir, ignored);
+}
+
+}  // namespace kume::os
