@@ -34,6 +34,12 @@ void EventLoop::run_once() {
   }
   epoll_event events[128];
   const int count = ::epoll_wait(epoll_.get(), events, std::size(events), timeout_ms);
+  woke_at_ = Clock::now();
+  if (observer_) observer_(true);
+  for (int i = 0, front = 0; i < count; ++i) {
+    const auto* subscription = static_cast<Subscription*>(events[i].data.ptr);
+    if (subscription != nullptr && subscription->first) std::swap(events[i], events[front++]);
+  }
   for (int i = 0; i < count; ++i) {
     auto* subscription = static_cast<Subscription*>(events[i].data.ptr);
     if (subscription == nullptr) {
@@ -44,6 +50,7 @@ void EventLoop::run_once() {
   }
   run_timers();
   while (!cancelled_.empty()) std::exchange(cancelled_, {}).clear();  // a handler may own other watches
+  if (observer_) observer_(false);
 }
 
 void EventLoop::post(std::function<void()> task) {
@@ -89,6 +96,11 @@ Watch::~Watch() {
 void Watch::change(uint32_t events) {
   if (std::exchange(events_, events) == events) return;
   control(loop_.epoll_.get(), EPOLL_CTL_MOD, fd_, events, subscription_.get());
+}
+
+void Watch::requeue() {
+  control(loop_.epoll_.get(), EPOLL_CTL_DEL, fd_, 0, nullptr);
+  control(loop_.epoll_.get(), EPOLL_CTL_ADD, fd_, events_, subscription_.get());
 }
 
 void Timer::at(TimePoint when) {

@@ -30,6 +30,11 @@ class EventLoop {
   // Runs `task` on the loop's thread. The only call that other threads may make.
   void post(std::function<void()> task);
 
+  // When the loop last woke: the time, for a callback that need not be exact.
+  TimePoint woke_at() const { return woke_at_; }
+  // Calls `observer` with true when the loop wakes, and with false once it has run every callback.
+  void observe(std::function<void(bool busy)> observer) { observer_ = std::move(observer); }
+
  private:
   friend class Watch;
   friend class Timer;
@@ -37,6 +42,7 @@ class EventLoop {
   struct Subscription {
     Handler handler;
     bool cancelled = false;
+    bool first = false;
   };
 
   void run_posted();
@@ -48,6 +54,8 @@ class EventLoop {
   std::multimap<TimePoint, Timer*> timers_;
   std::mutex posted_mutex_;
   std::vector<std::function<void()>> posted_;
+  TimePoint woke_at_ = Clock::now();
+  std::function<void(bool)> observer_;
 };
 
 // Calls `handler` while `fd` has any of `events`. Destroy it before closing the fd: epoll keeps reporting
@@ -60,6 +68,10 @@ class Watch {
   ~Watch();
 
   void change(uint32_t events);
+  // From now on its handler runs before the others of a batch.
+  void put_first() { subscription_->first = true; }
+  // Goes to the back of the kernel's line of those that watch the same file with EPOLLEXCLUSIVE.
+  void requeue();
 
  private:
   EventLoop& loop_;

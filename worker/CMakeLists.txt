@@ -1,0 +1,7 @@
+add_subdirectory(base)
+add_subdirectory(http)
+add_subdirectory(routes)
+
+add_executable(worker main.cpp options.cpp vitals.cpp)
+target_link_libraries(worker kume_routes)
+install(TARGETS worker)

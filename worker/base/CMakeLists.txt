@@ -1,0 +1,1 @@
+kume_library(base PUBLIC kume_common)

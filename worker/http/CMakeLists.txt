@@ -1,0 +1,1 @@
+kume_library(http PUBLIC kume_base PRIVATE Boost::headers)

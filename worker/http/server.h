@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <unordered_map>
+
+#include "common/event_loop.h"
+#include "common/peers.h"
+#include "http/acceptor.h"
+#include "http/message.h"
+
+namespace kume::http {
+
+struct Timeouts {
+  Duration request = std::chrono::seconds(10);  // to send a whole request, or to read some of an answer
+  Duration idle = std::chrono::seconds(75);     // between requests; proxies commonly give up at 60
+  Duration idle_in_drain = std::chrono::seconds(1);
+};
+
+// An HTTP/1.1 server on one event loop. It publishes its connections and requests in the peer table.
+class Server {
+ public:
+  // The request is valid during the call only.
+  using Handler = std::function<void(const Request&, const Reply&)>;
+
+  Server(EventLoop& loop, Peers& peers, Listeners listeners, Timeouts timeouts, Handler handler);
+  ~Server();
+
+  // Closes the listeners. Each connection ends with its next answer, or once it has been idle for a while.
+  void drain();
+  bool drained() const { return draining_ && connections_.empty(); }
+
+ private:
+  friend class Connection;
+  Connection& add(Fd socket, const sockaddr_storage& address);
+  void remove(Connection& connection);
+  void count_answer() { publish(peers_.self().requests, ++answered_); }
+
+  EventLoop& loop_;
+  Peers& peers_;
+  Timeouts timeouts_;
+  Handler handler_;
+  std::unordered_map<Connection*, std::unique_ptr<Connection>> connections_;
+  uint64_t answered_ = 0;
+  bool draining_ = false;
+  Acceptor acceptor_;
+};
+
+}  // namespace kume::http

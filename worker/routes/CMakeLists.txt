@@ -1,0 +1,1 @@
+kume_library(routes PUBLIC kume_http PRIVATE OpenSSL::Crypto)

@@ -1,0 +1,24 @@
+#include "routes/services.h"
+
+namespace kume::routes {
+namespace {
+
+constexpr std::string_view kRetrySoon = "Retry-After: 1\r\n";
+
+}  // namespace
+
+void Services::derive(const http::Reply& reply, std::string password, std::string salt, ScryptCost cost,
+                      std::function<void(const std::string&)> then) const {
+  auto key = std::make_shared<std::optional<std::string>>();
+  auto work = [key, cost, password = std::move(password), salt = std::move(salt)] {
+    *key = scrypt(password, salt, cost);
+  };
+  auto done = [key, reply, then = std::move(then)](bool ran) {
+    if (!ran) return reply.fail(503, "havuz_dolu", kRetrySoon);
+    if (!*key) return reply.fail(500, "turetme");
+    then(**key);
+  };
+  pool_.submit({std::move(work), std::move(done), [reply] { return reply.client_gone(); }});
+}
+
+}  // namespace kume::routes
