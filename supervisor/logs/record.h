@@ -30,6 +30,9 @@ struct Record {
 
 Record to_record(Event event);
 
+// What stands before the text: `web.0[3070] out: `.
+std::string label(const Record& record, bool colour);
+
 // Both give one line, without the newline, that is valid UTF-8 and safe for a terminal.
 // `2027-01-02 09:55:23.123 web.0[3070] out: text`, in local time.
 std::string render_text(const Record& record, bool colour);

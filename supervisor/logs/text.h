@@ -19,6 +19,9 @@ std::string valid_utf8(std::string_view bytes);
 // so the JSON is safe for a terminal too.
 void append_json_escaped(std::string& out, std::string_view bytes);
 
+// How many bytes at the start are printable ASCII (for `json`, other than a quote or a backslash).
+size_t plain_length(std::string_view bytes, bool json);
+
 // The length of the longest start of `bytes` that has at most `limit` bytes and cuts no character in two.
 size_t whole_characters(std::string_view bytes, size_t limit);
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "common/fd.h"
+#include "common/result.h"
+
+namespace kume::logs {
+
+// `web.log`, `web.log.1`... The events are in `@events.log`, as no service's name starts with `@`.
+std::string log_name(const std::string& service, int rotation = 0);
+
+// Opens an absolute path for use with the *at calls, making what is missing. A worker may own part of the
+// path, so a symlink is followed only if it belongs to us or to root.
+Result<Fd> open_log_directory(const std::string& path);
+
+}  // namespace kume::logs

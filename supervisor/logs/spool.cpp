@@ -1,0 +1,259 @@
+#include "logs/spool.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <atomic>
+#include <climits>
+
+#include "logs/capture.h"
+
+namespace kume::logs {
+namespace {
+
+// Raise it with any change to the two headers or the sizes below.
+constexpr uint64_t kVersion = 1;
+
+constexpr int64_t kAlignment = 64 << 10;  // a multiple of every page size
+constexpr int64_t aligned(int64_t size) { return (size + kAlignment - 1) / kAlignment * kAlignment; }
+
+// An unfinished line starts within the first chunk (see `compact`), and another chunk may follow it.
+constexpr int64_t kLaneSize = kAlignment + kChunk + kMaxLine + kChunk;
+constexpr size_t kMaxWarmLanes = 32;
+
+// A store that the compiler may not move: a successor sees it only with all that came before.
+template <class T>
+void publish(T& field, std::type_identity_t<T> value) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  std::atomic_ref(field).store(value, std::memory_order_relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+template <size_t Size>
+void store_text(char (&field)[Size], std::string_view text) {
+  field[text.copy(field, Size - 1)] = '\0';
+}
+
+Result<void*> map(int fd, int64_t offset, size_t size) {
+  void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+  if (memory == MAP_FAILED) return errno_error("cannot map the log spool");
+  return memory;
+}
+
+}  // namespace
+
+struct Lane::Header {
+  struct Span {
+    loff_t begin;  // offsets in the spool
+    loff_t end;
+  };
+  uint64_t source;
+  int32_t slot;
+  int32_t pid;
+  int32_t stream;
+  uint32_t current;  // of the two spans, so that both ends can move in one store
+  Span spans[2];
+  char service[NAME_MAX + 1];
+
+  Span& span() { return spans[current]; }
+};
+
+struct Spool::Header {
+  uint64_t version;
+  struct {
+    uint64_t length;  // 0 unless a write is under way
+    uint64_t lane;
+    int64_t begin;
+    int64_t time_ns;
+    int64_t format;
+    FileMark mark;
+    char dir[PATH_MAX];
+  } intent;
+  uint64_t loss_count;
+  struct {
+    Losses losses;
+    char service[NAME_MAX + 1];
+  } losses[4096];
+};
+
+constexpr int64_t kHeaderSize = aligned(sizeof(Spool::Header));
+
+Result<Fd> create_spool() {
+  Fd spool(::memfd_create("kume-spool", MFD_CLOEXEC));
+  if (!spool || ::ftruncate(spool.get(), kHeaderSize) != 0 ||
+      ::pwrite(spool.get(), &kVersion, sizeof kVersion, 0) < 0) {
+    return errno_error("cannot create the log spool");
+  }
+  return spool;
+}
+
+Lane::Lane(int spool, int64_t offset, void* memory)
+    : spool_(spool), offset_(offset), header_(static_cast<Header*>(memory)) {}
+
+Lane::~Lane() { ::munmap(header_, kLaneSize); }
+
+uint64_t Lane::source() const { return header_->source; }
+
+Record Lane::origin() const {
+  return {.service = header_->service,
+          .slot = header_->slot,
+          .pid = header_->pid,
+          .stream = static_cast<Stream>(header_->stream)};
+}
+
+std::string_view Lane::bytes() const {
+  const auto [begin, end] = header_->span();
+  return {reinterpret_cast<const char*>(header_) + (begin - offset_), static_cast<size_t>(end - begin)};
+}
+
+ssize_t Lane::fill(int pipe) {
+  compact();
+  // The kernel itself advances `end`, in the call that empties the pipe. After a read(), a kill could
+  // come before the count was stored.
+  return ::splice(pipe, nullptr, spool_, &header_->span().end, kChunk, SPLICE_F_NONBLOCK);
+}
+
+void Lane::consume(size_t count) {
+  loff_t& begin = header_->span().begin;
+  publish(begin, begin + static_cast<loff_t>(count));
+}
+
+// Moves the bytes to the front, unless the copy would overwrite the original.
+void Lane::compact() {
+  const std::string_view held = bytes();
+  char* front = reinterpret_cast<char*>(header_ + 1);
+  if (front + held.size() > held.data()) return;
+  held.copy(front, held.size());
+  const loff_t begin = offset_ + static_cast<loff_t>(sizeof(Header));
+  header_->spans[header_->current ^ 1] = {begin, begin + static_cast<loff_t>(held.size())};
+  publish(header_->current, header_->current ^ 1);
+}
+
+void Lane::trim() {
+  loff_t from = offset_;
+  if (source() != 0) {
+    compact();
+    from = header_->span().end;
+  }
+  ::fallocate(spool_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from, offset_ + kLaneSize - from);
+  warm_ = false;
+}
+
+Result<std::unique_ptr<Spool>> Spool::open(int fd) {
+  uint64_t version = 0;
+  struct stat status{};
+  if (::pread(fd, &version, sizeof version, 0) < 0 || ::fstat(fd, &status) != 0) {
+    return errno_error("cannot read the log spool");
+  }
+  if (version != kVersion || status.st_size < kHeaderSize) {
+    return error("the log spool has version {}, and this program reads version {}", version, kVersion);
+  }
+  auto* header = static_cast<Header*>(KUME_TRY(map(fd, 0, kHeaderSize)));
+  std::unique_ptr<Spool> spool(new Spool(fd, header));
+  for (int64_t end = kHeaderSize + kLaneSize; end <= status.st_size; end += kLaneSize) {
+    Lane* lane = KUME_TRY(spool->map_lane());
+    if (lane->source() != 0) continue;
+    lane->trim();
+    spool->free_.push_back(lane);
+  }
+  for (auto* entry = header->losses; entry < header->losses + header->loss_count; ++entry) {
+    spool->losses_[entry->service] = &entry->losses;
+  }
+  return spool;
+}
+
+Spool::~Spool() { ::munmap(header_, kHeaderSize); }
+
+Result<Lane*> Spool::map_lane() {
+  const int64_t offset = kHeaderSize + kLaneSize * std::ssize(lanes_);
+  void* memory = KUME_TRY(map(fd_, offset, kLaneSize));
+  return lanes_.emplace_back(std::make_unique<Lane>(fd_, offset, memory)).get();
+}
+
+Lane* Spool::claim(uint64_t source, const Record& origin) {
+  if (free_.empty()) {
+    if (::ftruncate(fd_, kHeaderSize + kLaneSize * (std::ssize(lanes_) + 1)) != 0) return nullptr;
+    const auto made = map_lane();
+    if (!made) return nullptr;
+    free_.push_back(*made);
+  }
+  Lane* lane = free_.back();
+  free_.pop_back();
+  Lane::Header& header = *lane->header_;
+  header.slot = origin.slot.value_or(0);
+  header.pid = origin.pid.value_or(0);
+  header.stream = static_cast<int32_t>(origin.stream);
+  store_text(header.service, origin.service);
+  const loff_t begin = lane->offset_ + static_cast<loff_t>(sizeof header);
+  header.span() = {begin, begin};
+  publish(header.source, source);
+  return lane;
+}
+
+void Spool::release(Lane& lane) {
+  publish(lane.header_->source, 0);
+  free_.push_back(&lane);
+  touch(lane);
+}
+
+void Spool::touch(Lane& lane) {
+  if (lane.warm_) return;
+  if (warm_.size() == kMaxWarmLanes) trim();
+  lane.warm_ = true;
+  warm_.push_back(&lane);
+}
+
+std::vector<Lane*> Spool::lanes_in_use() const {
+  std::vector<Lane*> found;
+  for (const auto& lane : lanes_) {
+    // Reading a free lane would bring its page back.
+    if (std::find(free_.begin(), free_.end(), lane.get()) == free_.end()) found.push_back(lane.get());
+  }
+  return found;
+}
+
+void Spool::trim() {
+  for (Lane* lane : std::exchange(warm_, {})) lane->trim();
+}
+
+void Spool::begin(const Intent& intent) {
+  auto& noted = header_->intent;
+  noted.lane = (intent.lane->offset_ - kHeaderSize) / kLaneSize;
+  noted.begin = intent.lane->header_->span().begin;
+  noted.time_ns = std::chrono::nanoseconds(intent.time.time_since_epoch()).count();
+  noted.format = static_cast<int64_t>(intent.format);
+  noted.mark = intent.mark;
+  store_text(noted.dir, intent.dir);
+  publish(noted.length, intent.length);
+}
+
+void Spool::finish(Lane& lane, size_t length) {
+  lane.consume(length);
+  publish(header_->intent.length, 0);
+}
+
+std::optional<Intent> Spool::interrupted() const {
+  const auto& noted = header_->intent;
+  if (noted.length == 0) return std::nullopt;
+  Lane* lane = lanes_.at(noted.lane).get();
+  const bool consumed = lane->header_->span().begin != noted.begin;
+  return Intent{.lane = lane,
+                .length = consumed ? 0 : noted.length,
+                .time = WallTime(std::chrono::nanoseconds(noted.time_ns)),
+                .format = static_cast<config::LogFormat>(noted.format),
+                .dir = noted.dir,
+                .mark = noted.mark};
+}
+
+Losses& Spool::losses(const std::string& service) {
+  if (const auto known = losses_.find(service); known != losses_.end()) return *known->second;
+  if (header_->loss_count == std::size(header_->losses)) return overflow_;
+  auto& entry = header_->losses[header_->loss_count];
+  store_text(entry.service, service);
+  publish(header_->loss_count, header_->loss_count + 1);
+  return *(losses_[service] = &entry.losses);
+}
+
+}  // namespace kume::logs

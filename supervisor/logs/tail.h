@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kume::logs {
+
+// The last few lines of a process's output, cut short, for the message that tells of its end.
+class Tail {
+ public:
+  // The last line needs no newline.
+  void add(std::string_view lines);
+  std::vector<std::string> take() && { return std::move(lines_); }
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+}  // namespace kume::logs
