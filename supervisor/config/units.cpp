@@ -29,15 +29,9 @@ constexpr Unit kTimeUnits[] = {
     {" w week weeks ", 7 * kDay},
 };
 constexpr Unit kSizeUnits[] = {
-    {" b byte bytes ", 1},
-    {" kb ", 1e3},
-    {" mb ", 1e6},
-    {" gb ", 1e9},
-    {" tb ", 1e12},
-    {" k ki kib ", 0x1p10},
-    {" m mi mib ", 0x1p20},
-    {" g gi gib ", 0x1p30},
-    {" t ti tib ", 0x1p40},
+    {" b byte bytes ", 1},  {" kb ", 1e3},          {" mb ", 1e6},
+    {" gb ", 1e9},          {" tb ", 1e12},         {" k ki kib ", 0x1p10},
+    {" m mi mib ", 0x1p20}, {" g gi gib ", 0x1p30}, {" t ti tib ", 0x1p40},
 };
 
 // Takes one number and its unit from the front of the lower-case `text`.

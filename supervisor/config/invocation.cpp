@@ -1,0 +1,76 @@
+#include "config/invocation.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "config/dotenv.h"
+#include "config/templates.h"
+
+namespace kume::config {
+namespace {
+
+Lookup lookup_in(const Variables& variables) {
+  return [&variables](const std::string& name) -> const std::string* {
+    for (const Environment* source : {&variables.provided, &variables.files, &variables.inherited}) {
+      if (const auto found = source->find(name); found != source->end()) return &found->second;
+    }
+    return nullptr;
+  };
+}
+
+bool inherits(const Process& process, const std::string& name) {
+  // These describe the supervisor's own sockets and manager, and would mislead a worker.
+  for (const std::string_view own :
+       {"LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"}) {
+    if (name == own) return false;
+  }
+  return !process.inherit_env ||
+         std::any_of(process.inherit_env->begin(), process.inherit_env->end(),
+                     [&](const std::string& glob) { return ::fnmatch(glob.c_str(), name.c_str(), 0) == 0; });
+}
+
+}  // namespace
+
+Result<Environment> read_env_files(const Process& process, const Environment& inherited) {
+  Environment values;
+  Problems problems;
+  for (const std::string& path : process.env_files) {
+    const Source source = KUME_TRY(read_source(path));
+    parse_dotenv(source, inherited, values, problems);
+  }
+  if (!problems.empty()) return problems.error();
+  return values;
+}
+
+Result<std::string> expand(std::string_view text, const Variables& variables) {
+  return substitute(text, lookup_in(variables));
+}
+
+Result<std::vector<std::string>> arguments(const Command& command, const Variables& variables) {
+  if (command.shell) return std::vector<std::string>{"/bin/sh", "-c", command.line};
+  std::vector<std::string> words = KUME_TRY(split_command(command.line, lookup_in(variables)));
+  for (const std::string& word : command.words) words.push_back(KUME_TRY(expand(word, variables)));
+  if (words.empty() || words[0].empty()) return error("the command names no program");
+  return words;
+}
+
+Result<Environment> environment(const Process& process, const Variables& variables) {
+  Environment result;
+  for (const auto& variable : variables.inherited) {
+    if (inherits(process, variable.first)) result.insert(result.end(), variable);
+  }
+  for (const auto& [name, value] : variables.provided) result[name] = value;
+  for (const auto& [name, value] : variables.files) {
+    const bool ours = (name.starts_with("KUME_") || name == "PORT") && variables.provided.contains(name);
+    if (!ours) result[name] = value;
+  }
+  for (const auto& [name, text] : process.env) {
+    Result<std::string> value = expand(text, variables);
+    if (!value) return error("env {}: {}", name, value.error().message);
+    result[name] = std::move(*value);
+  }
+  return result;
+}
+
+}  // namespace kume::config

@@ -1,0 +1,86 @@
+#include <sys/resource.h>
+
+#include "config/keys.h"
+#include "config/text.h"
+#include "config/types.h"
+#include "config/units.h"
+
+namespace kume::config {
+namespace {
+
+enum class Unit { count, bytes, seconds };
+
+struct Resource {
+  const char* name;
+  int number;
+  Unit unit;
+  const char* meaning;
+};
+
+// RLIMIT_LOCKS is not offered: it carries the tag that marks a worker's descendants.
+constexpr Resource kResources[] = {
+    {"nofile", RLIMIT_NOFILE, Unit::count, "Open files."},
+    {"nproc", RLIMIT_NPROC, Unit::count, "Processes and threads of the user."},
+    {"core", RLIMIT_CORE, Unit::bytes, "A core dump."},
+    {"as", RLIMIT_AS, Unit::bytes, "Address space."},
+    {"data", RLIMIT_DATA, Unit::bytes, "Heap and other private memory."},
+    {"stack", RLIMIT_STACK, Unit::bytes, "The main thread's stack."},
+    {"memlock", RLIMIT_MEMLOCK, Unit::bytes, "Locked memory."},
+    {"fsize", RLIMIT_FSIZE, Unit::bytes, "A file that it writes."},
+    {"cpu", RLIMIT_CPU, Unit::seconds, "CPU time."},
+    {"msgqueue", RLIMIT_MSGQUEUE, Unit::bytes, "POSIX message queues."},
+    {"sigpending", RLIMIT_SIGPENDING, Unit::count, "Queued signals."},
+    {"nice", RLIMIT_NICE, Unit::count, "20 minus the lowest nice value that it may take."},
+    {"rtprio", RLIMIT_RTPRIO, Unit::count, "Real-time priority."},
+    {"rttime", RLIMIT_RTTIME, Unit::count, "Microseconds of real-time CPU without blocking."},
+};
+
+Result<uint64_t> parse_amount(std::string_view text, Unit unit) {
+  const std::string word = lower(trim(text));
+  if (word == "unlimited" || word == "infinity" || word == "-1") return uint64_t{RLIM_INFINITY};
+  if (const auto number = to_integer(word); number >= 0) return static_cast<uint64_t>(*number);
+  if (unit == Unit::bytes) return parse_size(text);
+  if (unit == Unit::count) return error("expected a whole number or unlimited, not {}", quote(text));
+  const Duration time = KUME_TRY(parse_duration(text));
+  return static_cast<uint64_t>(std::chrono::ceil<std::chrono::seconds>(time).count());
+}
+
+// `N`, `SOFT:HARD` or `{soft, hard}`, as text in the second form.
+Result<std::string> read_pair(const Node& node, const Reader& reader) {
+  if (node.kind != Node::Kind::map) return reader.word(node);
+  const Node* soft = node.find("soft");
+  const Node* hard = node.find("hard");
+  if (!soft || !hard || node.entries.size() != 2)
+    return error("expected the keys soft and hard, and no other");
+  const std::string first = KUME_TRY(reader.word(*soft));
+  return first + ":" + KUME_TRY(reader.word(*hard));
+}
+
+Type<std::vector<Limit>> limit(const Resource& resource) {
+  constexpr const char* kTitles[] = {"number", "size", "duration"};
+  return {{kTitles[static_cast<int>(resource.unit)], R"({"type":["integer","string","object"]})"},
+          [&resource](const Node& node, Reader& reader, std::vector<Limit>& limits) -> Result<> {
+            const std::string pair = KUME_TRY(read_pair(node, reader));
+            const size_t colon = pair.find(':');
+            const uint64_t soft = KUME_TRY(parse_amount(pair.substr(0, colon), resource.unit));
+            const uint64_t hard = KUME_TRY(parse_amount(pair.substr(colon + 1), resource.unit));
+            if (soft > hard) return error("the soft limit is above the hard one; write SOFT:HARD");
+            limits.push_back({resource.number, soft, hard});
+            return {};
+          }};
+}
+
+}  // namespace
+
+Type<std::vector<Limit>> limits_type() {
+  static const Table<std::vector<Limit>> table("limits", "Limit keys", [] {
+    std::vector<Key<std::vector<Limit>>> keys;
+    for (const Resource& resource : kResources) {
+      keys.emplace_back(resource.name, limit(resource), kNone, resource.meaning);
+    }
+    return keys;
+  }());
+  return table.type();
+}
+
+}  // namespace kume::config

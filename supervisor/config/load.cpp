@@ -1,0 +1,161 @@
+#include "config/load.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "config/keys.h"
+#include "config/rules.h"
+#include "config/text.h"
+
+namespace kume::config {
+namespace {
+
+constexpr size_t kMaxServices = 10000;
+constexpr size_t kMaxNameSize = 64;
+
+bool is_service_name(const std::string& name) {
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) || c >= 0x80 || c == '_' || c == '-' || c == '.' || c == '@';
+  };
+  return !name.empty() && name.size() <= kMaxNameSize && name.find_first_of(".-@") != 0 &&
+         std::all_of(name.begin(), name.end(), allowed) && printable(name) == name;
+}
+
+// The defaults that depend on other keys.
+void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
+  if (!node.find("type")) draft.oneshot = node.find("schedule") != nullptr;
+  if (!node.find("restart") && (draft.oneshot || draft.essential)) draft.restart = Restart::never;
+  if (!node.find("overlap")) draft.overlap = !draft.listen.empty();
+  if (!node.find("stop_scope") && draft.command.shell) draft.stop_scope = StopScope::tree;
+  for (Listen& listen : draft.listen) {
+    if (listen.name.empty()) listen.name = name;
+  }
+}
+
+class Loader {
+ public:
+  Loader(const std::string& path, const Host& host)
+      : reader_{host, problems_, {{"KUME_BIN", host.bin_dir}, {"KUME_CONFIG", path}}}, files_{path} {
+    config_.path = path;
+  }
+
+  Result<Config> load() {
+    Source source = KUME_TRY(read_source(config_.path));
+    const Node* root = documents_.parse(std::move(source), problems_);
+    if (root == nullptr) return problems_.error();
+    read_settings(*root);
+    add_services(config_.service_map);
+    if (config_.include != nullptr) {
+      for (const Node* pattern : config_.include->one_or_many()) {
+        const Result<> done = include(*pattern);
+        if (!done) problems_.report(pattern->place, "\"include\": {}", done.error().message);
+      }
+    }
+    if (services_.empty() && problems_.empty()) {
+      problems_.report(root->place_of("services"), "{}; add one under \"services\", with a \"command\"",
+                       root->kind == Node::Kind::empty ? "the file is empty, so there are no services"
+                                                       : "there are no services");
+    }
+    check_addresses(*root, config_.status, services_, problems_);
+    config_.services = in_start_order(std::move(services_), problems_);
+    if (!problems_.empty()) return problems_.error();
+    return Config(std::move(config_));
+  }
+
+ private:
+  void read_settings(const Node& root) {
+    config_.state_dir = reader_.host.state_dir;
+    log_keys().apply_defaults(reader_, config_.logs);
+    config_.logs.files = !reader_.host.is_init;
+    if (root.kind != Node::Kind::empty) reader_.check(root.place, top_keys().read(root, reader_, config_));
+    if (config_.logs.dir.empty()) config_.logs.dir = config_.state_dir + "/logs";
+    service_keys().apply_defaults(reader_, defaults_);
+    backoff_keys().apply_defaults(reader_, defaults_.backoff);
+    defaults_.logs = config_.logs;
+  }
+
+  Result<> include(const Node& node) {
+    const std::string pattern = KUME_TRY(reader_.word(node));
+    KUME_TRY(refuse_tilde(pattern));
+    std::vector<std::string> paths = {path_from(home_of(node), pattern)};
+    if (pattern.find_first_of("*?[") != std::string::npos)
+      paths = KUME_TRY(matching_files(home_of(node), pattern));
+    for (const std::string& path : paths) {
+      if (!files_.insert(path).second) continue;
+      if (files_.size() > kMaxServices) return error("more files than the limit of {}", kMaxServices);
+      const Result<> done = include_file(path);
+      if (!done) problems_.report(node.place, "\"include\": {}", done.error().message);
+      if (documents_.exhausted()) break;
+    }
+    return {};
+  }
+
+  Result<> include_file(const std::string& path) {
+    Source source = KUME_TRY(read_source(path));
+    // One that is all comments was switched off on purpose; a blank one may be half-written.
+    if (trim(source.text).empty()) return error("{} is empty; delete it, or put a comment in it", path);
+    const Node* root = documents_.parse(std::move(source), problems_);
+    if (root == nullptr || root->kind == Node::Kind::empty) return {};
+    ConfigDraft part;
+    Reader reader = reader_;
+    reader.owner = "an included file";
+    reader.check(root->place, included_keys().read(*root, reader, part));
+    add_services(part.service_map);
+    return {};
+  }
+
+  void add_services(const Node* map) {
+    if (map == nullptr || map->kind == Node::Kind::empty) return;
+    if (map->kind != Node::Kind::map) {
+      return problems_.report(map->place, "\"services\": {}",
+                              expected("names, each with its keys indented below it", *map).message);
+    }
+    if (services_.size() + map->entries.size() > kMaxServices) {
+      return problems_.report(map->place, "more services than the limit of {}", kMaxServices);
+    }
+    for (const auto& [name, node] : map->entries) {
+      if (!is_service_name(name->text)) {
+        problems_.report(
+            name->place,
+            "{} cannot name a service: use up to {} letters, digits and _ . - @, and start with a "
+            "letter or digit",
+            quote(name->text), kMaxNameSize);
+      }
+      if (const auto [first, fresh] = names_.emplace(name->text, name->place); !fresh) {
+        problems_.report(name->place, "duplicate service {}, first defined at {}; remove or rename one",
+                         quote(name->text), first->second.text());
+      } else {
+        services_.push_back({read_service(name->text, *node), node});
+      }
+    }
+  }
+
+  Service read_service(const std::string& name, const Node& node) {
+    Reader reader = reader_;
+    reader.owner = "service " + quote(name);
+    reader.provided["KUME_SERVICE"] = name;
+    ServiceDraft draft = defaults_;
+    if (!reader.check(node.place, service_keys().read(node, reader, draft))) return {.name = name};
+    complete(node, name, draft);
+    Service service{name, static_cast<Process&&>(draft), static_cast<Policy&&>(draft), std::move(draft.logs)};
+    check_policy(node, service, reader);
+    check_templates(node, service, reader);
+    return service;
+  }
+
+  Problems problems_;
+  Documents documents_;
+  Reader reader_;
+  ConfigDraft config_;
+  ServiceDraft defaults_;
+  std::set<std::string> files_;
+  std::map<std::string, Place> names_;
+  std::vector<PlacedService> services_;
+};
+
+}  // namespace
+
+Result<Config> load(const std::string& path, const Host& host) { return Loader(path, host).load(); }
+
+}  // namespace kume::config

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/document.h"
+#include "config/load.h"
+
+namespace kume::config {
+
+// What reading a value needs to know of its surroundings, and where its faults go.
+struct Reader {
+  const Host& host;
+  Problems& problems;
+  Environment provided;  // the KUME_* variables that are known at load
+  Environment files;     // from the service's env files
+  std::string owner;     // such as `service "web"`; empty at the top level
+  std::string key;       // the path to the value within its owner, such as `health.interval`
+
+  // A scalar as typed.
+  Result<std::string> typed(const Node& node) const;
+  // A scalar with its ${VAR} expanded.
+  Result<std::string> expanded(const Node& node) const;
+  // The same, which must not be empty, without blanks around it.
+  Result<std::string> word(const Node& node) const;
+
+  // Adds a problem that names the key and its owner.
+  void report(Place place, std::string_view message);
+  template <class T>
+  bool check(Place place, const Result<T>& result) {
+    if (!result) report(place, result.error().message);
+    return static_cast<bool>(result);
+  }
+  // ` in "health" of service "web"`, or as much of it as applies.
+  std::string location() const;
+};
+
+// Extends the reader's key for as long as it lives.
+class Inside {
+ public:
+  Inside(Reader& reader, std::string_view key);
+  ~Inside() { reader_.key.resize(length_); }
+  Inside(const Inside&) = delete;
+  Inside& operator=(const Inside&) = delete;
+
+ private:
+  Reader& reader_;
+  size_t length_;
+};
+
+// `expected WHAT, not a list`, and so on.
+Error expected(std::string_view what, const Node& found);
+
+// The directory of the file that holds the node.
+std::string home_of(const Node& node);
+
+// An error for a path that starts with `~`, which only a shell expands.
+Result<> refuse_tilde(std::string_view path);
+
+}  // namespace kume::config

@@ -1,0 +1,85 @@
+#include "config/rules.h"
+
+#include <algorithm>
+#include <map>
+
+#include "config/text.h"
+#include "config/units.h"
+
+namespace kume::config {
+
+constexpr size_t kMaxListeners = 48;  // of one service
+
+void check_policy(const Node& node, const Service& service, Reader& reader) {
+  const Policy& policy = service.policy;
+  const auto refuse = [&](bool broken, const char* key, std::string_view message) {
+    if (!broken || !node.find(key)) return;
+    const Inside inside(reader, key);
+    reader.report(node.place_of(key), message);
+  };
+  refuse(!policy.oneshot && !policy.schedule.empty(), "schedule",
+         "a scheduled service is a oneshot; remove \"type\", or \"schedule\"");
+  refuse(!policy.oneshot, "timeout",
+         "only a oneshot has one; add \"type: oneshot\", or use start_timeout or stop_timeout");
+  refuse(policy.oneshot && policy.restart == Restart::always, "restart",
+         "a oneshot that always restarts never completes; use on-failure or never");
+  refuse(policy.oneshot && service.process.ready != Ready::automatic, "ready",
+         "a oneshot is waited for until it ends; remove this key");
+  refuse(policy.oneshot, "health", "a oneshot is not probed; bound it with \"timeout\"");
+  refuse(policy.essential && !policy.schedule.empty(), "essential",
+         "a scheduled service never ends for good; remove this key");
+  refuse(service.process.pass == Pass::standard_input && service.process.listen.size() != 1, "pass",
+         "stdin needs exactly one address in \"listen\"");
+  refuse(service.process.listen.size() > kMaxListeners, "listen",
+         fmt::format("more addresses than the limit of {}", kMaxListeners));
+  if (policy.backoff.min > policy.backoff.max) {
+    refuse(true, "backoff",
+           fmt::format("min ({}) is above max ({}); lower one or raise the other",
+                       duration_text(policy.backoff.min), duration_text(policy.backoff.max)));
+  }
+}
+
+bool collide(const Address& a, const Address& b) {
+  if (a.is_unix() || b.is_unix()) return a == b;
+  const auto is_v6 = [](const Address& address) { return address.host.find(':') != std::string::npos; };
+  return a.port == b.port && is_v6(a) == is_v6(b) && (a.host == b.host || a.is_wildcard() || b.is_wildcard());
+}
+
+void check_addresses(const Node& root, const Status& status, const std::vector<PlacedService>& services,
+                     Problems& problems) {
+  struct Claim {
+    Address address;
+    std::string owner;
+    Place place;
+  };
+  std::map<std::pair<uint16_t, std::string>, std::vector<Claim>> claims;  // by port and path
+  const auto claim = [&](const Address& address, const std::string& owner, Place place) {
+    if (address == Address{} || problems.full()) return;
+    std::vector<Claim>& rivals = claims[{address.port, address.path}];
+    const auto rival = std::find_if(rivals.begin(), rivals.end(),
+                                    [&](const Claim& other) { return collide(address, other.address); });
+    if (rival == rivals.end()) return rivals.push_back({address, owner, place});
+    problems.report(place, "{} cannot listen on {}: {} already has {} ({}); choose another address", owner,
+                    address.text(), rival->owner, rival->address.text(), rival->place.text());
+  };
+  if (status.listen) {
+    const Node& node = *root.find("status");
+    const Place place = node.find("listen")->place;
+    claim(*status.listen, "the status server", place);
+    if (!status.listen->is_unix() && !status.listen->is_loopback() && !node.find("tls")) {
+      problems.report(place,
+                      "status.listen is {}, which other machines can reach, so it needs TLS; add "
+                      "\"tls: {{cert, key}}\", or listen on 127.0.0.1",
+                      status.listen->text());
+    }
+  }
+  for (const auto& [service, node] : services) {
+    if (service.process.listen.empty()) continue;
+    const std::vector<const Node*> items = node->find("listen")->one_or_many();
+    for (size_t i = 0; i < items.size(); ++i) {
+      claim(service.process.listen[i].address, "service " + quote(service.name), items[i]->place);
+    }
+  }
+}
+
+}  // namespace kume::config

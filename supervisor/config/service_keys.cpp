@@ -1,0 +1,180 @@
+#include <csignal>
+
+#include "config/cron.h"
+#include "config/dotenv.h"
+#include "config/keys.h"
+#include "config/text.h"
+#include "config/types.h"
+
+namespace kume::config {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace types;
+
+Type<int> workers() {
+  const Type<int> number = integer(0, kMaxWorkers);
+  return {any_of(number.shape.title + ", or `auto`", {number.shape, {"", R"({"const":"auto"})"}}),
+          [number](const Node& node, Reader& reader, int& count) -> Result<> {
+            const std::string word = KUME_TRY(reader.word(node));
+            if (lower(word) == "auto") {
+              count = std::min(reader.host.cpus, kMaxWorkers);
+            } else if (const Result<> read = number.read(node, reader, count); !read) {
+              return error("{}; or write auto, for one on each CPU", read.error().message);
+            }
+            return {};
+          }};
+}
+
+// Reading it also makes the file's variables known to the keys that are declared after it.
+Type<std::string> env_file() {
+  const Type<std::string> file = path();
+  return {file.shape, [file](const Node& node, Reader& reader, std::string& value) -> Result<> {
+            KUME_TRY(file.read(node, reader, value));
+            const Source source = KUME_TRY(read_source(value));
+            parse_dotenv(source, reader.host.environment, reader.files, reader.problems);
+            return {};
+          }};
+}
+
+Result<> check_env_name(std::string_view name) {
+  if (name.empty() || name.find_first_of("= \t\n") != std::string_view::npos) {
+    return error("a variable's name cannot be empty, or hold = or a blank; write \"NAME: value\"");
+  }
+  return {};
+}
+
+Type<std::optional<std::vector<std::string>>> inherit_env() {
+  const Type<bool> all = boolean();
+  const Type<std::vector<std::string>> some = list(text("name"));
+  return {any_of("boolean, or a list of names",
+                 {all.shape, {"", R"({"type":"array","items":{"type":"string"}})"}}),
+          [all, some](const Node& node, Reader& reader, auto& names) -> Result<> {
+            if (node.kind == Node::Kind::list) return some.read(node, reader, names.emplace());
+            bool everything = true;
+            if (!all.read(node, reader, everything))
+              return expected("true, false or a list, as in [PATH]", node);
+            if (!everything) names.emplace();
+            return {};
+          }};
+}
+
+Type<std::string> schedule() {
+  return {{"cron expression", R"({"type":"string"})"},
+          [](const Node& node, Reader& reader, std::string& expression) -> Result<> {
+            expression = KUME_TRY(reader.word(node));
+            KUME_TRY(next_run(expression, WallClock::now()));
+            return {};
+          }};
+}
+
+Type<int> stop_signal() {
+  const Type<int> any = types::signal();
+  return {any.shape, [any](const Node& node, Reader& reader, int& number) -> Result<> {
+            KUME_TRY(any.read(node, reader, number));
+            if (number == SIGSTOP)
+              return error("STOP freezes a process and does not end it; use TERM or KILL");
+            return {};
+          }};
+}
+
+std::vector<Key<ServiceDraft>> declarations() {
+  const Default file_directory = described("the directory of the file that names the service");
+  return {
+      {"env_file", &Process::env_files, list(env_file()), kNone,
+       "Files of `NAME=value` lines, read again at each `restart`. The later wins."},
+      {"env", &Process::env, templates_by_name("names and values", check_env_name), kNone,
+       "Variables for the workers. They win over every other source."},
+      {"inherit_env", &Process::inherit_env, inherit_env(), "true",
+       "Which of the supervisor's own variables the workers get. A name may be a glob, such as `LC_*`."},
+      {"command", &Process::command, command(), kRequired,
+       "The program and its arguments. A list's items are never split."},
+      {"shell", &Process::command, shell(), "false",
+       "Run `command` with `/bin/sh -c`, which then expands it."},
+      {"workers", &Policy::workers, workers(), "1",
+       "How many copies run. `auto` is the number of CPUs that we may use, cgroup quota included."},
+      {"listen", &Process::listen, list(listen_type()), kNone,
+       "Sockets that the supervisor binds and all workers share."},
+      {"pass", &Process::pass, choice<Pass>({"auto", "activation", "stdin"}), "auto",
+       "How workers get the sockets: by activation and the preloaded library; by activation alone, for "
+       "programs that drain themselves; or as stdin, FastCGI style, which needs exactly one."},
+      {"dir", &Process::dir, verbatim("path"), file_directory, "The working directory."},
+      {"user", &Process::user, text("name or number"), described("the supervisor's"),
+       "Run as this user, with its groups, `HOME`, `USER` and `LOGNAME`."},
+      {"group", &Process::group, text("name or number"), described("the user's"),
+       "Run with this primary group."},
+      {"umask", &Process::umask, optional(permissions()), described("the supervisor's"),
+       "The file creation mask, such as `027`."},
+      {"nice", &Process::nice, optional(integer(-20, 19)), described("the supervisor's"),
+       "The scheduling priority; a higher number yields to others."},
+      {"limits", &Process::limits, limits_type(), described("the supervisor's"), "Resource limits."},
+      {"autostart", &Policy::autostart, boolean(), "true", "Start with the supervisor, not only on `start`."},
+      {"restart", &Policy::restart, choice<Restart>({"always", "on-failure", "never"}),
+       described("`always`, but `never` for a oneshot or an essential service"),
+       "When a worker that has ended is replaced."},
+      {"success_codes", &Policy::success_codes, list(integer(0, 255)), "0",
+       "The exit statuses that are no failure."},
+      {"restart_delay", &Policy::restart_delay, duration(), "0", "The least wait before any restart."},
+      {"backoff", &Policy::backoff, backoff_keys().type(), kNone, "The waits between repeated failures."},
+      {"ready", ready_type(), "auto",
+       "When a worker counts as ready. `auto`: when it first waits for connections, if it has a listener and "
+       "the preloaded library; otherwise on `READY=1` or after `min_uptime`. `notify`: on `READY=1` only. "
+       "`node-ipc`: on `process.send('ready')`. A probe: when it first passes."},
+      {"min_uptime", &Policy::min_uptime, duration(), "1s",
+       "A rollout fails if its canary dies this soon after it is ready."},
+      {"start_timeout", &Policy::start_timeout, duration(1ms), "60s",
+       "A worker that is not ready by then has failed. It does not apply to a oneshot."},
+      {"overlap", &Policy::overlap, boolean(), described("`true` with `listen`, else `false`"),
+       "Start a new worker before stopping the old one."},
+      {"drain_timeout", &Policy::drain_timeout, duration(), "30s",
+       "How long a preloaded worker that accepts no more may finish its connections before it is signalled."},
+      {"stop_signal", &Policy::stop_signal, stop_signal(), "TERM", "The signal that asks a worker to stop."},
+      {"stop_scope", &Policy::stop_scope, choice<StopScope>({"main", "tree"}),
+       described("`main`, but `tree` under `shell`"),
+       "Whether the main process or all its descendants get the signal. Those left when it ends get it too."},
+      {"stop_timeout", &Policy::stop_timeout, duration(), "30s",
+       "After this long, whatever is left of the worker gets SIGKILL."},
+      {"health", &Policy::health, optional(health_type()), kNone,
+       "Replace a worker that keeps failing this probe."},
+      {"watchdog", &Process::watchdog, optional(duration(10ms)), kNone,
+       "Replace a worker that sends no `WATCHDOG=1` for this long."},
+      {"max_memory", &Policy::max_memory, optional(size(1'000'000)), kNone,
+       "Replace a worker whose process tree outgrows this."},
+      {"type", &Policy::oneshot, choice<bool>({"service", "oneshot"}),
+       described("`service`, but `oneshot` with `schedule`"), "A `oneshot` runs to completion."},
+      {"timeout", &Policy::timeout, optional(duration(1ms)), kNone,
+       "A oneshot that runs longer is stopped, and has failed."},
+      {"schedule", &Policy::schedule, schedule(), kNone,
+       "Run at these times, and not at start-up. A run that is still going is not doubled."},
+      {"depends_on", &Policy::depends_on, list(text("name")), kNone,
+       "Start after these services are ready (a oneshot: has succeeded), and stop before them."},
+      {"essential", &Policy::essential, boolean(), "false",
+       "When it ends for good, stop the rest and exit with its status."},
+      {"logs", &ServiceDraft::logs, log_keys().type(), described("the top-level settings"),
+       "Log settings for this service alone."},
+  };
+}
+
+}  // namespace
+
+const Table<Backoff>& backoff_keys() {
+  static const Table<Backoff> table(
+      "backoff", "Backoff keys",
+      {
+          {"min", &Backoff::min, duration(1ms), "100ms",
+           "A slot's first failure is replaced at once. The second waits this long, and each later one twice "
+           "as long, with jitter."},
+          {"max", &Backoff::max, duration(1ms), "30s", "The longest wait."},
+          {"reset", &Backoff::reset, duration(), "10s", "A worker that lives this long clears the count."},
+          {"max_restarts", &Backoff::max_restarts, optional(integer(0, 1'000'000)), described("no limit"),
+           "Give up after this many restarts in a row."},
+      });
+  return table;
+}
+
+const Table<ServiceDraft>& service_keys() {
+  static const Table<ServiceDraft> table("service", "Service keys", declarations(), true);
+  return table;
+}
+
+}  // namespace kume::config

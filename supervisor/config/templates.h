@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/result.h"
+
+// The ${VAR} syntax, and the splitting of a command into words.
+namespace kume::config {
+
+// Gives a variable's value, or null if it is not set.
+using Lookup = std::function<const std::string*(const std::string& name)>;
+
+bool is_variable_name(std::string_view name);
+
+// Takes `$$`, `${NAME}`, `${NAME:-default}` or a lone `$` from the front of `text`, and gives its value.
+Result<std::string> take_reference(std::string_view& text, const Lookup& lookup);
+
+Result<std::string> substitute(std::string_view text, const Lookup& lookup);
+
+// The template that expands to exactly `text`.
+std::string literal(std::string_view text);
+
+// Splits a template as a shell would, and refuses what only a shell can do. A variable's value is never
+// syntax: outside quotes it is split at blanks, and that is all.
+Result<std::vector<std::string>> split_command(std::string_view line, const Lookup& lookup);
+
+}  // namespace kume::config
