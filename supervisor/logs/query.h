@@ -27,8 +27,8 @@ struct Query {
   std::vector<Log> logs;         // merged by time; one that does not exist yet is empty
   std::optional<uint64_t> last;  // only the last N records that match; unset for all
   std::optional<WallTime> since;
-  std::string grep;                   // a POSIX extended regular expression, sought in the text
-  std::optional<int> worker;          // a slot, or a pid
+  std::string grep;           // a POSIX extended regular expression, sought in the text (and an event's kind)
+  std::optional<int> worker;  // a slot, or a pid
   std::vector<std::string> services;  // globs that a record's service must match; empty for any
   bool follow = false;                // go on past what the files held at `open`
 };

@@ -1,0 +1,161 @@
+#include "logs/cursor.h"
+
+#include <cstring>
+#include <utility>
+
+#include "logs/directory.h"
+#include "logs/parse.h"
+
+namespace kume::logs {
+namespace {
+
+// More than the longest line that we write, escaped. A longer one is read in pieces.
+constexpr size_t kMaxStoredLine = size_t{8} << 20;
+constexpr size_t kMaxBlock = size_t{64} << 10;
+
+}  // namespace
+
+Result<Cursor> Cursor::open(Log log, bool follow) {
+  Cursor cursor(std::move(log));
+  Position& at = cursor.at_;
+  at.segment = KUME_TRY(newest_segment(cursor.log_));
+  if (at.segment) {
+    // What follows the last newline is still being written.
+    const size_t unfinished = KUME_TRY(cursor.line_before(at.segment->size())).size();
+    at.offset = at.segment->size() - unfinished;
+  }
+  if (!follow) cursor.end_ = at;
+  return cursor;
+}
+
+void Cursor::move_to(Position position) {
+  at_ = std::move(position);
+  window_.clear();
+  window_offset_ = 0;
+}
+
+// Reads start small, since most queries want few lines.
+size_t Cursor::next_block_size() { return std::exchange(block_size_, std::min(2 * block_size_, kMaxBlock)); }
+
+Result<> Cursor::load(uint64_t offset, size_t length) {
+  window_.resize(length);
+  const ssize_t got = ::pread(at_.segment->fd.get(), window_.data(), length, static_cast<off_t>(offset));
+  window_.resize(std::max<ssize_t>(got, 0));
+  window_offset_ = offset;
+  if (got < 0) return errno_error("cannot read {}/{}", log_.dir, log_name(log_.service));
+  return {};
+}
+
+// The bytes between `end` and the newline before it.
+Result<std::string_view> Cursor::line_before(uint64_t end) {
+  while (true) {
+    const bool covered = end >= window_offset_ && end <= window_offset_ + window_.size();
+    const std::string_view held(window_.data(), covered ? end - window_offset_ : 0);
+    if (const auto* newline = static_cast<const char*>(::memrchr(held.data(), '\n', held.size()))) {
+      return std::string_view(newline + 1, held.end());
+    }
+    if (held.size() == end || held.size() >= kMaxStoredLine) return held;
+    const size_t length = std::min<uint64_t>(end, 2 * held.size() + next_block_size());
+    KUME_TRY(load(end - length, length));
+    if (window_.size() < length) {
+      return error("{}/{} was truncated while it was being read", log_.dir, log_name(log_.service));
+    }
+  }
+}
+
+Result<Cursor::Line> Cursor::previous() {
+  if (!at_.segment) return Line();
+  while (at_.offset == 0) {
+    const SegmentPtr older = KUME_TRY(older_segment(log_, *at_.segment));
+    if (!older) return Line();
+    move_to({older, older->size()});
+  }
+  std::string_view line = KUME_TRY(line_before(at_.offset));
+  if (line.empty()) line = KUME_TRY(line_before(--at_.offset));  // that was the line's own newline
+  at_.offset -= line.size();
+  return Line(line);
+}
+
+// The next line of this segment, if its newline is there yet.
+Result<Cursor::Line> Cursor::line_here() {
+  for (bool more = true;;) {
+    const bool covered = at_.offset >= window_offset_ && at_.offset <= window_offset_ + window_.size();
+    const std::string_view held =
+        covered ? std::string_view(window_).substr(at_.offset - window_offset_) : "";
+    const size_t newline = held.find('\n');
+    if (newline != std::string_view::npos || held.size() >= kMaxStoredLine) {
+      const std::string_view line = held.substr(0, newline);
+      at_.offset += std::min(line.size() + 1, held.size());
+      return Line(line);
+    }
+    if (!more) return Line();
+    const size_t length = 2 * held.size() + (covered && !window_.empty() ? next_block_size() : 4096);
+    KUME_TRY(load(at_.offset, length));
+    more = window_.size() == length;
+  }
+}
+
+// At the end of a segment's whole lines. True if there may be more to read now.
+Result<bool> Cursor::advance_segment() {
+  Segment& current = *at_.segment;
+  const uint64_t seen = at_.offset + window_.size();
+  const SegmentPtr newer = KUME_TRY(newer_segment(log_, current));
+  current.refresh();  // after the search: once a newer file exists, this one is complete
+  if (current.size() < at_.offset) {
+    move_to({at_.segment, 0});  // truncated from outside
+    return !end_;
+  }
+  if (current.size() > seen) return true;
+  if (!newer || (end_ && end_->segment->is(current.status))) return false;
+  move_to({newer, 0});
+  return true;
+}
+
+Result<Cursor::Line> Cursor::next() {
+  if (!at_.segment && !end_) KUME_TRY(rewind());
+  while (at_.segment) {
+    if (end_ && end_->segment->is(at_.segment->status) && at_.offset >= end_->offset) break;
+    if (const Line line = KUME_TRY(line_here())) return line;
+    if (!KUME_TRY(advance_segment())) break;
+  }
+  return Line();
+}
+
+Result<> Cursor::rewind() {
+  if (end_ && !end_->segment) return {};
+  move_to({KUME_TRY(oldest_segment(log_)), 0});
+  return {};
+}
+
+// Whether the first stamped line from `offset` on is older than `time`. Lines in the raw format count as
+// older. It leaves the cursor anywhere.
+Result<bool> Cursor::starts_before(uint64_t offset, WallTime time) {
+  constexpr int kMaxUnstamped = 64;
+  at_.offset = offset;
+  if (offset > 0) KUME_TRY(line_here());  // most likely the rest of a line
+  for (int count = 0; count < kMaxUnstamped; ++count) {
+    const Line line = KUME_TRY(line_here());
+    if (!line) return false;
+    if (const auto stamped = parse_line(log_.service, *line).time) return *stamped < time;
+  }
+  return true;
+}
+
+Result<> Cursor::seek(WallTime time) {
+  if (!at_.segment) return {};
+  while (!KUME_TRY(starts_before(0, time))) {
+    const SegmentPtr older = KUME_TRY(older_segment(log_, *at_.segment));
+    move_to({older ? older : at_.segment, 0});
+    if (!older) return {};
+  }
+  uint64_t low = 0;
+  for (uint64_t high = at_.segment->size(); high - low > 4096;) {
+    const uint64_t middle = low + (high - low) / 2;
+    (KUME_TRY(starts_before(middle, time)) ? low : high) = middle;
+  }
+  at_.offset = low;
+  if (low > 0) KUME_TRY(line_here());
+  return {};
+}
+
+}  // namespace kume::logs

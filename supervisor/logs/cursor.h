@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "logs/segment.h"
+
+namespace kume::logs {
+
+// A place between two lines of a log, which can move either way through its rotated files.
+class Cursor {
+ public:
+  struct Position {
+    SegmentPtr segment;  // null while the log has no file
+    uint64_t offset = 0;
+  };
+  // Valid until the next move.
+  using Line = std::optional<std::string_view>;
+
+  // After the last whole line. Unless `follow`, it never goes beyond that.
+  static Result<Cursor> open(Log log, bool follow);
+
+  Result<Line> previous();
+  Result<Line> next();
+  // To the first line, or to a little before the first that is stamped `time` or later.
+  Result<> rewind();
+  Result<> seek(WallTime time);
+
+  const Log& log() const { return log_; }
+  const Position& position() const { return at_; }
+  void move_to(Position position);
+
+ private:
+  explicit Cursor(Log log) : log_(std::move(log)) {}
+
+  Result<> load(uint64_t offset, size_t length);
+  Result<std::string_view> line_before(uint64_t end);
+  Result<Line> line_here();
+  Result<bool> advance_segment();
+  Result<bool> starts_before(uint64_t offset, WallTime time);
+  size_t next_block_size();
+
+  Log log_;
+  Position at_;
+  std::optional<Position> end_;
+  std::string window_;  // a piece of the current segment
+  uint64_t window_offset_ = 0;
+  size_t block_size_ = 4096;
+};
+
+}  // namespace kume::logs

@@ -1,0 +1,64 @@
+#include "logs/filter.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "logs/text.h"
+
+namespace kume::logs {
+namespace {
+
+bool contains(std::string_view text, std::string_view part) {
+  return ::memmem(text.data(), text.size(), part.data(), part.size()) != nullptr;
+}
+
+}  // namespace
+
+void Filter::FreeRegex::operator()(regex_t* regex) const {
+  ::regfree(regex);
+  delete regex;
+}
+
+Result<Filter> Filter::create(const Query& query) {
+  Filter filter;
+  filter.query_ = query;
+  if (query.grep.find_first_of("\\^$.[]|()*+?{}") == std::string::npos) {
+    std::string escaped;
+    append_json_escaped(escaped, query.grep);
+    filter.stored_as_typed_ = escaped == query.grep;
+    return filter;
+  }
+  auto regex = std::make_unique<regex_t>();
+  if (const int code = ::regcomp(regex.get(), query.grep.c_str(), REG_EXTENDED | REG_NOSUB)) {
+    char cause[200];
+    ::regerror(code, regex.get(), cause, sizeof cause);
+    return error("\"{}\" is not a regular expression: {}", terminal_safe(query.grep), cause);
+  }
+  filter.regex_.reset(regex.release());
+  return filter;
+}
+
+bool Filter::may_match(std::string_view line) const {
+  return !stored_as_typed_ || contains(line, query_.grep);
+}
+
+bool Filter::matches(const Record& record) const {
+  if (query_.since && (!record.time || *record.time < *query_.since)) return false;
+  if (query_.worker && record.slot != query_.worker && record.pid != query_.worker) return false;
+  const auto names = [&](const std::string& glob) {
+    return ::fnmatch(glob.c_str(), record.service.c_str(), 0) == 0;
+  };
+  if (!query_.services.empty() && std::none_of(query_.services.begin(), query_.services.end(), names)) {
+    return false;
+  }
+  const auto found_in = [this](const std::string& text) {
+    if (!regex_) return contains(text, query_.grep);
+    regmatch_t range{.rm_so = 0, .rm_eo = static_cast<regoff_t>(text.size())};
+    return ::regexec(regex_.get(), text.c_str(), 1, &range, REG_STARTEND) == 0;
+  };
+  return found_in(record.text) || (record.stream == Stream::event && found_in(record.kind));
+}
+
+}  // namespace kume::logs

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <regex.h>
+
+#include <memory>
+#include <string_view>
+
+#include "logs/query.h"
+
+namespace kume::logs {
+
+// Which records a query wants, apart from their number.
+class Filter {
+ public:
+  static Result<Filter> create(const Query& query);
+
+  // False if the stored line cannot match, which spares parsing it.
+  bool may_match(std::string_view line) const;
+  bool matches(const Record& record) const;
+
+ private:
+  struct FreeRegex {
+    void operator()(regex_t* regex) const;
+  };
+
+  Query query_;
+  std::unique_ptr<regex_t, FreeRegex> regex_;  // null for a pattern that is plain text
+  bool stored_as_typed_ = false;               // no format escapes any of the pattern
+};
+
+}  // namespace kume::logs

@@ -1,0 +1,144 @@
+#include "logs/query.h"
+
+#include <dirent.h>
+
+#include <algorithm>
+#include <queue>
+
+#include "logs/cursor.h"
+#include "logs/filter.h"
+#include "logs/parse.h"
+
+namespace kume::logs {
+namespace {
+
+// One log's next record in the direction of travel.
+struct Track {
+  Cursor cursor;
+  Record head;
+};
+
+// Orders the tracks' heads. Ties go by the order of the logs, the same way in both directions.
+using Key = std::pair<WallTime, size_t>;
+
+class MergingReader final : public Reader {
+ public:
+  MergingReader(Query query, Filter filter) : query_(std::move(query)), filter_(std::move(filter)) {}
+
+  Result<> start() {
+    for (const Log& log : query_.logs) {
+      waiting_.push_back(tracks_.size());
+      tracks_.push_back({KUME_TRY(Cursor::open(log, query_.follow))});
+      Cursor& cursor = tracks_.back().cursor;
+      if (query_.since || query_.worker) KUME_TRY(require_stamps(cursor));
+      if (!query_.last) KUME_TRY(query_.since ? cursor.seek(*query_.since) : cursor.rewind());
+    }
+    return query_.last ? step_back(*query_.last) : Result<>();
+  }
+
+  Result<std::optional<Record>> next() override {
+    // A log that never runs dry must not keep the others from being looked at.
+    if (!waiting_.empty() && (ready_.empty() || Clock::now() - polled_ > kFollowInterval)) {
+      for (const size_t index : std::exchange(waiting_, {})) KUME_TRY(step_forward(index));
+      polled_ = Clock::now();
+    }
+    if (ready_.empty()) return std::optional<Record>();
+    const size_t index = ready_.top().second;
+    ready_.pop();
+    std::optional<Record> record = std::move(tracks_[index].head);
+    KUME_TRY(step_forward(index));
+    return record;
+  }
+
+ private:
+  static Result<> require_stamps(Cursor& cursor) {
+    const Cursor::Position end = cursor.position();
+    const std::string& service = cursor.log().service;
+    const Cursor::Line line = KUME_TRY(cursor.previous());
+    if (line && !service.empty() && !parse_line(service, *line).time) {
+      return error("the log of {} is in the raw format, which records neither time nor worker", service);
+    }
+    cursor.move_to(end);
+    return {};
+  }
+
+  // A raw line has only its file's time.
+  Key key(size_t index) const {
+    const Track& track = tracks_[index];
+    return {track.head.time.value_or(track.cursor.position().segment->modified()), index};
+  }
+
+  Result<> step_forward(size_t index) {
+    auto& [cursor, head] = tracks_[index];
+    while (const Cursor::Line line = KUME_TRY(cursor.next())) {
+      if (!filter_.may_match(*line)) continue;
+      head = parse_line(cursor.log().service, *line);
+      if (!filter_.matches(head)) continue;
+      ready_.push(key(index));
+      return {};
+    }
+    if (query_.follow) waiting_.push_back(index);
+    return {};
+  }
+
+  Result<bool> find_previous(Track& track) {
+    while (const Cursor::Line line = KUME_TRY(track.cursor.previous())) {
+      if (!query_.since && !filter_.may_match(*line)) continue;
+      track.head = parse_line(track.cursor.log().service, *line);
+      if (query_.since && track.head.time && *track.head.time < *query_.since) break;
+      if (filter_.matches(track.head)) return true;
+    }
+    return false;
+  }
+
+  // Leaves each cursor before its share of the last `count` records.
+  Result<> step_back(uint64_t count) {
+    std::vector<Cursor::Position> starts;
+    std::priority_queue<Key> newest;
+    for (size_t index = 0; index < tracks_.size(); ++index) {
+      starts.push_back(tracks_[index].cursor.position());
+      if (count > 0 && KUME_TRY(find_previous(tracks_[index]))) newest.push(key(index));
+    }
+    while (!newest.empty()) {
+      const size_t index = newest.top().second;
+      newest.pop();
+      starts[index] = tracks_[index].cursor.position();
+      if (--count == 0) break;
+      if (KUME_TRY(find_previous(tracks_[index]))) newest.push(key(index));
+    }
+    for (size_t index = 0; index < tracks_.size(); ++index) tracks_[index].cursor.move_to(starts[index]);
+    return {};
+  }
+
+  Query query_;
+  Filter filter_;
+  std::vector<Track> tracks_;
+  std::priority_queue<Key, std::vector<Key>, std::greater<>> ready_;
+  std::vector<size_t> waiting_;  // tracks that have no head for now
+  TimePoint polled_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Reader>> Reader::open(Query query) {
+  Filter filter = KUME_TRY(Filter::create(query));
+  auto reader = std::make_unique<MergingReader>(std::move(query), std::move(filter));
+  KUME_TRY(reader->start());
+  return std::unique_ptr<Reader>(std::move(reader));
+}
+
+std::vector<std::string> logged_services(const std::string& dir) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(dir.c_str()), ::closedir);
+  while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
+    std::string_view name = entry->d_name;
+    if (name.ends_with(".log.1")) name.remove_suffix(2);
+    if (name.ends_with(".log") && name[0] != '@' && name[0] != '.')
+      names.emplace_back(name, 0, name.size() - 4);
+  }
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+}  // namespace kume::logs
