@@ -1,6 +1,7 @@
 import pytest
 
 from support.cluster import Cluster
+from support.stores import Redis
 from support.workers import Workers
 
 
@@ -16,3 +17,18 @@ def workers(tmp_path):
     made = Workers(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture
+def redis(tmp_path):
+    made = Redis(tmp_path)
+    yield made
+    made.stop()
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store(request, tmp_path):
+    """The location of an empty store of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:{tmp_path}/odunc.db"
+    return request.getfixturevalue("redis").start().url()

@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(http)
+add_subdirectory(store)
 add_subdirectory(routes)
 
 add_executable(worker main.cpp options.cpp vitals.cpp)

@@ -4,9 +4,11 @@
 #include <csignal>
 
 #include "base/say.h"
+#include "common/environment.h"
 #include "common/notifier.h"
 #include "options.h"
 #include "routes/desk.h"
+#include "routes/holds.h"
 #include "vitals.h"
 
 namespace kume {
@@ -14,10 +16,13 @@ namespace {
 
 constexpr size_t kQueuePerThread = 8;
 constexpr int kPoolNice = 5;  // the loop's short turns go ahead of scrypt
+// Accepting waits this long for the store to open, so that a worker that refuses its store takes no request.
+constexpr Duration kWaitForStore = std::chrono::milliseconds(100);
 
 // Call it before any thread starts, so that all of them block these signals.
 Result<Fd> catch_stop_signals() {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // a store that may grow no more is full, which is no reason to die
   sigset_t stop;
   ::sigemptyset(&stop);
   ::sigaddset(&stop, SIGTERM);
@@ -35,7 +40,16 @@ void allow_many_connections() {
   ::setrlimit(RLIMIT_NOFILE, &files);
 }
 
-Result<> serve(const Options& options) {
+std::string store_location(const Options& options) {
+  if (!options.store.empty()) return options.store;
+  const std::string_view state_dir = environment("KUME_STATE_DIR");
+  if (!state_dir.empty()) return fmt::format("sqlite:{}/odunc.db", state_dir);
+  say("the store is in memory and ends with this process; --store sqlite:PATH keeps it");
+  return "sqlite::memory:";
+}
+
+// Gives the exit status.
+Result<int> serve(const Options& options, std::unique_ptr<store::Backend> backend) {
   const Fd signals = KUME_TRY(catch_stop_signals());
   allow_many_connections();
   http::Listeners listeners = KUME_TRY(http::open_listeners(options.listen));
@@ -46,15 +60,28 @@ Result<> serve(const Options& options) {
   EventLoop loop;
   const Vitals vitals(loop, peers);
   Notifier notifier(loop);
+  store::Store store(loop, std::move(backend), options.store_timeout);
+  // A store that is down may come back. One that will never do fails the start, and with it a rollout.
+  enum class Verdict { kPending, kUsable, kWrong } verdict = Verdict::kPending;
+  store.open([&](const Result<store::Outcome>& opened) {
+    verdict = !opened && opened.error().code == store::kWrongStore ? Verdict::kWrong : Verdict::kUsable;
+  });
   ThreadPool pool(loop, {.threads = options.pool_threads,
                          .queue = options.pool_queue.value_or(kQueuePerThread * options.pool_threads),
                          .nice = kPoolNice,
                          .on_queue_change = [&](size_t jobs) { publish(peers.self().pool_queue, jobs); }});
-  const routes::Services services(pool);
+  const routes::Services services(pool, store);
   routes::Router router;
   routes::Desk desk(router, services, peers);
-  http::Server server(loop, peers, std::move(listeners), options.timeouts, std::ref(router));
+  routes::Members members(router, services, options.policy);
+  const routes::Holds holds(router, services, members, options.policy);
 
+  Timer patience(loop, [] {});
+  patience.after(kWaitForStore);
+  while (verdict == Verdict::kPending && patience.armed()) loop.run_once();
+  if (verdict == Verdict::kWrong) return 1;
+
+  http::Server server(loop, peers, std::move(listeners), options.timeouts, std::ref(router));
   int interrupts = 0;
   const Watch stop(loop, signals.get(), EPOLLIN, [&](uint32_t) {
     signalfd_siginfo signal{};
@@ -62,29 +89,34 @@ Result<> serve(const Options& options) {
     if (signal.ssi_signo == SIGINT && ++interrupts == 2) std::_Exit(128 + SIGINT);
     server.drain();
   });
-  notifier.send("READY=1");
+  while (verdict == Verdict::kPending && !server.drained()) loop.run_once();
+  if (verdict == Verdict::kUsable) notifier.send("READY=1");
+  if (verdict == Verdict::kWrong) server.drain();
   while (!server.drained()) loop.run_once();
-  if (!pool.idle()) std::_Exit(0);  // nobody is left to hear what it is working on
-  return {};
+
+  const int status = verdict == Verdict::kWrong ? 1 : 0;
+  if (!pool.idle() || !store.idle()) std::_Exit(status);  // nobody is left to hear what they are working on
+  return status;
+}
+
+int complain(const Error& failure, int status) {
+  say("{}", failure.message);
+  return status;
+}
+
+int run(int argc, char** argv) try {
+  const Result<Options> options = parse_options(argc, argv);
+  if (!options) return complain(options.error(), 2);
+  if (!options->text_to_print.empty()) return write_all(STDOUT_FILENO, options->text_to_print) ? 0 : 1;
+  auto backend = store::make_backend(store_location(*options), options->store_timeout);
+  if (!backend) return complain(backend.error(), 2);
+  const Result<int> status = serve(*options, std::move(*backend));
+  return status ? *status : complain(status.error(), 1);
+} catch (const std::system_error& failure) {
+  return complain({failure.what()}, 1);
 }
 
 }  // namespace
 }  // namespace kume
 
-int main(int argc, char** argv) {
-  using namespace kume;
-  const Result<Options> options = parse_options(argc, argv);
-  if (!options) {
-    say("{}", options.error().message);
-    return 2;
-  }
-  try {
-    const Result<> done =
-        options->text_to_print.empty() ? serve(*options) : write_all(STDOUT_FILENO, options->text_to_print);
-    if (done) return 0;
-    say("{}", done.error().message);
-  } catch (const std::system_error& failure) {
-    say("{}", failure.what());
-  }
-  return 1;
-}
+int main(int argc, char** argv) { return kume::run(argc, argv); }

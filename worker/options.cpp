@@ -61,6 +61,26 @@ std::vector<Flag> flags_of(Options& options) {
        duration(options.timeouts.request)},
       {"idle-timeout", "TIME", "between the requests of a connection (75s)", duration(options.timeouts.idle)},
       {"drain-grace", "TIME", "the same, after SIGTERM (1s)", duration(options.timeouts.idle_in_drain)},
+      {"store", "LOCATION", "sqlite:PATH or a redis:// URL ($ODUNC_STORE, or a file in $KUME_STATE_DIR)",
+       [&options](std::string_view text) -> Result<> {
+         if (text.empty()) return error("the location is empty");
+         options.store = text;
+         return {};
+       }},
+      {"store-timeout", "TIME", "for one operation on the store (2s)", duration(options.store_timeout)},
+      {"login-lifetime", "TIME", "of a token (12h)", duration(options.policy.login_lifetime)},
+      {"hold-lifetime", "TIME", "of a reservation (15m)", duration(options.policy.hold_lifetime)},
+      {"password-cost", "N", "new passwords are hashed with 2^N KiB of memory (14)",
+       number(options.policy.password_cost, routes::kLeastPasswordCost, routes::kMostPasswordCost)},
+      {"attempt-window", "TIME", "over which logins and registrations are counted (1m)",
+       duration(options.policy.attempt_window)},
+      {"member-attempts", "N", "that one client may make on one name in a window (10)",
+       number(options.policy.member_attempts, 1, 1'000'000'000)},
+      {"client-attempts", "N", "that one client may make in all in a window (120)",
+       number(options.policy.client_attempts, 1, 1'000'000'000)},
+      {"trusted-proxy", "NETWORK",
+       "an address, ADDRESS/BITS or unix, whose X-Forwarded-For counts; repeatable",
+       [&options](std::string_view text) { return options.policy.proxies.trust(text); }},
   };
 }
 
@@ -76,7 +96,7 @@ std::string usage(const std::vector<Flag>& flags) {
 
 Result<Options> parse_options(int argc, char** argv) {
   constexpr int kFirstFlag = 256;
-  Options options;
+  Options options{.store = std::string(environment("ODUNC_STORE"))};
   const std::vector<Flag> flags = flags_of(options);
   std::vector<option> table{{"help", no_argument, nullptr, 'h'}, {"version", no_argument, nullptr, 'V'}};
   for (size_t index = 0; index < flags.size(); ++index) {

@@ -5,6 +5,7 @@
 
 #include "common/address.h"
 #include "http/server.h"
+#include "routes/policy.h"
 
 namespace kume {
 
@@ -13,6 +14,9 @@ struct Options {
   size_t pool_threads = 4;
   std::optional<size_t> pool_queue;
   http::Timeouts timeouts;
+  std::string store;  // empty for the default
+  Duration store_timeout = std::chrono::seconds(2);
+  routes::Policy policy;
   std::string text_to_print;  // of --help or --version, after which the program ends
 };
 

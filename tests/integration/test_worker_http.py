@@ -24,7 +24,8 @@ def test_answers_are_compact_json(workers):
     assert books.headers["Date"].endswith(" GMT")
     assert [get_json(workers.port, "/odunc")["oduncSayaci"] for _ in range(3)] == [1, 2, 3]
     for _ in range(2):
-        assert request(workers.port, "/durum").body == b'{"pid":%d,"oduncSayaci":3,"isciler":[%d]}' % (pid, pid)
+        status = request(workers.port, "/durum").body
+        assert status == b'{"pid":%d,"oduncSayaci":3,"isciler":[%d]}' % (pid, pid)
     missing = request(workers.port, "/kitaplar/")
     assert (missing.status, missing.body) == (404, b'{"hata":"yol_yok"}')
     wrong = request(workers.port, "/kitaplar", "DELETE")
@@ -57,7 +58,8 @@ def test_a_request_may_come_a_byte_at_a_time(workers):
 def test_a_client_that_reads_late_gets_every_answer(workers):
     workers.alone()
     wire, count = Wire(workers.port), 40_000  # their answers overfill the kernel's buffers
-    sender = threading.Thread(target=lambda: wire.send((GET + "\r\n") * count).socket.shutdown(socket.SHUT_WR))
+    requests = (GET + "\r\n") * count
+    sender = threading.Thread(target=lambda: wire.send(requests).socket.shutdown(socket.SHUT_WR))
     sender.start()
     sender.join(1)
     assert call(workers.port, "/durum").status == 200
@@ -150,8 +152,13 @@ def test_a_busy_port_is_a_clear_error(workers):
     (["--idle-timeout=5"], '--idle-timeout: "5" is not a time'),
     (["--listen"], "--listen needs a value"),
     (["--lisen", "80"], 'unknown option "--lisen"'),
+    (["--store", "mysql://me:secret@db"], "the store must be sqlite:PATH or redis://"),
+    (["--store", "redis://:secret/x@db"], "the store's URL is not"),
+    (["--store", "redis://:secret@db/one"], "the store's URL is not"),
+    (["--stoer=redis://:secret@db"], 'unknown option "--stoer"'),
+    (["--trusted-proxy", "10.0.0.0/33"], "is not an IP address"),
     (["8080"], 'unknown option "8080"'),
 ])
 def test_bad_usage_names_the_cause(arguments, message):
     done = subprocess.run([WORKER, *arguments], capture_output=True, text=True, timeout=20)
-    assert done.returncode == 2 and message in done.stderr
+    assert done.returncode == 2 and message in done.stderr and "secret" not in done.stderr

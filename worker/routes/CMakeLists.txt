@@ -1,1 +1,1 @@
-kume_library(routes PUBLIC kume_http PRIVATE OpenSSL::Crypto)
+kume_library(routes PUBLIC kume_http kume_store PRIVATE OpenSSL::Crypto Boost::json)

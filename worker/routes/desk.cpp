@@ -50,7 +50,11 @@ Desk::Desk(Router& router, const Services& services, const Peers& peers)
 }
 
 void Desk::lend(const Reply& reply) {
-  reply.send({200, fmt::format(R"({{"pid":{},"oduncSayaci":{}}})", pid_, ++loans_)});
+  services_.ask(
+      reply, {.kind = store::Operation::Kind::kAdd, .key = "loans", .number = 1},
+      [reply, pid = pid_, own = ++loans_](const store::Outcome& total) {
+        reply.send({200, fmt::format(R"({{"pid":{},"oduncSayaci":{},"toplam":{}}})", pid, own, total.count)});
+      });
 }
 
 void Desk::report(const Reply& reply) {

@@ -3,6 +3,7 @@
 #include "base/thread_pool.h"
 #include "http/message.h"
 #include "routes/crypto.h"
+#include "store/store.h"
 
 namespace kume::routes {
 
@@ -10,14 +11,18 @@ namespace kume::routes {
 // the request with the failure.
 class Services {
  public:
-  explicit Services(ThreadPool& pool) : pool_(pool) {}
+  Services(ThreadPool& pool, store::Store& store) : pool_(pool), store_(store) {}
 
   // scrypt, on the pool.
   void derive(const http::Reply& reply, std::string password, std::string salt, ScryptCost cost,
               std::function<void(const std::string& key)> then) const;
+  // One operation on the store, once it is committed.
+  void ask(const http::Reply& reply, store::Operation operation,
+           std::function<void(const store::Outcome&)> then) const;
 
  private:
   ThreadPool& pool_;
+  store::Store& store_;
 };
 
 }  // namespace kume::routes

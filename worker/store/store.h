@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "base/thread_pool.h"
+#include "store/backend.h"
+
+namespace kume::store {
+
+// The event loop's way to a back end. Operations that come while one batch is being committed form the next,
+// so the number of commits does not grow with the load.
+class Store {
+ public:
+  // Called once, later, on the loop: after the commit, or with an error by the timeout, whatever the back end
+  // is stuck in.
+  using Done = std::function<void(const Result<Outcome>&)>;
+
+  Store(EventLoop& loop, std::unique_ptr<Backend> backend, Duration timeout);
+
+  // Opens the back end ahead of its first use. Call it first, if at all.
+  void open(Done done);
+  void submit(Operation operation, Done done);
+  // If not, the destructor waits for the back end.
+  bool idle() const { return thread_.idle(); }
+
+ private:
+  struct Caller {
+    Done done;  // empty once it has been called
+    TimePoint deadline;
+    size_t operation = 0;     // its place in the batch
+    int64_t added_after = 0;  // by later callers whose additions were merged with its own
+  };
+
+  void send_waiting();
+  void send(std::vector<Operation> batch);
+  void finish(const Result<std::vector<Outcome>>& outcomes);
+  void expire();
+  void note(const Error& failure);
+
+  std::unique_ptr<Backend> backend_;
+  Duration timeout_;
+  std::deque<std::pair<Operation, Caller>> waiting_;
+  std::vector<Caller> sent_;
+  std::string last_failure_;  // empty while the store works
+  Timer send_timer_;
+  Timer deadline_timer_;
+  ThreadPool thread_;
+};
+
+}  // namespace kume::store
