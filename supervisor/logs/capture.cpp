@@ -1,5 +1,6 @@
 #include "logs/capture.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/ioctl.h>
 
@@ -19,7 +20,12 @@ using namespace std::chrono_literals;
 
 constexpr uint64_t kEventSource = UINT64_MAX;
 constexpr Duration kTidyInterval = 1s;
-constexpr Duration kPause = 5ms;
+constexpr Duration kRetry = 5ms;
+constexpr Duration kGather = 1ms;
+constexpr int kBusyTurns = 24;  // within kGather
+constexpr int kNarrowPipe = 64 << 10;
+constexpr int kWidePipe = 1 << 20;
+constexpr size_t kMaxWidePipes = 8;
 
 struct Feed;
 
@@ -29,6 +35,8 @@ struct Pipe {
   Stream stream = Stream::out;
   Lane* lane = nullptr;
   std::optional<Watch> watch;
+  TimePoint counted_since;
+  int turns = 0;
 };
 
 struct Feed {
@@ -116,18 +124,45 @@ class PipeCapture final : public Capture {
     if (fd >= 0) watch(pipe);
   }
 
-  // One chunk a turn, so that a flood starves no other pipe.
   void watch(Pipe& pipe) {
-    pipe.watch.emplace(loop_, pipe.fd, EPOLLIN, [this, &pipe](uint32_t) {
-      const bool wait = pipe.stream != Stream::event && outputs_.must_wait(pipe.feed->source.service);
-      if (wait || (take(pipe) < 0 && errno != EAGAIN)) pause(pipe);
-    });
+    pipe.watch.emplace(loop_, pipe.fd, EPOLLIN, [this, &pipe](uint32_t) { serve(pipe); });
   }
 
-  void pause(Pipe& pipe) {
+  // One chunk a turn, so that a flood starves no other pipe.
+  void serve(Pipe& pipe) {
+    if (pipe.stream != Stream::event && outputs_.must_wait(pipe.feed->source.service)) {
+      return pause(pipe, kRetry);
+    }
+    const ssize_t got = take(pipe);
+    if (got < 0 && errno != EAGAIN) return pause(pipe, kRetry);
+    if (got <= 0) return;
+
+    // A busy writer gets a wider pipe. If its writes are small, they may gather there for a moment:
+    // keeping up with each one would take a whole CPU.
+    const TimePoint now = Clock::now();
+    if (now - pipe.counted_since > kGather) {
+      pipe.counted_since = now;
+      pipe.turns = 0;
+    }
+    if (++pipe.turns > kBusyTurns) {
+      if (widen(pipe)) pause(pipe, kGather);
+    } else if (got > kNarrowPipe / 2) {
+      widen(pipe);
+    }
+  }
+
+  // Only a few, and only until the next `tidy`: the kernel limits the pipe memory of each user.
+  bool widen(Pipe& pipe) {
+    if (widened_.contains(&pipe)) return true;
+    if (widened_.size() == kMaxWidePipes || ::fcntl(pipe.fd, F_SETPIPE_SZ, kWidePipe) < 0) return false;
+    widened_.insert(&pipe);
+    return true;
+  }
+
+  void pause(Pipe& pipe, Duration delay) {
     pipe.watch.reset();
     paused_.insert(&pipe);
-    if (!unpause_.armed()) unpause_.after(kPause);
+    if (!unpause_.armed()) unpause_.after(delay);
   }
 
   void unpause() {
@@ -186,6 +221,7 @@ class PipeCapture final : public Capture {
   void end(Pipe& pipe) {
     pipe.watch.reset();
     paused_.erase(&pipe);
+    widened_.erase(&pipe);
     pipe.fd = -1;
     if (pipe.lane == nullptr) return;
     if (const size_t length = pipe.lane->bytes().size(); length > 0) write(pipe, length);
@@ -198,8 +234,9 @@ class PipeCapture final : public Capture {
   }
 
   void tidy() {
+    std::erase_if(widened_, [](Pipe* pipe) { return ::fcntl(pipe->fd, F_SETPIPE_SZ, kNarrowPipe) >= 0; });
     spool_->trim();
-    if (outputs_.tidy()) tidy_soon();
+    if (outputs_.tidy() || !widened_.empty()) tidy_soon();
     ::malloc_trim(0);
   }
 
@@ -209,6 +246,7 @@ class PipeCapture final : public Capture {
   std::map<std::pair<uint64_t, Stream>, Lane*> inherited_;
   std::map<uint64_t, Feed> feeds_;
   std::set<Pipe*> paused_;
+  std::set<Pipe*> widened_;
   Timer unpause_{loop_, [this] { unpause(); }};
   Timer tidy_{loop_, [this] { tidy(); }};
 };
