@@ -1,1 +1,1 @@
-
+kume_library(core PUBLIC kume_config)

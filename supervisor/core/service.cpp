@@ -1,0 +1,101 @@
+#include "core/service.h"
+
+#include <algorithm>
+
+#include "core/restart_policy.h"
+
+namespace kume::core {
+
+Service::Service(Outbox& outbox, config::Service spec, Header header, std::vector<Slot> slots)
+    : outbox_(outbox), spec_(std::move(spec)), header_(std::move(header)), slots_(std::move(slots)) {
+  changes_.spec = changes_.header = true;
+  fit_slots();
+}
+
+bool Service::has_processes() const {
+  return std::ranges::any_of(
+      slots_, [](const Slot& slot) { return slot.incumbent || slot.successor || !slot.leaving.empty(); });
+}
+
+bool Service::is_ready() const {
+  if (!is_up() && header_.mode != Mode::ended) return false;
+  if (is_scheduled()) return true;
+  return std::all_of(slots_.begin(), slots_.begin() + wanted_slots(), [](const Slot& slot) {
+    const auto* rest = std::get_if<Rest>(&slot.vacancy);
+    return slot.incumbent ? slot.incumbent->is<Ready>() : rest != nullptr && rest->succeeded;
+  });
+}
+
+FirstTry Service::first_try() const {
+  FirstTry whole = FirstTry::succeeded;
+  for (int i = 0; i < wanted_slots(); ++i) {
+    const Slot& slot = slots_[i];
+    if (slot.first_try == FirstTry::pending) return FirstTry::pending;
+    if (slot.first_try == FirstTry::succeeded) continue;
+    if (slot.last_exit && slot.last_exit->last_lines.empty() && find(i, slot.last_exit->worker) != nullptr) {
+      return FirstTry::pending;
+    }
+    whole = FirstTry::failed;
+  }
+  return whole;
+}
+
+const Exit* Service::failure() const {
+  const Exit* latest = nullptr;
+  for (const Slot& slot : slots_) {
+    const bool serving = slot.incumbent && slot.incumbent->is<Ready>();
+    if (!slot.last_exit || serving) continue;
+    const auto rank = [&](const Exit& exit) { return std::pair(!is_success(policy(), exit), exit.at); };
+    if (latest == nullptr || rank(*slot.last_exit) > rank(*latest)) latest = &*slot.last_exit;
+  }
+  return latest;
+}
+
+const Worker* Service::find(int slot, WorkerId id) const {
+  const Worker* found = nullptr;
+  if (slot >= static_cast<int>(slots_.size())) return nullptr;
+  for_each_worker(slots_[slot], [&](const Worker& worker) { found = worker.id == id ? &worker : found; });
+  return found;
+}
+
+Slot& Service::edit(int slot) {
+  changes_.slots.insert(slot);
+  return slots_[slot];
+}
+
+Header& Service::edit_header() {
+  changes_.header = true;
+  return header_;
+}
+
+Worker* Service::edit_worker(int slot, WorkerId id) {
+  const Worker* worker = find(slot, id);
+  if (worker != nullptr) edit(slot);
+  return const_cast<Worker*>(worker);
+}
+
+void Service::emit(int slot, WorkerId id, decltype(Action::what) what) {
+  outbox_.actions.push_back({name(), slot, id, std::move(what)});
+}
+
+void Service::report(Report::Kind kind, std::string detail, int slot, WorkerId id) {
+  emit(slot, id, Report{kind, std::move(detail)});
+}
+
+// There is a slot for each wanted worker, and beyond those only while one holds a process.
+void Service::fit_slots() {
+  while (static_cast<int>(slots_.size()) < wanted()) {
+    slots_.push_back({.generation = header_.generation});
+    Slot& slot = edit(static_cast<int>(slots_.size()) - 1);
+    if (is_scheduled()) slot.vacancy = Rest{};
+    if (is_scheduled()) slot.first_try = FirstTry::succeeded;
+  }
+  while (static_cast<int>(slots_.size()) > wanted()) {
+    const Slot& last = slots_.back();
+    if (last.incumbent || last.successor || !last.leaving.empty()) break;
+    edit(static_cast<int>(slots_.size()) - 1);
+    slots_.pop_back();
+  }
+}
+
+}  // namespace kume::core

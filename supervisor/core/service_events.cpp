@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include "core/restart_policy.h"
+#include "core/service.h"
+
+namespace kume::core {
+
+void Service::ready(int slot, WorkerId id, TimePoint now) {
+  const Worker* worker = find(slot, id);
+  if (worker == nullptr || !worker->is<Starting>() || policy().oneshot) return;
+  edit_worker(slot, id)->phase = Ready{now};
+  if (seat_of(slot, id) == &Slot::incumbent && slots_[slot].first_try == FirstTry::pending) {
+    edit(slot).first_try = FirstTry::succeeded;
+  }
+  report(Report::Kind::ready, "", slot, id);
+}
+
+void Service::drained(int slot, WorkerId id, TimePoint now) {
+  const Worker* worker = find(slot, id);
+  if (worker != nullptr && worker->is<Draining>()) signal(slot, *edit_worker(slot, id), now);
+}
+
+void Service::exited(int slot, Exit exit) {
+  const Worker* found = find(slot, exit.worker);
+  if (found == nullptr || found->is<Remains>()) return;
+  const Worker worker = *found;
+  Remains remains{.deadline = exit.at + policy().stop_timeout};
+
+  if (const Seat seat = seat_of(slot, worker.id)) {
+    (edit(slot).*seat).reset();
+    edit(slot).leaving.push_back(worker);
+    lose(slot, seat, worker, exit, is_success(policy(), exit) ? "exit" : "crash");
+  } else {
+    remains.planned = true;
+    if (const auto* stopping = std::get_if<Stopping>(&worker.phase)) remains.deadline = stopping->deadline;
+    if (worker.is<Killed>()) remains.deadline.reset();
+    report(Report::Kind::stopped, exit.reason, slot, worker.id);
+    // A worker that was replaced says nothing about its slot, and a failure stays on record.
+    const auto& last = slots_[slot].last_exit;
+    if (!is_up() && !(last && last->worker == worker.id)) edit(slot).last_exit = std::move(exit);
+  }
+  edit_worker(slot, worker.id)->phase = remains;
+  emit(slot, worker.id, Sweep{});
+}
+
+void Service::last_words(int slot, WorkerId id, const std::vector<std::string>& lines,
+                         const std::string& hint) {
+  if (find(slot, id) == nullptr) return;
+  const auto complete = [&](Exit& exit) {
+    exit.last_lines = lines;
+    exit.hint = hint;
+  };
+  if (slots_[slot].last_exit && slots_[slot].last_exit->worker == id) complete(*edit(slot).last_exit);
+  if (header_.rejection && header_.rejection->worker == id) complete(*edit_header().rejection);
+}
+
+void Service::gone(int slot, WorkerId id) {
+  const Worker* worker = find(slot, id);
+  if (worker == nullptr || !worker->is<Remains>()) return;
+  std::erase_if(edit(slot).leaving, [&](const Worker& other) { return other.id == id; });
+}
+
+void Service::condemn(int slot, WorkerId id, const std::string& cause, const std::string& detail,
+                      TimePoint now) {
+  const Seat seat = seat_of(slot, id);
+  if (seat == nullptr || (slots_[slot].*seat)->condemned) return;
+  report(Report::Kind::unhealthy, detail, slot, id);
+  const Worker& worker = *(slots_[slot].*seat);
+  // Only a worker that is in service is worth keeping until another is ready.
+  if (seat == &Slot::incumbent && worker.is<Ready>() && !is_on_trial(worker.generation)) {
+    edit(slot).incumbent->condemned = cause;
+    edit(slot).last_exit = Exit{.kind = Exit::Kind::unhealthy, .reason = detail, .worker = id, .at = now};
+  } else {
+    give_up_on(slot, seat, Exit::Kind::unhealthy, detail, cause, now);
+  }
+}
+
+void Service::count_cut(int connections) { edit_header().connections_cut += connections; }
+
+Service::Seat Service::seat_of(int slot, WorkerId id) const {
+  if (slot >= static_cast<int>(slots_.size())) return nullptr;
+  for (const Seat seat : {&Slot::incumbent, &Slot::successor}) {
+    if (slots_[slot].*seat && (slots_[slot].*seat)->id == id) return seat;
+  }
+  return nullptr;
+}
+
+// Stops a worker that still runs, and counts that as its failure.
+void Service::give_up_on(int slot, Seat seat, Exit::Kind kind, const std::string& reason,
+                         const std::string& cause, TimePoint now) {
+  const Worker worker = *(slots_[slot].*seat);
+  retire(slot, seat, now);
+  lose(slot, seat, worker, {.kind = kind, .reason = reason, .worker = worker.id, .at = now}, cause);
+}
+
+// The worker has left its seat unasked.
+void Service::lose(int index, Seat seat, const Worker& worker, const Exit& exit, const std::string& cause) {
+  Slot& slot = edit(index);
+  const bool success = is_success(policy(), exit);
+  slot.last_exit = exit;
+  report(success ? Report::Kind::exit : Report::Kind::crash, exit.reason, index, worker.id);
+  if (is_on_trial(worker.generation)) {
+    reject(exit);
+    return;
+  }
+
+  const bool lasted =
+      exit.at - worker.started >= policy().backoff.reset && (worker.is<Ready>() || policy().oneshot);
+  slot.failures = lasted ? 1 : slot.failures + 1;
+  if (seat == &Slot::successor) {
+    slot.vacancy = Backoff{exit.at + restart_delay(policy(), slot.failures + 1, worker.id)};
+  } else {
+    slot.vacancy = after_exit(policy(), exit, slot.failures);
+    slot.lost_to = cause;
+    const auto* rest = std::get_if<Rest>(&slot.vacancy);
+    const bool finished = rest != nullptr && rest->succeeded;
+    if (finished) slot.failures = 0;
+    if (slot.first_try == FirstTry::pending)
+      slot.first_try = finished ? FirstTry::succeeded : FirstTry::failed;
+  }
+  if (slot.failures == kCrashLoop) report(Report::Kind::crash_loop, exit.reason, index, worker.id);
+}
+
+}  // namespace kume::core
