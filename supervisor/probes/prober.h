@@ -27,7 +27,7 @@ struct Verdict {
     unknown,  // only other workers answered, which says nothing about this one
   };
   Kind kind = Kind::unknown;
-  std::string reason;  // of a failure
+  std::string reason;  // of a failure, or of `unknown`; it holds none of the target or headers
 };
 
 // Runs probes without blocking the loop. Idle, it costs nothing.
@@ -36,7 +36,8 @@ class Prober {
   static std::unique_ptr<Prober> create(EventLoop& loop);
   virtual ~Prober() = default;  // prompt, even with probes under way; their callbacks never run
 
-  // Calls `done` once, later, on the loop's thread.
+  // Calls `done` once, later, on the loop's thread. On a shared listener, reaching the worker and its answer
+  // may each take the timeout.
   virtual void run(Request request, std::function<void(Verdict)> done) = 0;
 };
 

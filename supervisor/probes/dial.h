@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string_view>
+
+#include "common/address.h"
+#include "common/clock.h"
+#include "common/fd.h"
+
+namespace kume::probes {
+
+// Every wait of a probe's thread goes through this, so that all can be ended at once.
+class Waiter {
+ public:
+  // Waits end for good once `cancel` is readable.
+  explicit Waiter(int cancel) : cancel_(cancel) {}
+
+  // False at the deadline, or when cancelled.
+  bool wait(int fd, short events, TimePoint deadline) const;
+  // False when cancelled.
+  bool sleep(Duration duration) const;
+
+ private:
+  int cancel_;
+};
+
+// A non-blocking socket whose connection may still be under way.
+Result<Fd> start_connecting(const SocketAddress& address);
+
+// These two fail with ETIMEDOUT at the deadline.
+Result<Fd> connect_to(const SocketAddress& address, const Waiter& waiter, TimePoint deadline);
+Result<> send_all(int socket, std::string_view bytes, const Waiter& waiter, TimePoint deadline);
+
+}  // namespace kume::probes

@@ -1,0 +1,143 @@
+#include "probes/prober.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <csignal>
+#include <map>
+#include <thread>
+
+#include "config/units.h"
+#include "probes/http.h"
+#include "probes/reach.h"
+
+namespace kume::probes {
+namespace {
+
+using Kind = Verdict::Kind;
+
+bool is_local(const Address& address) {
+  const auto any_port = socket_address({.host = address.host});
+  if (!any_port) return false;
+  const Fd socket(::socket(any_port->family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return ::bind(socket.get(), any_port->get(), any_port->size) == 0;
+}
+
+// A URL or an address may be just another way to name the service's own listener.
+bool is_shared(const Request& request, const Address& address) {
+  return !request.alone &&
+         std::any_of(request.listeners.begin(), request.listeners.end(), [&](const Address& own) {
+           return own == address || (own.is_wildcard() && own.port == address.port && is_local(address));
+         });
+}
+
+Verdict judge(int status, const std::vector<int>& wanted) {
+  const bool good = wanted.empty() ? status >= 200 && status < 400
+                                   : std::find(wanted.begin(), wanted.end(), status) != wanted.end();
+  return good ? Verdict{Kind::passed} : Verdict{Kind::failed, fmt::format("HTTP status {}", status)};
+}
+
+// Leaves the connection in `used` if there is more of an answer to come.
+Result<Verdict> attempt(const Request& request, const Waiter& waiter, Fd& used) {
+  const config::Probe& probe = request.probe;
+  const bool http = probe.kind == config::Probe::Kind::http;
+  const Target target = http ? KUME_TRY(http_target(request)) : Target{KUME_TRY(parse_address(probe.target))};
+  const SocketAddress address = KUME_TRY(socket_address(target.address.reachable()));
+  const std::string_view text = target.request;
+
+  Connection connection;
+  TimePoint deadline = Clock::now() + probe.timeout;
+  if (is_shared(request, target.address.reachable())) {
+    auto reached = reach_worker(request, address, text.substr(0, 1), waiter);
+    if (const auto* verdict = std::get_if<Verdict>(&reached)) return *verdict;
+    connection = std::get<Connection>(std::move(reached));
+    deadline = Clock::now() + probe.timeout;  // the time that its siblings took is not the worker's
+  } else {
+    connection.socket = KUME_TRY(connect_to(address, waiter, deadline));
+  }
+  if (!http) return Verdict{Kind::passed};
+  KUME_TRY(send_all(connection.socket.get(), text.substr(connection.sent), waiter, deadline));
+  const int status = KUME_TRY(read_status(connection.socket.get(), waiter, deadline));
+  used = std::move(connection.socket);
+  return judge(status, probe.status);
+}
+
+Verdict failure(const Error& cause, Duration timeout) {
+  if (cause.code == ETIMEDOUT) return {Kind::failed, "no answer within " + config::duration_text(timeout)};
+  // What we lack is no fault of the worker's.
+  const bool ours =
+      cause.code == EMFILE || cause.code == ENFILE || cause.code == ENOMEM || cause.code == ENOBUFS;
+  return {ours ? Kind::unknown : Kind::failed, cause.message};
+}
+
+// Each probe has a thread for as long as it runs: name servers and /proc can both be slow.
+class ThreadProber final : public Prober {
+ public:
+  explicit ThreadProber(EventLoop& loop) : loop_(loop) { shared_->owner = this; }
+
+  ~ThreadProber() override {
+    std::unique_lock lock(shared_->mutex);
+    shared_->owner = nullptr;
+    ::eventfd_write(shared_->cancel.get(), 1);
+    // Only a thread that waits for a name server outlasts this.
+    shared_->idle.wait_for(lock, std::chrono::milliseconds(100), [this] { return shared_->running == 0; });
+  }
+
+  void run(Request request, std::function<void(Verdict)> done) override {
+    const uint64_t id = ++last_id_;
+    callbacks_.emplace(id, std::move(done));
+    // A thread starts with its maker's mask, and must take none of the supervisor's signals.
+    sigset_t all;
+    sigset_t before;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before);
+    ++shared_->running;
+    try {
+      std::thread(work, shared_, id, std::move(request)).detach();
+    } catch (const std::system_error& refusal) {
+      --shared_->running;
+      report(shared_, id, {Kind::unknown, fmt::format("cannot start a thread: {}", refusal.what())});
+    }
+    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  }
+
+ private:
+  struct Shared {
+    Fd cancel{::eventfd(0, EFD_CLOEXEC)};
+    std::mutex mutex;
+    std::condition_variable idle;
+    ThreadProber* owner = nullptr;
+    std::atomic<int> running = 0;
+  };
+
+  static void work(const std::shared_ptr<Shared>& shared, uint64_t id, const Request& request) {
+    const Waiter waiter(shared->cancel.get());
+    Fd used;
+    const Result<Verdict> verdict = attempt(request, waiter, used);
+    report(shared, id, verdict ? *verdict : failure(verdict.error(), request.probe.timeout));
+    if (used) discard_rest(used.get(), waiter);
+    const std::lock_guard lock(shared->mutex);
+    if (--shared->running == 0) shared->idle.notify_all();
+  }
+
+  static void report(const std::shared_ptr<Shared>& shared, uint64_t id, const Verdict& verdict) {
+    const std::lock_guard lock(shared->mutex);
+    if (shared->owner == nullptr) return;
+    shared->owner->loop_.post([shared, id, verdict] {
+      if (shared->owner != nullptr) shared->owner->callbacks_.extract(id).mapped()(verdict);
+    });
+  }
+
+  EventLoop& loop_;
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  std::map<uint64_t, std::function<void(Verdict)>> callbacks_;
+  uint64_t last_id_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Prober> Prober::create(EventLoop& loop) { return std::make_unique<ThreadProber>(loop); }
+
+}  // namespace kume::probes

@@ -1,0 +1,138 @@
+#include "probes/worker_view.h"
+
+#include <dirent.h>
+#include <sys/epoll.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <memory>
+
+#include "common/file.h"
+#include "os/process_tree.h"
+
+namespace kume::probes {
+namespace {
+
+// In a container, root usually lacks CAP_SYS_PTRACE, and may look only at the descriptors of processes
+// whose ids match its own. This changes the calling thread alone.
+class ActAsOwner {
+ public:
+  explicit ActAsOwner(pid_t pid) {
+    char link[1];
+    const std::string dir = fmt::format("/proc/{}", pid);
+    struct stat status{};
+    acting_ = ::geteuid() == 0 && ::readlink((dir + "/cwd").c_str(), link, sizeof link) < 0 &&
+              errno == EACCES && ::stat(dir.c_str(), &status) == 0;
+    if (acting_) become(status.st_uid, status.st_gid);
+  }
+  ActAsOwner(const ActAsOwner&) = delete;
+  ActAsOwner& operator=(const ActAsOwner&) = delete;
+  ~ActAsOwner() {
+    if (acting_) become(::geteuid(), ::getegid());
+  }
+
+ private:
+  static void become(uid_t user, gid_t group) {
+    ::setfsgid(group);
+    ::setfsuid(user);
+  }
+  bool acting_;
+};
+
+// Calls `visit(directory, name)` for each entry of /proc/PID/`folder`.
+template <class Visit>
+void for_each_entry(pid_t pid, const char* folder, Visit visit) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> dir(::opendir(fmt::format("/proc/{}/{}", pid, folder).c_str()),
+                                                ::closedir);
+  while (const dirent* entry = dir ? ::readdir(dir.get()) : nullptr) {
+    if (entry->d_name[0] != '.') visit(::dirfd(dir.get()), entry->d_name);
+  }
+}
+
+// Calls `visit(number, target)` for each descriptor that can be seen.
+template <class Visit>
+void for_each_descriptor(pid_t pid, Visit visit) {
+  const ActAsOwner owner(pid);
+  for_each_entry(pid, "fd", [&](int dir, const char* name) {
+    char target[32];
+    const ssize_t length = ::readlinkat(dir, name, target, sizeof target);
+    if (length > 0) visit(name, std::string_view(target, length));
+  });
+}
+
+std::string read_proc(pid_t pid, const std::string& name) {
+  auto content = read_file(fmt::format("/proc/{}/{}", pid, name), size_t{64} << 20);
+  return content ? *std::move(content) : "";
+}
+
+// Skips past `key`, and gives the number that follows. Without one, it empties `text`.
+uint64_t take_number(std::string_view& text, std::string_view key, int base = 10) {
+  const size_t found = text.find(key);
+  const size_t digits =
+      found == std::string_view::npos ? found : text.find_first_not_of(" \t", found + key.size());
+  text.remove_prefix(std::min(digits, text.size()));
+  uint64_t number = 0;
+  std::from_chars(text.begin(), text.end(), number, base);
+  return number;
+}
+
+uint64_t system_ticks(pid_t pid) {
+  const std::string content = read_proc(pid, "stat");
+  std::string_view rest = std::string_view(content).substr(content.rfind(')') + 1);
+  uint64_t value = 0;
+  for (int field = 3; field <= 15; ++field) value = take_number(rest, " ");  // numbered as in proc(5)
+  return value;
+}
+
+}  // namespace
+
+WorkerView::WorkerView(uint64_t tag, pid_t main) {
+  pids_ = os::tagged_processes([&](pid_t pid) { return pid == main || os::tag_of(pid) != tag; })[tag];
+  pids_.push_back(main);
+}
+
+Result<std::set<uint64_t>> WorkerView::sockets() const {
+  std::set<uint64_t> inodes;
+  bool visible = false;
+  for (const pid_t pid : pids_) {
+    for_each_descriptor(pid, [&](const char*, std::string_view target) {
+      visible = true;
+      if (target.starts_with("socket:[")) inodes.insert(take_number(target, "["));
+    });
+  }
+  if (!visible) return error("cannot read /proc/{}/fd", pids_.back());
+  return inodes;
+}
+
+WorkerView::Activity WorkerView::activity() const {
+  static const Duration tick = Duration(std::chrono::seconds(1)) / ::sysconf(_SC_CLK_TCK);
+  Activity total;
+  for (const pid_t pid : pids_) {
+    total.system_time += static_cast<int64_t>(system_ticks(pid)) * tick;
+    for_each_entry(pid, "task", [&](int, const char* thread) {
+      const std::string status = read_proc(pid, fmt::format("task/{}/status", thread));
+      std::string_view rest = status;
+      total.sleeps += take_number(rest, "\nvoluntary_ctxt_switches:");
+    });
+  }
+  return total;
+}
+
+bool WorkerView::waits_its_turn() const {
+  bool found = false;
+  for (const pid_t pid : pids_) {
+    if (read_proc(pid, "status").find("\nState:\tS") == std::string::npos) continue;
+    for_each_descriptor(pid, [&](const char* number, std::string_view target) {
+      if (target != "anon_inode:[eventpoll]") return;
+      const std::string watches = read_proc(pid, fmt::format("fdinfo/{}", number));
+      for (std::string_view rest = watches; !rest.empty();) {
+        found |= (take_number(rest, "events:", 16) & EPOLLEXCLUSIVE) != 0;
+      }
+    });
+  }
+  return found;
+}
+
+}  // namespace kume::probes

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "common/clock.h"
+#include "common/result.h"
+
+namespace kume::probes {
+
+// What /proc shows of a worker's processes, as they were at construction.
+class WorkerView {
+ public:
+  WorkerView(uint64_t tag, pid_t main);
+
+  // The inodes of their sockets. An error if none may be looked at.
+  Result<std::set<uint64_t>> sockets() const;
+
+  struct Activity {
+    uint64_t sleeps = 0;  // of all threads; it grows whenever one has woken and waits again
+    Duration system_time{};
+  };
+  Activity activity() const;
+  // A process is asleep in a line (EPOLLEXCLUSIVE) where those in front may get every connection.
+  bool waits_its_turn() const;
+
+ private:
+  std::vector<pid_t> pids_;
+};
+
+}  // namespace kume::probes
