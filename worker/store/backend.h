@@ -36,6 +36,8 @@ struct Operation {
   std::string owner;
   int64_t number = 0;
   Lifetime lifetime = kForever;
+
+  bool writes() const { return kind != Kind::kGet && kind != Kind::kList; }
 };
 
 struct Outcome {
@@ -54,6 +56,9 @@ struct Outcome {
 class Backend {
  public:
   virtual ~Backend() = default;
+  // Waits for other workers' writes, and keeps them out until the end of the next `run`. It is optional: it
+  // lets the caller put off choosing the batch, which grows meanwhile.
+  virtual void await_turn() {}
   // Carries out the operations in order, with no other worker's in between, and commits them together. An
   // empty batch only opens the store. After an error they may or may not have been committed. Nobody waits
   // for the answer past `deadline`.

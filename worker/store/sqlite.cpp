@@ -1,13 +1,13 @@
 #include "store/sqlite.h"
 
 #include <Poco/Data/SQLite/Connector.h>
-#include <Poco/Data/SQLite/SQLiteException.h>
 #include <Poco/Data/Session.h>
 #include <Poco/Data/Statement.h>
 #include <fcntl.h>
 #include <sys/file.h>
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "common/fd.h"
@@ -122,17 +122,6 @@ class Table {
   Statement find_, put_, erase_, list_, purge_;
 };
 
-// SQLite's writers poll for its lock, in ever longer sleeps, which wastes the disk's time and starves some.
-// Ours queue in the kernel first, on a file of their own.
-class WritersTurn {
- public:
-  explicit WritersTurn(const Fd& file) : file_(file) { ::flock(file_.get(), LOCK_EX); }
-  ~WritersTurn() { ::flock(file_.get(), LOCK_UN); }
-
- private:
-  const Fd& file_;
-};
-
 // An open database with the statements that every batch needs.
 struct Database {
   explicit Database(const Session& opened)
@@ -153,9 +142,16 @@ class Sqlite final : public Backend {
  public:
   Sqlite(std::string path, Duration timeout) : path_(std::move(path)), timeout_(timeout) {}
 
+  // SQLite's writers poll for its lock, in ever longer sleeps, which wastes the disk's time and starves some.
+  // Ours queue in the kernel first, on a file of their own.
+  void await_turn() override {
+    if (turns_ && !std::exchange(has_turn_, true)) ::flock(turns_.get(), LOCK_EX);
+  }
+
   Result<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) override {
     auto outcomes = try_run(batch, deadline);
     if (!outcomes) roll_back();
+    if (std::exchange(has_turn_, false)) ::flock(turns_.get(), LOCK_UN);
     return outcomes;
   }
 
@@ -164,9 +160,9 @@ class Sqlite final : public Backend {
     if (!database_) KUME_TRY(open());
     std::vector<Outcome> outcomes;
     if (batch.empty()) return outcomes;
-    std::optional<WritersTurn> turn;
-    if (std::any_of(batch.begin(), batch.end(), writes)) turn.emplace(turns_);
-    (turn ? database_->begin_writing : database_->begin_reading).execute();
+    const bool writes = std::any_of(batch.begin(), batch.end(), std::mem_fn(&Operation::writes));
+    if (writes) await_turn();
+    (writes ? database_->begin_writing : database_->begin_reading).execute();
     if (Clock::now() > deadline) return error("{} stayed locked for too long", path_);
     database_->read_version.execute();  // a newer worker may have come since
     if (database_->version != kSchemaVersion)
@@ -177,10 +173,6 @@ class Sqlite final : public Backend {
   } catch (const Poco::Exception& failure) {
     const bool foreign = failure.message().find("not a database") != std::string::npos;
     return Error{fmt::format("cannot use {}: {}", path_, failure.message()), foreign ? kWrongStore : 0};
-  }
-
-  static bool writes(const Operation& operation) {
-    return operation.kind != Kind::kGet && operation.kind != Kind::kList;
   }
 
   // The connection stays, as a database in memory would go with it.
@@ -230,7 +222,7 @@ class Sqlite final : public Backend {
   }
 
   Result<> create_schema() {
-    const WritersTurn turn(turns_);  // two that switch to WAL at once would fail without waiting
+    await_turn();  // two that switch to WAL at once would fail without waiting
     if (KUME_TRY(has_schema())) return {};
     std::string mode;
     execute("PRAGMA journal_mode = WAL", into(mode));
@@ -249,6 +241,7 @@ class Sqlite final : public Backend {
   std::string path_;
   Duration timeout_;
   Fd turns_;
+  bool has_turn_ = false;
   std::optional<Session> session_;
   std::optional<Database> database_;
 };

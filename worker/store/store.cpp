@@ -1,5 +1,7 @@
 #include "store/store.h"
 
+#include <algorithm>
+
 #include "base/say.h"
 
 namespace kume::store {
@@ -16,26 +18,47 @@ bool can_merge(const Operation& first, const Operation& second) {
 Store::Store(EventLoop& loop, std::unique_ptr<Backend> backend, Duration timeout)
     : backend_(std::move(backend)),
       timeout_(timeout),
-      send_timer_(loop, [this] { send_waiting(); }),
+      send_timer_(loop, [this] { send([this] { return run_batch(); }); }),
       deadline_timer_(loop, [this] { expire(); }),
       thread_(loop, {}) {}
 
 void Store::open(Done done) {
   sent_.push_back({std::move(done), Clock::now() + timeout_});
   deadline_timer_.at(sent_.back().deadline);
-  send({});
+  send([this] { return backend_->run({}, TimePoint::max()); });
 }
 
 void Store::submit(Operation operation, Done done) {
   const TimePoint deadline = Clock::now() + timeout_;
-  waiting_.emplace_back(std::move(operation), Caller{std::move(done), deadline});
   if (!deadline_timer_.armed()) deadline_timer_.at(deadline);
   // Timers run after the loop's other events, whose operations thus join this one.
   if (!send_timer_.armed() && idle()) send_timer_.at(TimePoint{});
+  const std::lock_guard lock(mutex_);
+  waiting_.emplace_back(std::move(operation), Caller{std::move(done), deadline});
 }
 
-void Store::send_waiting() {
-  if (waiting_.empty() || !idle()) return;
+void Store::send(std::function<Outcomes()> run) {
+  auto outcomes = std::make_shared<Outcomes>(Error{"the store's thread did not start"});
+  thread_.submit({[outcomes, run = std::move(run)] { *outcomes = run(); },
+                  [this, outcomes](bool ran) {
+                    if (!ran) take_batch();
+                    finish(*outcomes);
+                  }});
+}
+
+// On the store's thread.
+Store::Outcomes Store::run_batch() {
+  std::unique_lock lock(mutex_);
+  const bool writes =
+      std::any_of(waiting_.begin(), waiting_.end(), [](const auto& one) { return one.first.writes(); });
+  lock.unlock();
+  if (writes) backend_->await_turn();
+  const Batch batch = take_batch();
+  return backend_->run(batch.operations, batch.deadline);
+}
+
+Store::Batch Store::take_batch() {
+  const std::lock_guard lock(mutex_);
   std::vector<Operation> batch;
   for (; !waiting_.empty() && batch.size() < kLargestBatch; waiting_.pop_front()) {
     auto& [operation, caller] = waiting_.front();
@@ -48,19 +71,13 @@ void Store::send_waiting() {
     caller.added_after = -batch.back().number;
     sent_.push_back(std::move(caller));
   }
+  if (batch.empty()) return {};  // all timed out meanwhile
   for (Caller& caller : sent_) caller.added_after += batch[caller.operation].number;
-  send(std::move(batch));
+  return {std::move(batch), sent_.back().deadline};
 }
 
-void Store::send(std::vector<Operation> batch) {
-  auto outcomes = std::make_shared<Result<std::vector<Outcome>>>(Error{"the store's thread did not start"});
-  auto work = [this, outcomes, batch = std::move(batch), deadline = sent_.back().deadline] {
-    *outcomes = backend_->run(batch, deadline);
-  };
-  thread_.submit({std::move(work), [this, outcomes](bool /*ran*/) { finish(*outcomes); }});
-}
-
-void Store::finish(const Result<std::vector<Outcome>>& outcomes) {
+// The thread is idle, so no lock is needed.
+void Store::finish(const Outcomes& outcomes) {
   if (!outcomes) {
     note(outcomes.error());
   } else if (!std::exchange(last_failure_, {}).empty()) {
@@ -83,6 +100,7 @@ void Store::expire() {
   const TimePoint now = Clock::now();
   std::vector<Done> late;
   TimePoint next = TimePoint::max();
+  std::unique_lock lock(mutex_);
   for (Caller& caller : sent_) {
     if (caller.done && caller.deadline <= now) late.push_back(std::exchange(caller.done, nullptr));
     if (caller.done) next = std::min(next, caller.deadline);
@@ -91,6 +109,7 @@ void Store::expire() {
     late.push_back(std::move(waiting_.front().second.done));
   }
   if (!waiting_.empty()) next = std::min(next, waiting_.front().second.deadline);
+  lock.unlock();
   if (next != TimePoint::max()) deadline_timer_.at(next);
 
   const Error failure{"the store did not answer in time"};

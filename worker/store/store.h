@@ -32,14 +32,22 @@ class Store {
     int64_t added_after = 0;  // by later callers whose additions were merged with its own
   };
 
-  void send_waiting();
-  void send(std::vector<Operation> batch);
-  void finish(const Result<std::vector<Outcome>>& outcomes);
+  struct Batch {
+    std::vector<Operation> operations;
+    TimePoint deadline = TimePoint::max();  // the last of its callers'
+  };
+  using Outcomes = Result<std::vector<Outcome>>;
+
+  void send(std::function<Outcomes()> run);
+  Outcomes run_batch();
+  Batch take_batch();
+  void finish(const Outcomes& outcomes);
   void expire();
   void note(const Error& failure);
 
   std::unique_ptr<Backend> backend_;
   Duration timeout_;
+  std::mutex mutex_;  // guards the two below, as the thread takes its batch itself, as late as it can
   std::deque<std::pair<Operation, Caller>> waiting_;
   std::vector<Caller> sent_;
   std::string last_failure_;  // empty while the store works

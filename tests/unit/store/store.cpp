@@ -13,12 +13,14 @@ namespace {
 // A real back end whose commits wait for permission.
 struct Gate final : Backend {
   Result<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint /*deadline*/) override {
+    entered.release();
     permits.acquire();
     sizes.push_back(batch.size());
     return inner->run(batch, TimePoint::max());
   }
 
   std::unique_ptr<Backend> inner = *make_backend("sqlite::memory:", 1s);
+  std::counting_semaphore<> entered{0};
   std::counting_semaphore<> permits{0};
   std::vector<size_t> sizes;
 };
@@ -29,6 +31,10 @@ struct Bench {
   void add(const std::string& key, int64_t number) {
     store.submit({.kind = Operation::Kind::kAdd, .key = key, .number = number},
                  [this](const Result<Outcome>& outcome) { counts.push_back(outcome ? outcome->count : -1); });
+  }
+  void begin_commit() {
+    loop.run_once();
+    gate->entered.acquire();
   }
   void run_until(size_t answers) {
     while (counts.size() < answers) loop.run_once();
@@ -45,7 +51,7 @@ struct Bench {
 TEST_CASE("what comes during one commit shares the next, and additions to one counter merge") {
   Bench bench(1h);
   bench.add("a", 1);
-  bench.loop.run_once();
+  bench.begin_commit();
   for (const int64_t number : {1, 10, 100}) bench.add("a", number);
   bench.add("b", 5);
   bench.add("a", 1);
@@ -59,7 +65,7 @@ TEST_CASE("what comes during one commit shares the next, and additions to one co
 TEST_CASE("a caller hears once, by the deadline, and what never reached the back end is not carried out") {
   Bench bench(300ms);
   bench.add("a", 1);
-  bench.loop.run_once();
+  bench.begin_commit();
   bench.add("a", 10);
   bench.run_until(2);
   bench.gate->permits.release(2);
