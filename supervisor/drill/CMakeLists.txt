@@ -1,0 +1,1 @@
+kume_library(drill PUBLIC kume_os PRIVATE kume_control Boost::json)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "preload/layout.h"
+
+namespace kume::lending {
+
+struct OpenSocket {
+  bool unread = false;        // bytes wait for the program
+  std::optional<bool> heard;  // the client has sent something; known for TCP alone
+};
+
+// By inode.
+using Census = std::unordered_map<uint32_t, OpenSocket>;
+
+// The kernel's list of open sockets, which includes every connection of these listeners that any process
+// holds. Nothing if the kernel lacks sock_diag or a sandbox forbids it.
+std::optional<Census> take_census(std::span<const preload::Ledger::Listener> listeners);
+
+}  // namespace kume::lending

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <span>
+#include <string>
+
+#include "preload/layout.h"
+
+// What keeps a program from borrowing the socket.
+namespace kume::lending {
+
+inline constexpr char kLibraryStem[] = "libkume_preload";
+
+enum class Obstacle { none, unreadable, go, static_link, privileged, word_size, environment };
+
+struct Finding {
+  Obstacle obstacle = Obstacle::none;
+  std::string program;
+};
+
+Finding inspect_program(const std::string& path);
+Finding inspect_process(pid_t pid);
+
+bool holds_listener(pid_t pid, std::span<const preload::Ledger::Listener> listeners);
+
+// The cause and the way out; empty if nothing was found.
+std::string explain(const Finding& finding);
+
+}  // namespace kume::lending

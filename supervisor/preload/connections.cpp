@@ -1,0 +1,198 @@
+#include "preload/connections.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "preload/listeners.h"
+#include "preload/next.h"
+
+namespace kume::preload {
+namespace {
+
+constexpr uint32_t kNoEntry = Ledger::kCapacity;
+constexpr uint32_t kFirstExtent = 16;
+constexpr size_t kHeadWindow = 8192;
+constexpr size_t kMaxBuffers = 64;
+constexpr int kHeadTimeoutMs = 5000;
+
+std::atomic<uint32_t> cursor;
+
+// The table is kept at most half full, so the search for a free entry is short.
+uint32_t claim_entry(Ledger& shared, uint32_t inode) {
+  const uint32_t used = ++shared.used;
+  if (used >= shared.sweep_at && used % (Ledger::kFirstSweep / 4) == 0) tell(verb::kSweep);
+  const uint32_t needed = std::clamp(2 * used, kFirstExtent, Ledger::kCapacity);
+  uint32_t extent = shared.extent;
+  while (extent < needed && !shared.extent.compare_exchange_weak(extent, needed)) {
+  }
+  extent = std::clamp(extent, needed, Ledger::kCapacity);
+  for (uint32_t tries = 0; tries < extent && used <= Ledger::kCapacity; ++tries) {
+    const uint32_t index = cursor++ % extent;
+    uint32_t free = 0;
+    if (shared.inodes[index] == 0 && shared.inodes[index].compare_exchange_strong(free, inode)) return index;
+  }
+  --shared.used;
+  shared.overflowed = 1;
+  return kNoEntry;
+}
+
+bool arrived_at_an_offer(int fd) {
+  Endpoint local;
+  if (NEXT(getsockname)(fd, local.get(), &local.size) < 0) return false;
+  const uint16_t port = port_of(local.get(), local.size);
+  const char* path =
+      local.storage.ss_family == AF_UNIX ? reinterpret_cast<sockaddr_un*>(local.get())->sun_path : "";
+  return std::ranges::any_of(offers(), [&](const Offer& offer) {
+    return offer.port != 0 ? offer.port == port : std::strcmp(offer.place, path) == 0;
+  });
+}
+
+template <class Visit>
+void for_each_piece(Buffers buffers, size_t count, Visit visit) {
+  for (const iovec& buffer : buffers) {
+    if (count == 0) break;
+    const size_t size = std::min(count, buffer.iov_len);
+    if (size > 0) visit(std::string_view(static_cast<const char*>(buffer.iov_base), size));
+    count -= size;
+  }
+}
+
+bool writable(int fd, int timeout_ms) {
+  pollfd wait{fd, POLLOUT, 0};
+  int ready;
+  while ((ready = NEXT(poll)(&wait, 1, timeout_ms)) < 0 && errno == EINTR) {
+  }
+  return ready > 0;
+}
+
+// The program can't resume in the middle of bytes that it does not know of, so this waits.
+bool finish_head(int fd, std::string_view rest) {
+  while (!rest.empty()) {
+    if (!writable(fd, kHeadTimeoutMs)) return false;
+    const ssize_t sent = NEXT(send)(fd, rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN) return false;
+    if (sent > 0) rest.remove_prefix(sent);
+  }
+  return true;
+}
+
+// Not inlined, so that other writes do not pay for its stack.
+[[gnu::noinline]] bool send_rewritten(int fd, Connection& connection, Buffers buffers, int flags,
+                                      ssize_t& result) {
+  if (socket_inode(fd) != mark_of(fd).inode || !writable(fd, 0)) return false;
+  char original[kHeadWindow];
+  size_t size = 0;
+  for_each_piece(buffers, sizeof original, [&](std::string_view piece) {
+    std::memcpy(original + size, piece.data(), piece.size());
+    size += piece.size();
+  });
+  char head[kHeadWindow + kConnectionClose.size()];
+  const Rewrite rewrite = add_connection_close(connection.conversation, {original, size}, head);
+  if (rewrite.replaced == 0) return false;
+
+  iovec parts[kMaxBuffers] = {{head, rewrite.size}};
+  msghdr message{.msg_iov = parts, .msg_iovlen = 1};
+  size_t skip = rewrite.replaced;
+  for (const iovec& buffer : buffers) {
+    const size_t skipped = std::min(skip, buffer.iov_len);
+    skip -= skipped;
+    if (skipped < buffer.iov_len && message.msg_iovlen < kMaxBuffers) {
+      parts[message.msg_iovlen++] = {static_cast<char*>(buffer.iov_base) + skipped, buffer.iov_len - skipped};
+    }
+  }
+  result = NEXT(sendmsg)(fd, &message, flags);
+  if (result < 0) return true;
+  const size_t sent = result;
+  if (sent < rewrite.size && !finish_head(fd, {head + sent, rewrite.size - sent})) {
+    NEXT(shutdown)(fd, SHUT_RDWR);
+    result = fail(ECONNRESET);
+    return true;
+  }
+  connection.conversation.told_to_close = true;
+  result = rewrite.replaced + (sent - std::min(sent, rewrite.size));
+  return true;
+}
+
+}  // namespace
+
+void enter_connection(int fd, Mark listener) {
+  Ledger& shared = *ledger;
+  const uint32_t inode = socket_inode(fd);
+  const uint32_t index = claim_entry(shared, inode);
+  if (index == kNoEntry) return set_mark(fd, {});
+  Connection& connection = shared.connections[index];
+  connection.shared = 0;
+  connection.conversation = {.declared_http = offers()[listener.index].http};
+  note_activity(connection);
+  set_mark(fd, Mark{inode, index, Kind::connection, listener.guise, 0, fork_count()});
+}
+
+void recognise_descriptor(int fd) {
+  const KeepErrno keep;
+  set_mark(fd, {});
+  if (identify_listener(fd) != nullptr || !arrived_at_an_offer(fd)) return;
+  const Ledger* shared = attach(Patience::brief);
+  if (shared == nullptr) return;
+  const uint32_t inode = socket_inode(fd);
+  const uint32_t extent = std::min<uint32_t>(shared->extent, Ledger::kCapacity);
+  for (uint32_t index = 0; index < extent; ++index) {
+    if (shared->inodes[index].load(std::memory_order_relaxed) == inode) {
+      return set_mark(fd, Mark{.inode = inode, .index = index, .kind = Kind::connection});
+    }
+  }
+}
+
+Mark begin_closing(int fd) {
+  const Mark mark = mark_of(fd);
+  if (mark.kind == Kind::none || !marks_are_ours()) return {};
+  set_mark(fd, {});
+  return mark;
+}
+
+void finish_closing(Mark mark) {
+  if (mark.kind != Kind::connection) return;
+  Ledger& shared = *ledger;
+  Connection& connection = shared.connections[mark.index];
+  if (shared.inodes[mark.index] != mark.inode) return;
+  if (connection.shared == 0 && mark.forks == fork_count()) return shared.release(mark.index, mark.inode);
+  connection.shared = 1;
+  connection.let_go = 1;
+}
+
+void note_copy(int from, int to) {
+  if (Connection* connection = connection_at(from)) connection->shared = 1;
+  const Mark mark = mark_of(from);
+  if ((mark.kind != Kind::none || mark_of(to).kind != Kind::none) && marks_are_ours()) set_mark(to, mark);
+}
+
+void note_activity(Connection& connection) {
+  connection.active_at.store(coarse_milliseconds(), std::memory_order_relaxed);
+  connection.let_go.store(0, std::memory_order_relaxed);
+}
+
+void note_received(Connection& connection, Buffers buffers, ssize_t count) {
+  if (count <= 0) return;
+  note_activity(connection);
+  for_each_piece(buffers, count, [&](std::string_view piece) { connection.conversation.received(piece); });
+}
+
+void note_sent(Connection& connection, Buffers buffers, ssize_t count) {
+  if (count <= 0) return;
+  note_activity(connection);
+  Conversation& conversation = connection.conversation;
+  for_each_piece(buffers, count, [&](std::string_view piece) { conversation.sent(piece); });
+  if (conversation.protocol != Protocol::turns) return;
+  size_t offered = 0;
+  for (const iovec& buffer : buffers) offered += buffer.iov_len;
+  if (static_cast<size_t>(count) < offered) ++conversation.asked;  // the rest of the answer is still owed
+}
+
+bool send_closing(int fd, Connection& connection, Buffers buffers, int flags, ssize_t& result) {
+  const Conversation& conversation = connection.conversation;
+  return ledger.load(std::memory_order_relaxed)->retired != 0 && conversation.declared_http &&
+         conversation.in_last_head() && !conversation.told_to_close &&
+         (flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE)) == 0 &&
+         send_rewritten(fd, connection, buffers, flags, result);
+}
+
+}  // namespace kume::preload

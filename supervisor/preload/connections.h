@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include <span>
+
+#include "preload/lender.h"
+#include "preload/marks.h"
+
+// The accepted connections, whose entries in the ledger tell the supervisor when a worker has drained.
+namespace kume::preload {
+
+// Null unless `fd` is a connection that still has its entry.
+inline Connection* connection_at(int fd) {
+  const Mark mark = mark_of(fd);
+  if (mark.kind != Kind::connection) return nullptr;
+  Ledger& shared = *ledger.load(std::memory_order_relaxed);
+  const bool entered = shared.inodes[mark.index].load(std::memory_order_relaxed) == mark.inode;
+  return entered ? &shared.connections[mark.index] : nullptr;
+}
+
+void enter_connection(int fd, Mark listener);
+// Recognises a listener or a connection that another process has sent.
+void recognise_descriptor(int fd);
+// Just before `fd` is closed. Gives what `finish_closing` needs afterwards.
+Mark begin_closing(int fd);
+void finish_closing(Mark mark);
+void note_copy(int from, int to);
+
+using Buffers = std::span<const iovec>;
+
+// `count` is the result of the call that moved them.
+void note_received(Connection& connection, Buffers buffers, ssize_t count);
+void note_sent(Connection& connection, Buffers buffers, ssize_t count);
+void note_activity(Connection& connection);
+
+// If the worker is retiring and the buffers start within a response's head, sends them with `Connection:
+// close` added and gives the result as the program expects it. False if nothing was done.
+bool send_closing(int fd, Connection& connection, Buffers buffers, int flags, ssize_t& result);
+
+}  // namespace kume::preload

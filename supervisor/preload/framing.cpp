@@ -1,0 +1,267 @@
+#include "preload/framing.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+namespace kume::preload {
+namespace {
+
+using Part = Scanner::Part;
+using Length = Scanner::Length;
+
+enum class Side { request, response };
+
+constexpr uint32_t kRemembered = 32;  // the bits of Conversation::bodiless
+constexpr char kTlsHandshake = 0x16;
+
+std::string_view first(std::string_view text, size_t count) {
+  return {text.data(), std::min(count, text.size())};
+}
+
+std::string_view trimmed(std::string_view text) {
+  const auto blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+// Removes the lower-case `prefix` from `text`, where it may be in any case.
+bool take(std::string_view& text, std::string_view prefix) {
+  if (text.size() < prefix.size()) return false;
+  for (size_t i = 0; i < prefix.size(); ++i) {
+    if ((text[i] | 0x20) != prefix[i]) return false;
+  }
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+// Reads the digits that start `text`, and removes them.
+template <class Number>
+bool take_number(std::string_view& text, Number& number, int base) {
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+  text.remove_prefix(end - text.data());
+  return failure == std::errc{};
+}
+
+// Advances one side of a conversation.
+class Follower {
+ public:
+  Follower(Conversation& conversation, Side side)
+      : all_(conversation), side_(side), own_(side == Side::request ? all_.request : all_.response) {}
+
+  void feed(std::string_view bytes) {
+    if (bytes.empty()) return;
+    if (all_.protocol == Protocol::unknown) {
+      all_.protocol = bytes[0] == kTlsHandshake ? Protocol::endless : Protocol::http;
+    }
+    while (!bytes.empty() && all_.protocol == Protocol::http) {
+      bytes.remove_prefix(in_payload() ? pass_payload(bytes.size()) : pass_line(bytes));
+    }
+    take_turn();
+  }
+
+  void skip(size_t count) {
+    if (count == 0) return;
+    if (all_.protocol == Protocol::unknown) all_.protocol = Protocol::endless;
+    if (all_.protocol == Protocol::http && (!in_payload() || pass_payload(count) < count)) {
+      all_.protocol = Protocol::endless;
+    }
+    take_turn();
+  }
+
+ private:
+  void take_turn() {
+    if (all_.protocol != Protocol::turns) return;
+    if (side_ == Side::request) {
+      all_.asked = all_.answered + 1;
+    } else {
+      all_.answered = all_.asked;
+    }
+  }
+
+  void not_http() {
+    const bool was_http = all_.declared_http || all_.response.status != 0;
+    all_.protocol = was_http ? Protocol::endless : Protocol::turns;
+  }
+
+  bool in_payload() const {
+    return own_.part == Part::body || own_.part == Part::chunk || own_.part == Part::until_close;
+  }
+
+  size_t pass_payload(size_t count) {
+    if (own_.part == Part::until_close) return count;
+    count = std::min<uint64_t>(count, own_.remaining);
+    own_.remaining -= count;
+    if (own_.remaining > 0) return count;
+    if (own_.part == Part::chunk) {
+      own_.part = Part::chunk_end;
+    } else {
+      end_message();
+    }
+    return count;
+  }
+
+  size_t pass_line(std::string_view bytes) {
+    if (own_.part == Part::start_line && own_.held == 0) {
+      if (side_ == Side::request && (bytes[0] == '\r' || bytes[0] == '\n')) return 1;
+      begin_message(bytes[0]);
+      if (all_.protocol != Protocol::http) return 0;
+    }
+    const size_t end = bytes.find('\n');
+    std::string_view line = first(bytes, std::min(end, Scanner::kLineSize));
+    if (own_.held > 0 || end == std::string_view::npos) {
+      const size_t held = std::min<size_t>(own_.held, Scanner::kLineSize);
+      line = first(line, Scanner::kLineSize - held);
+      std::memcpy(own_.line + held, line.data(), line.size());
+      line = {own_.line, held + line.size()};
+      own_.held = line.size();
+      if (end == std::string_view::npos) return bytes.size();
+      own_.held = 0;
+    }
+    on_line(line);
+    return end + 1;
+  }
+
+  void begin_message(char letter) {
+    if (side_ == Side::response) {
+      if (letter != 'H' || all_.asked == all_.answered) not_http();
+    } else if (letter >= 'A' && letter <= 'Z') {
+      ++all_.asked;
+    } else {
+      not_http();
+    }
+  }
+
+  // A line of kLineSize bytes may have been cut short.
+  void on_line(std::string_view line) {
+    const bool blank = line.empty() || line == "\r";
+    switch (own_.part) {
+      case Part::start_line:
+        own_.part = Part::fields;
+        own_.length = Length::unstated;
+        return side_ == Side::request ? on_request_line(line) : on_status_line(line);
+      case Part::fields:
+        return blank ? end_head() : on_field(line);
+      case Part::chunk_size:
+        if (!take_number(line, own_.remaining, 16)) return not_http();
+        own_.part = own_.remaining > 0 ? Part::chunk : Part::trailers;
+        return;
+      case Part::chunk_end:
+        if (!blank) return not_http();
+        own_.part = Part::chunk_size;
+        return;
+      default:
+        if (blank) end_message();
+    }
+  }
+
+  void on_request_line(std::string_view line) {
+    const bool head = line.starts_with("HEAD ");
+    const bool forgets = all_.asked - all_.answered > kRemembered && (head || all_.bodiless != 0);
+    if (forgets || line.starts_with("CONNECT ") || line.starts_with("PRI "))
+      all_.protocol = Protocol::endless;
+    const uint32_t bit = 1U << (all_.asked - 1) % kRemembered;
+    all_.bodiless = head ? all_.bodiless | bit : all_.bodiless & ~bit;
+  }
+
+  void on_status_line(std::string_view line) {
+    if (!line.starts_with("HTTP/1.1 ") && !line.starts_with("HTTP/1.0 ")) return not_http();
+    line.remove_prefix(9);
+    if (!take_number(line, own_.status, 10)) return not_http();
+    if (own_.status == 101) all_.protocol = Protocol::endless;
+  }
+
+  void on_field(std::string_view line) {
+    const bool whole = line.size() < Scanner::kLineSize;
+    if (take(line, "content-length:")) {
+      line = trimmed(line);
+      if (!whole || !take_number(line, own_.remaining, 10) || !line.empty()) return not_http();
+      if (own_.length == Length::unstated) own_.length = Length::stated;
+    } else if (take(line, "transfer-encoding:")) {
+      constexpr std::string_view kChunked = "chunked";
+      line = trimmed(line);
+      line.remove_prefix(line.size() - std::min(line.size(), kChunked.size()));
+      own_.length = whole && take(line, kChunked) ? Length::chunked : Length::until_close;
+      if (side_ == Side::request && own_.length != Length::chunked) not_http();
+    }
+  }
+
+  void end_head() {
+    if (side_ == Side::response) {
+      if (own_.status < 200) {
+        own_.part = Part::start_line;
+        return;
+      }
+      const bool asked_head = (all_.bodiless >> all_.answered % kRemembered & 1) != 0;
+      if (asked_head || own_.status == 204 || own_.status == 304) return end_message();
+      if (own_.length == Length::unstated) own_.length = Length::until_close;
+    }
+    if (own_.length == Length::chunked) {
+      own_.part = Part::chunk_size;
+    } else if (own_.length == Length::until_close) {
+      own_.part = Part::until_close;
+    } else if (own_.length == Length::stated && own_.remaining > 0) {
+      own_.part = Part::body;
+    } else {
+      end_message();
+    }
+  }
+
+  void end_message() {
+    own_.part = Part::start_line;
+    if (side_ == Side::request) return;
+    all_.told_to_close = false;
+    ++all_.answered;
+  }
+
+  Conversation& all_;
+  Side side_;
+  Scanner& own_;
+};
+
+bool about_persistence(std::string_view line) {
+  if (take(line, "keep-alive:")) return true;
+  if (!take(line, "connection:")) return false;
+  line = trimmed(line);
+  return (take(line, "keep-alive") || take(line, "close")) && line.empty();
+}
+
+}  // namespace
+
+void Conversation::received(std::string_view bytes) { Follower(*this, Side::request).feed(bytes); }
+void Conversation::sent(std::string_view bytes) { Follower(*this, Side::response).feed(bytes); }
+void Conversation::received_unseen(size_t count) { Follower(*this, Side::request).skip(count); }
+void Conversation::sent_unseen(size_t count) { Follower(*this, Side::response).skip(count); }
+
+bool Conversation::in_last_head() const {
+  return protocol == Protocol::http && asked - answered == 1 &&
+         (response.part == Part::start_line || response.part == Part::fields);
+}
+
+Rewrite add_connection_close(Conversation conversation, std::string_view bytes, char* out) {
+  Rewrite rewrite;
+  bool added = false;
+  const auto put = [&](std::string_view text) {
+    std::memcpy(out + rewrite.size, text.data(), text.size());
+    rewrite.size += text.size();
+  };
+  while (conversation.in_last_head()) {
+    const Scanner& response = conversation.response;
+    const bool before_field = response.part == Part::fields && response.held == 0 && response.status >= 200;
+    if (before_field && !added && !conversation.told_to_close) {
+      put(kConnectionClose);
+      added = true;
+    }
+    const size_t end = bytes.find('\n');
+    if (end == std::string_view::npos) break;
+    const std::string_view line = first(bytes, end + 1);
+    if (!(added && about_persistence(line))) put(line);
+    conversation.sent(line);
+    rewrite.replaced += line.size();
+    bytes.remove_prefix(line.size());
+  }
+  return added ? rewrite : Rewrite{};
+}
+
+}  // namespace kume::preload

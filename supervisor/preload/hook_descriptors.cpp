@@ -1,0 +1,112 @@
+// The calls that copy or close descriptors, or change whether they block.
+
+#include <cstdarg>
+
+#include "preload/connections.h"
+#include "preload/listeners.h"
+#include "preload/next.h"
+
+namespace kume::preload {
+namespace {
+
+template <class Call>
+auto closing(int fd, Call call) {
+  const Mark mark = begin_closing(fd);
+  const auto result = call();
+  finish_closing(mark);
+  return result;
+}
+
+int copied(int from, int to) {
+  if (to >= 0) note_copy(from, to);
+  return to;
+}
+
+template <class Call>
+int copying_over(int from, int to, Call call) {
+  const Mark replaced = mark_of(to);
+  if (call() < 0) return -1;
+  if (from == to) return to;
+  if (replaced.kind == Kind::connection && marks_are_ours()) finish_closing(replaced);
+  return copied(from, to);
+}
+
+// O_NONBLOCK belongs to the socket, not the descriptor, so it stays set for the other workers' sake.
+int control(decltype(&::fcntl) call, int fd, int command, uintptr_t argument) {
+  if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return copied(fd, call(fd, command, argument));
+  const bool concerned = command == F_SETFL || (command == F_GETFL && mark_of(fd).kind == Kind::listener);
+  View* view = concerned ? identify_listener(fd) : nullptr;
+  if (view == nullptr) return call(fd, command, argument);
+  if (command == F_SETFL) {
+    view->blocking = (argument & O_NONBLOCK) != 0 ? Blocking::no : Blocking::yes;
+    return call(fd, command, argument | O_NONBLOCK);
+  }
+  const int flags = call(fd, command, argument);
+  if (view->blocking == Blocking::unstated) view->blocking = Blocking::no;
+  return flags >= 0 && view->blocking == Blocking::yes ? flags & ~O_NONBLOCK : flags;
+}
+
+}  // namespace
+
+#define KUME_ONE_ARGUMENT(last)                 \
+  ({                                            \
+    va_list rest;                               \
+    va_start(rest, last);                       \
+    const auto first = va_arg(rest, uintptr_t); \
+    va_end(rest);                               \
+    first;                                      \
+  })
+
+KUME_HOOK(int, close, int fd) {
+  return closing(fd, [&] { return NEXT(close)(fd); });
+}
+
+KUME_HOOK(int, fclose, FILE* stream) {
+  int fd = -1;
+  if (ledger != nullptr && stream != nullptr) {
+    const KeepErrno keep;
+    fd = fileno(stream);
+  }
+  return closing(fd, [&] { return NEXT_AS(int (*)(FILE*), fclose)(stream); });
+}
+
+// libuv closes this way.
+KUME_HOOK(long, syscall, long number, ...) {
+  long with[6];
+  va_list rest;
+  va_start(rest, number);
+  for (long& argument : with) argument = va_arg(rest, long);
+  va_end(rest);
+  const auto call = [&] {
+    return NEXT(syscall)(number, with[0], with[1], with[2], with[3], with[4], with[5]);
+  };
+  return number == SYS_close ? closing(static_cast<int>(with[0]), call) : call();
+}
+
+KUME_HOOK(int, dup, int fd) { return copied(fd, NEXT(dup)(fd)); }
+
+KUME_HOOK(int, dup2, int from, int to) {
+  return copying_over(from, to, [&] { return NEXT(dup2)(from, to); });
+}
+
+KUME_HOOK(int, dup3, int from, int to, int flags) {
+  return copying_over(from, to, [&] { return NEXT(dup3)(from, to, flags); });
+}
+
+KUME_HOOK(int, fcntl, int fd, int command, ...) {
+  return control(NEXT(fcntl), fd, command, KUME_ONE_ARGUMENT(command));
+}
+
+KUME_HOOK(int, fcntl64, int fd, int command, ...) {
+  return control(NEXT(fcntl64), fd, command, KUME_ONE_ARGUMENT(command));
+}
+
+KUME_HOOK(int, ioctl, int fd, unsigned long request, ...) {
+  const uintptr_t argument = KUME_ONE_ARGUMENT(request);
+  View* view = static_cast<unsigned>(request) == FIONBIO && argument != 0 ? identify_listener(fd) : nullptr;
+  if (view == nullptr) return NEXT(ioctl)(fd, request, argument);
+  view->blocking = *reinterpret_cast<const int*>(argument) != 0 ? Blocking::no : Blocking::yes;
+  return 0;
+}
+
+}  // namespace kume::preload

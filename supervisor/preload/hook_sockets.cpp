@@ -1,0 +1,126 @@
+// The calls that set up a listener, or would change it for every worker.
+
+#include <netinet/in.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+#include "preload/lender.h"
+#include "preload/listeners.h"
+#include "preload/next.h"
+
+namespace kume::preload {
+namespace {
+
+constexpr int kFirstInherited = 3;
+
+[[gnu::constructor]] void start() {
+  const KeepErrno keep;
+  find_all_next();
+  if (!read_offers()) return;
+  own_marks();
+  for (size_t index = 0; index < offers().size(); ++index) identify_listener(kFirstInherited + index);
+  if (const char* text = std::getenv("LISTEN_PID")) {
+    pid_t main = 0;
+    std::from_chars(text, text + std::strlen(text), main);
+    if (main == getpid()) tell(verb::kLoaded);
+  }
+}
+
+View* marked_listener(int fd) { return mark_of(fd).kind == Kind::listener ? identify_listener(fd) : nullptr; }
+
+template <class Ask>
+int disguised_name(Ask ask, int fd, sockaddr* address, socklen_t* size) {
+  const Mark mark = mark_of(fd);
+  if (mark.kind != Kind::connection || mark.guise == Guise::actual || address == nullptr || size == nullptr) {
+    return ask(fd, address, size);
+  }
+  Endpoint actual;
+  if (ask(fd, actual.get(), &actual.size) < 0) return -1;
+  disguise(actual, socket_inode(fd) == mark.inode ? mark.guise : Guise::actual).copy_to(address, size);
+  return 0;
+}
+
+}  // namespace
+
+KUME_HOOK(int, bind, int fd, const sockaddr* address, socklen_t size) {
+  if (borrow_listener(fd, address, size)) return 0;
+  const int result = NEXT(bind)(fd, address, size);
+  if (result < 0 && errno == EADDRINUSE && still_starting()) tell(verb::kTaken, port_of(address, size));
+  return result;
+}
+
+KUME_HOOK(int, listen, int fd, int backlog) {
+  if (identify_listener(fd) != nullptr) {
+    attach(Patience::lasting);
+    expecting_wait = true;
+    return 0;
+  }
+  const int result = NEXT(listen)(fd, backlog);
+  Endpoint local;
+  if (result == 0 && still_starting() && NEXT(getsockname)(fd, local.get(), &local.size) == 0) {
+    tell(verb::kOther, port_of(local.get(), local.size));
+  }
+  return result;
+}
+
+KUME_HOOK(int, shutdown, int fd, int how) {
+  View* view = identify_listener(fd);
+  if (view == nullptr) return NEXT(shutdown)(fd, how);
+  if (how == SHUT_WR) return 0;
+  const KeepErrno keep;
+  view->shut = true;
+  park_listener(fd);
+  if (mark_of(fd).parked) NEXT(shutdown)(fd, SHUT_RDWR);  // wakes whoever polls it, as the real one would
+  return 0;
+}
+
+KUME_HOOK(int, getsockname, int fd, sockaddr* address, socklen_t* size) {
+  const View* view = marked_listener(fd);
+  if (view == nullptr) return disguised_name(NEXT(getsockname), fd, address, size);
+  view->address.copy_to(address, size);
+  return 0;
+}
+
+KUME_HOOK(int, getpeername, int fd, sockaddr* address, socklen_t* size) {
+  return disguised_name(NEXT(getpeername), fd, address, size);
+}
+
+KUME_HOOK(int, setsockopt, int fd, int level, int name, const void* value, socklen_t size) {
+  View* view = marked_listener(fd);
+  if (view != nullptr && level == SOL_SOCKET) {
+    if (name == SO_REUSEPORT) return 0;  // it would let another program bind the port unnoticed
+    if (name == SO_RCVTIMEO && size == sizeof view->timeout) {
+      std::memcpy(&view->timeout, value, size);
+      return 0;
+    }
+  }
+  const int result = NEXT(setsockopt)(fd, level, name, value, size);
+  // The real socket may be of another family than the program's, or parked.
+  const bool excused = view != nullptr || (level == IPPROTO_IPV6 && mark_of(fd).guise == Guise::ipv6);
+  return excused ? 0 : result;
+}
+
+KUME_HOOK(int, getsockopt, int fd, int level, int name, void* value, socklen_t* size) {
+  const int result = NEXT(getsockopt)(fd, level, name, value, size);
+  const View* view = marked_listener(fd);
+  if (view == nullptr || value == nullptr || size == nullptr || *size != sizeof(int)) return result;
+  int answer = 0;
+  if (level == SOL_SOCKET && name == SO_DOMAIN) {
+    answer = view->address.storage.ss_family;
+  } else if (result == 0 || level != IPPROTO_IPV6) {
+    return result;
+  }
+  std::memcpy(value, &answer, sizeof answer);
+  return 0;
+}
+
+// Servers remove their Unix socket's path before they bind, and again when they leave.
+KUME_HOOK(int, unlink, const char* path) { return is_offered_path(AT_FDCWD, path) ? 0 : NEXT(unlink)(path); }
+
+KUME_HOOK(int, unlinkat, int from, const char* path, int flags) {
+  return is_offered_path(from, path) ? 0 : NEXT(unlinkat)(from, path, flags);
+}
+
+}  // namespace kume::preload

@@ -1,0 +1,118 @@
+// The calls that wait for events. A worker is ready when it first waits on a listener.
+
+#include <cstdlib>
+
+#include "preload/lender.h"
+#include "preload/listeners.h"
+#include "preload/next.h"
+#include "preload/poll_sets.h"
+
+namespace kume::preload {
+namespace {
+
+// True if `fd` is a listener that had not been polled before.
+bool note_polled(int fd) {
+  const Mark mark = mark_of(fd);
+  if (mark.kind != Kind::listener || view_of(mark).polled) return false;
+  View* view = identify_listener(fd);
+  if (view != nullptr) view->polled = true;
+  return view != nullptr;
+}
+
+void before_poll(const pollfd* watched, nfds_t count) {
+  if (offers().empty()) return;
+  for (nfds_t i = 0; watched != nullptr && i < count; ++i) {
+    if ((watched[i].events & (POLLIN | POLLRDNORM)) != 0 && note_polled(watched[i].fd)) announce_waiting();
+  }
+}
+
+void before_select(int count, const fd_set* readable) {
+  if (offers().empty()) return;
+  for (int fd = 0; readable != nullptr && fd < count && fd < FD_SETSIZE; ++fd) {
+    if (FD_ISSET(fd, readable) && note_polled(fd)) announce_waiting();
+  }
+}
+
+void check_poll_set(int set) {
+  if (!expecting_wait) return;
+  const KeepErrno keep;
+  if (watches_a_listener(set)) announce_waiting();
+}
+
+template <class Call>
+int waiting_on(int set, Call call) {
+  if (offers().empty()) return call();
+  // Until the worker is ready, the mark's index says whether a thread sleeps on the set: a listener that is
+  // added meanwhile is waited on at once.
+  if (!still_starting()) {
+    note_poll_set(set);
+    return call();
+  }
+  set_mark(set, Mark{.index = 1, .kind = Kind::poll_set});
+  check_poll_set(set);
+  const int result = call();
+  if (mark_of(set).kind == Kind::poll_set) set_mark(set, Mark{.kind = Kind::poll_set});
+  return result;
+}
+
+}  // namespace
+
+KUME_HOOK(int, poll, pollfd* watched, nfds_t count, int timeout) {
+  before_poll(watched, count);
+  return NEXT(poll)(watched, count, timeout);
+}
+
+KUME_HOOK(int, ppoll, pollfd* watched, nfds_t count, const timespec* timeout, const sigset_t* mask) {
+  before_poll(watched, count);
+  return NEXT(ppoll)(watched, count, timeout, mask);
+}
+
+KUME_HOOK(int, __poll_chk, pollfd* watched, nfds_t count, int timeout, size_t room) {
+  if (room / sizeof *watched < count) std::abort();
+  return hook_poll(watched, count, timeout);
+}
+
+KUME_HOOK(int, __ppoll_chk, pollfd* watched, nfds_t count, const timespec* timeout, const sigset_t* mask,
+          size_t room) {
+  if (room / sizeof *watched < count) std::abort();
+  return hook_ppoll(watched, count, timeout, mask);
+}
+
+KUME_HOOK(int, select, int count, fd_set* readable, fd_set* writable, fd_set* failed, timeval* timeout) {
+  before_select(count, readable);
+  return NEXT(select)(count, readable, writable, failed, timeout);
+}
+
+KUME_HOOK(int, pselect, int count, fd_set* readable, fd_set* writable, fd_set* failed,
+          const timespec* timeout, const sigset_t* mask) {
+  before_select(count, readable);
+  return NEXT(pselect)(count, readable, writable, failed, timeout, mask);
+}
+
+KUME_HOOK(int, epoll_ctl, int set, int operation, int fd, epoll_event* event) {
+  const int result = NEXT(epoll_ctl)(set, operation, fd, event);
+  if (result < 0 || operation == EPOLL_CTL_DEL || offers().empty()) return result;
+  note_poll_set(set);
+  if (mark_of(fd).kind == Kind::listener && (event->events & EPOLLIN) != 0 && note_polled(fd)) {
+    expecting_wait = true;
+    if (mark_of(set).index != 0) announce_waiting();
+  }
+  return result;
+}
+
+KUME_HOOK(int, epoll_wait, int set, epoll_event* events, int count, int timeout) {
+  return waiting_on(set, [&] { return NEXT(epoll_wait)(set, events, count, timeout); });
+}
+
+KUME_HOOK(int, epoll_pwait, int set, epoll_event* events, int count, int timeout, const sigset_t* mask) {
+  return waiting_on(set, [&] { return NEXT(epoll_pwait)(set, events, count, timeout, mask); });
+}
+
+KUME_HOOK(int, epoll_pwait2, int set, epoll_event* events, int count, const timespec* timeout,
+          const sigset_t* mask) {
+  const auto call = NEXT_AS(decltype(&hook_epoll_pwait2), epoll_pwait2);
+  if (call == nullptr) return fail(ENOSYS);
+  return waiting_on(set, [&] { return call(set, events, count, timeout, mask); });
+}
+
+}  // namespace kume::preload

@@ -1,0 +1,158 @@
+#include "preload/lender.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+#include "preload/next.h"
+
+namespace kume::preload {
+namespace {
+
+constexpr uint32_t kLongPatienceMs = 60'000;
+constexpr int kReplyTimeoutMs = 1000;
+constexpr int kRetryPauseMs = 50;
+
+sockaddr_un supervisor;
+socklen_t supervisor_size;
+Offer offered[kMaxOffers];
+uint32_t offer_count;
+
+std::atomic<uint32_t> refused_at;  // when `attach` last failed
+std::atomic<bool> given_up;
+
+template <class Number>
+bool parse_word(std::string_view& text, Number& number) {
+  const auto [end, failure] = std::from_chars(text.begin(), text.end(), number);
+  if (failure != std::errc{} || end == text.end()) return false;
+  text.remove_prefix(end + 1 - text.begin());
+  return true;
+}
+
+bool parse_offer(std::string_view text, Offer& offer) {
+  int http = 0;
+  if (!parse_word(text, offer.inode) || !parse_word(text, offer.port) || !parse_word(text, http))
+    return false;
+  if (text.size() >= sizeof offer.place) return false;
+  offer.http = http != 0;
+  std::memcpy(offer.place, text.data(), text.size());
+  return true;
+}
+
+// Sends the datagram, with `attached` unless that is -1. Gives errno, or 0.
+int post(std::string_view verb, uint32_t number, int attached) {
+  char text[32];
+  const int size =
+      std::snprintf(text, sizeof text, "%.*s %u", static_cast<int>(verb.size()), verb.data(), number);
+  iovec part{text, static_cast<size_t>(size)};
+  msghdr message{.msg_name = &supervisor, .msg_namelen = supervisor_size, .msg_iov = &part, .msg_iovlen = 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))]{};
+  if (attached >= 0) {
+    message.msg_control = control;
+    message.msg_controllen = sizeof control;
+    cmsghdr* header = CMSG_FIRSTHDR(&message);
+    *header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    std::memcpy(CMSG_DATA(header), &attached, sizeof attached);
+  }
+  const int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (sender < 0) return errno;
+  const int code = NEXT(sendmsg)(sender, &message, MSG_NOSIGNAL) < 0 ? errno : 0;
+  NEXT(close)(sender);
+  return code;
+}
+
+int receive_descriptor(int channel) {
+  pollfd wait{channel, POLLIN, 0};
+  while (NEXT(poll)(&wait, 1, kReplyTimeoutMs) < 0 && errno == EINTR) {
+  }
+  char byte;
+  iovec part{&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+  msghdr message{.msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  int fd = -1;
+  if (NEXT(recvmsg)(channel, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) <= 0) return fd;
+  const cmsghdr* header = CMSG_FIRSTHDR(&message);
+  if (header != nullptr && header->cmsg_type == SCM_RIGHTS) std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
+  return fd;
+}
+
+int request(std::string_view verb, uint32_t number, Patience patience) {
+  const uint32_t began = coarse_milliseconds();
+  for (;;) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) return -1;
+    const int code = post(verb, number, ends[1]);
+    NEXT(close)(ends[1]);
+    const int fd = code == 0 ? receive_descriptor(ends[0]) : -1;
+    NEXT(close)(ends[0]);
+    if (fd >= 0 || patience == Patience::brief || (code != 0 && code != EAGAIN)) return fd;
+    if (given_up || coarse_milliseconds() - began > kLongPatienceMs) {
+      given_up = true;
+      return -1;
+    }
+    NEXT(poll)(nullptr, 0, kRetryPauseMs);
+  }
+}
+
+Ledger* map_ledger(int fd) {
+  struct stat status;
+  if (fstat(fd, &status) < 0 || status.st_size != sizeof(Ledger)) return nullptr;
+  void* memory = mmap(nullptr, sizeof(Ledger), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  madvise(memory, sizeof(Ledger), MADV_DONTDUMP);
+  auto* mapped = static_cast<Ledger*>(memory);
+  Ledger* none = nullptr;
+  if (mapped->magic != Ledger::kMagic || !ledger.compare_exchange_strong(none, mapped)) {
+    munmap(memory, sizeof(Ledger));
+  }
+  return ledger;
+}
+
+}  // namespace
+
+bool read_offers() {
+  const char* name = std::getenv(kLeaseVariable);
+  if (name == nullptr) return false;
+  if (*name == '\0') name = std::getenv("NOTIFY_SOCKET");
+  const size_t size = name != nullptr ? std::strlen(name) : 0;
+  if (size == 0 || size >= sizeof supervisor.sun_path) return false;
+  supervisor.sun_family = AF_UNIX;
+  std::memcpy(supervisor.sun_path, name, size);
+  if (*name == '@') supervisor.sun_path[0] = '\0';
+  supervisor_size = offsetof(sockaddr_un, sun_path) + size;
+
+  for (; offer_count < kMaxOffers; ++offer_count) {
+    char variable[32];
+    std::snprintf(variable, sizeof variable, "%s_%u", kLeaseVariable, offer_count);
+    const char* text = std::getenv(variable);
+    if (text == nullptr || !parse_offer(text, offered[offer_count])) break;
+  }
+  return offer_count > 0;
+}
+
+std::span<const Offer> offers() { return {offered, offer_count}; }
+
+Ledger* attach(Patience patience) {
+  if (ledger != nullptr) return ledger;
+  // Without a supervisor, a busy program must not pay for an attempt with each connection.
+  if (refused_at != 0 && coarse_milliseconds() - refused_at < kReplyTimeoutMs) return nullptr;
+  const KeepErrno keep;
+  if (const int fd = request(verb::kAttach, 0, patience); fd >= 0) {
+    map_ledger(fd);
+    NEXT(close)(fd);
+  }
+  if (ledger == nullptr) refused_at = coarse_milliseconds();
+  return ledger;
+}
+
+int borrow(uint32_t offer) { return request(verb::kBorrow, offer, Patience::lasting); }
+
+void tell(std::string_view verb, uint32_t number) {
+  const KeepErrno keep;
+  post(verb, number, -1);
+}
+
+}  // namespace kume::preload

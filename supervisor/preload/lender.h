@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/un.h>
+
+#include <span>
+
+#include "preload/layout.h"
+
+// This process's link to the supervisor.
+namespace kume::preload {
+
+struct Offer {
+  uint32_t inode;
+  uint16_t port;  // 0 for a Unix socket
+  bool http;
+  char place[sizeof sockaddr_un::sun_path];  // a numeric host, or a path
+};
+
+// Reads the environment, before the program can change it. False if this is no worker's descendant.
+bool read_offers();
+std::span<const Offer> offers();
+
+enum class Patience {
+  brief,    // one attempt: a client is waiting
+  lasting,  // outlasts a restart of the supervisor
+};
+
+// Null until this process, or the one it was forked from, has attached.
+inline std::atomic<Ledger*> ledger;
+
+// True also while this process can't tell.
+inline bool still_starting() {
+  return !offers().empty() && (ledger == nullptr || ledger.load()->waiting == 0);
+}
+
+Ledger* attach(Patience patience);
+// A new descriptor for the offered listener, or -1.
+int borrow(uint32_t offer);
+// Never waits; the datagram may be lost.
+void tell(std::string_view verb, uint32_t number = 0);
+
+}  // namespace kume::preload

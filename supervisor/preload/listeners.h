@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/time.h>
+
+#include "preload/addresses.h"
+#include "preload/marks.h"
+
+// The supervisor's listeners, as this process sees them. The real socket is shared with other workers, so
+// whatever the program would change on it is kept in a view instead.
+namespace kume::preload {
+
+enum class Blocking : uint8_t { unstated, yes, no };
+
+struct View {
+  Endpoint address;  // what getsockname reports
+  timeval timeout;   // SO_RCVTIMEO
+  std::atomic<Blocking> blocking;
+  std::atomic<bool> polled;  // the program waits on it with poll, select or epoll
+  std::atomic<bool> shut;    // the program has called shutdown on it
+};
+
+// The view of a listener's mark.
+View& view_of(Mark mark);
+
+// Null unless `fd` is one of the listeners, however it came here; it is then marked.
+View* identify_listener(int fd);
+
+// Puts the offered listener in place of `fd`, if the address asks for one.
+bool borrow_listener(int fd, const sockaddr* address, socklen_t size);
+
+// Whether the path, from the directory `from`, is that of an offered Unix socket.
+bool is_offered_path(int from, const char* path);
+
+// Puts a socket that is never ready in the listener's place, so that the program neither spins on
+// connections that it may not accept, nor notices when the listener is shut down.
+void park_listener(int fd);
+
+// Set while the program may be about to wait on a listener with epoll for the first time.
+inline std::atomic<bool> expecting_wait;
+void announce_waiting();
+
+}  // namespace kume::preload

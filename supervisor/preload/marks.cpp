@@ -1,0 +1,57 @@
+#include "preload/marks.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "preload/next.h"
+
+namespace kume::preload {
+namespace {
+
+std::atomic<uint64_t> first_page[kMarksPerPage];
+std::atomic<pid_t> owner;
+std::atomic<uint32_t> forks;
+
+std::atomic<uint64_t>* make_page(unsigned number) {
+  if (number == 0) return mark_pages[0] = first_page;
+  void* memory = mmap(nullptr, sizeof first_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  std::atomic<uint64_t>* none = nullptr;
+  if (!mark_pages[number].compare_exchange_strong(none, static_cast<std::atomic<uint64_t>*>(memory))) {
+    munmap(memory, sizeof first_page);
+  }
+  return mark_pages[number];
+}
+
+}  // namespace
+
+void set_mark(int fd, Mark mark) {
+  const auto number = static_cast<unsigned>(fd);
+  if (number >= kMarksPerPage * kMarkPages) return;
+  std::atomic<uint64_t>* page = mark_pages[number / kMarksPerPage];
+  if (page == nullptr && mark.kind != Kind::none) page = make_page(number / kMarksPerPage);
+  if (page != nullptr) page[number % kMarksPerPage] = std::bit_cast<uint64_t>(mark);
+}
+
+uint32_t socket_inode(int fd) {
+  const KeepErrno keep;
+  struct stat status;
+  return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+void own_marks() {
+  owner = getpid();
+  // glibc exports the first name, and musl the second, which ignores the last argument.
+  void* at_fork = dlsym(RTLD_DEFAULT, "__register_atfork");
+  if (at_fork == nullptr) at_fork = dlsym(RTLD_DEFAULT, "pthread_atfork");
+  using Handler = void (*)();
+  reinterpret_cast<int (*)(Handler, Handler, Handler, void*)>(at_fork)([] { ++forks; }, nullptr,
+                                                                       [] { owner = getpid(); }, nullptr);
+}
+
+bool marks_are_ours() { return getpid() == owner; }
+
+uint32_t fork_count() { return forks % 1024; }
+
+}  // namespace kume::preload

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+// What this process knows about each of its descriptors. A descriptor can be closed unseen, so a mark is
+// checked against the socket's inode before anything is done that the program could notice.
+namespace kume::preload {
+
+enum class Kind : uint32_t { none, listener, connection, poll_set };
+
+// The address family that the program believes a socket to have.
+enum class Guise : uint32_t { actual, ipv4, ipv6, count };
+
+// All zeroes for a descriptor of no interest.
+struct Mark {
+  uint32_t inode;
+  uint32_t index : 17;  // a listener's offer, or a connection's entry in the ledger
+  Kind kind : 2;
+  Guise guise : 2;
+  uint32_t parked : 1;  // a listener that has been replaced by a socket which is never ready
+  uint32_t forks : 10;  // a connection: fork_count when it was accepted
+};
+
+inline constexpr unsigned kMarksPerPage = 1024;
+inline constexpr unsigned kMarkPages = 4096;
+inline std::atomic<std::atomic<uint64_t>*> mark_pages[kMarkPages];
+
+inline Mark mark_of(int fd) {
+  const auto number = static_cast<unsigned>(fd);
+  if (number >= kMarksPerPage * kMarkPages) return {};
+  const auto* page = mark_pages[number / kMarksPerPage].load(std::memory_order_acquire);
+  return page != nullptr ? std::bit_cast<Mark>(page[number % kMarksPerPage].load(std::memory_order_acquire))
+                         : Mark{};
+}
+
+void set_mark(int fd, Mark mark);
+
+template <class Visit>
+void for_each_marked(Kind kind, Visit visit) {
+  for (unsigned page = 0; page < kMarkPages; ++page) {
+    if (mark_pages[page] == nullptr) continue;
+    for (unsigned fd = page * kMarksPerPage; fd < (page + 1) * kMarksPerPage; ++fd) {
+      if (mark_of(fd).kind == kind) visit(fd);
+    }
+  }
+}
+
+// 0 unless `fd` is a socket.
+uint32_t socket_inode(int fd);
+
+// Starts following forks.
+void own_marks();
+// False in the child of a vfork, which has descriptors of its own but its parent's memory.
+bool marks_are_ours();
+// It changes, within the range of Mark::forks, with each fork.
+uint32_t fork_count();
+
+}  // namespace kume::preload
