@@ -24,6 +24,36 @@ struct Refusal : YAML::ParserException {
   using ParserException::ParserException;
 };
 
+// yaml-cpp decodes the escapes \_ and \N to the last byte of their character alone.
+std::string mend_escapes(std::string_view text) {
+  std::string mended;
+  while (const std::optional<size_t> stray = find_non_text(text)) {
+    mended.append(text.substr(0, *stray)).append({'\xC2', text[*stray]});
+    text.remove_prefix(*stray + 1);
+  }
+  return mended.append(text);
+}
+
+// Faults that must be found before yaml-cpp sees the text.
+bool screen(const Source& source, Problems& problems) {
+  size_t open_brackets = 0;
+  for (size_t at = 0; at < source.text.size(); ++at) {
+    const char c = source.text[at];
+    // YAML forbids these, and yaml-cpp takes one of them for the end of the file.
+    if (static_cast<unsigned char>(c) < ' ' && c != '\n' && c != '\t') {
+      problems.report({&source, at}, "remove the control character {}", c);
+      return false;
+    }
+    if ((c == ']' || c == '}') && open_brackets > 0) --open_brackets;
+    // It scans all that brackets hold before its first event. Some may be in strings, hence the margin.
+    if ((c == '[' || c == '{') && ++open_brackets > 1000 * kMaxDepth) {
+      problems.report({&source, at}, "nested deeper than the limit of {} levels", kMaxDepth);
+      return false;
+    }
+  }
+  return true;
+}
+
 bool is_merge(const Node& key) { return key.plain && key.text == "<<"; }
 
 // Builds the tree from yaml-cpp's events, since its own tree hides duplicate keys and allows cycles.
@@ -49,8 +79,11 @@ class Builder final : public YAML::EventHandler {
     // The mark of a value that was left out is that of whatever comes next.
     const size_t from = std::min(key ? key->place.offset : node.place.offset, node.place.offset);
     if (text.substr(from, node.place.offset - from).find('\n') == std::string_view::npos) {
+      std::string_view rest = text.substr(node.place.offset);
+      if (anchor != YAML::NullAnchor) rest.remove_prefix(std::min(rest.find_first_of(kBlanks), rest.size()));
+      rest.remove_prefix(std::min(rest.find_first_not_of(' '), rest.size()));
       for (const char* word : {"null", "Null", "NULL", "~"}) {
-        if (text.substr(node.place.offset).starts_with(word)) return OnScalar(mark, "?", anchor, word);
+        if (rest.starts_with(word)) return OnScalar(mark, "?", anchor, word);
       }
     }
     if (key) node.place = key->place;
@@ -60,7 +93,7 @@ class Builder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     Node& node = make(Node::Kind::scalar, mark, tag);
-    node.text = value;
+    node.text = mend_escapes(value);
     node.plain = tag == "?";
     if (value.find('\0') != std::string::npos) problems_.add(node.place, "a value cannot hold a NUL byte");
     add({&node, kValueSize + value.size(), 0}, mark, anchor);
@@ -208,10 +241,14 @@ std::string_view advice(const YAML::Exception& failure, Place place) {
     return "; indent with spaces, not tabs";
   }
   if (failure.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "; a quote above is never closed";
+  if (failure.msg.starts_with(YAML::ErrorMsg::INVALID_UNICODE)) return "; type the character itself";
+  if (failure.msg == YAML::ErrorMsg::UNKNOWN_ANCHOR && !has("* ")) return "; define it above, with &NAME";
   if (has(": *") || has(": @") || has(": %")) return "; put a value that starts with *, @ or % in quotes";
   if (has("[::")) return "; put an IPv6 address in quotes";
   if (has("${") && (has("[") || has(" {"))) return "; inside [ ] or { }, put a value with ${VAR} in quotes";
   if (has("\"") && has("\\")) return "; in double quotes a backslash is written \\\\";
+  if (failure.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW) return "; a comma or a closing ] is missing above";
+  if (failure.msg == YAML::ErrorMsg::END_OF_MAP_FLOW) return "; a comma or a closing } is missing above";
   return "; check the indentation, and put a value that holds \": \" or starts with a quote in quotes";
 }
 
@@ -242,14 +279,7 @@ const Node* Documents::parse(Source source, Problems& problems) {
     problems.report({&kept}, "the files together are larger than the limit of {}MiB", kMaxTotalSize >> 20);
     return nullptr;
   }
-  // YAML forbids these, and yaml-cpp takes one of them for the end of the file.
-  const auto control = std::find_if(kept.text.begin(), kept.text.end(),
-                                    [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; });
-  if (control != kept.text.end()) {
-    problems.report({&kept, static_cast<size_t>(control - kept.text.begin())},
-                    "remove the control character {}", *control);
-    return nullptr;
-  }
+  if (!screen(kept, problems)) return nullptr;
   // Without a comment after it, yaml-cpp lets a final newline close an open quote.
   std::istringstream stream(kept.text + (kept.text.ends_with('\n') ? "#" : ""));
   Builder builder(kept, nodes_, expanded_, problems);

@@ -11,7 +11,6 @@
 namespace kume::config {
 namespace {
 
-constexpr size_t kMaxServices = 10000;
 constexpr size_t kMaxNameSize = 64;
 
 bool is_service_name(const std::string& name) {
@@ -40,9 +39,8 @@ class Loader {
     config_.path = path;
   }
 
-  Result<Config> load() {
-    Source source = KUME_TRY(read_source(config_.path));
-    const Node* root = documents_.parse(std::move(source), problems_);
+  Result<Config> load(std::string text) {
+    const Node* root = documents_.parse({config_.path, std::move(text)}, problems_);
     if (root == nullptr) return problems_.error();
     read_settings(*root);
     add_services(config_.service_map);
@@ -156,6 +154,12 @@ class Loader {
 
 }  // namespace
 
-Result<Config> load(const std::string& path, const Host& host) { return Loader(path, host).load(); }
+Result<Config> load(const std::string& path, const Host& host) {
+  return load_text(path, KUME_TRY(read_source(path)).text, host);
+}
+
+Result<Config> load_text(const std::string& path, std::string text, const Host& host) {
+  return Loader(path, host).load(std::move(text));
+}
 
 }  // namespace kume::config

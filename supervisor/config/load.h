@@ -7,6 +7,8 @@
 
 namespace kume::config {
 
+inline constexpr size_t kMaxServices = 10000;
+
 // What the meaning of a file depends on, beside its text.
 struct Host {
   Environment environment;  // the supervisor's own
@@ -19,5 +21,8 @@ struct Host {
 // Reads the file at the absolute `path`, with those it includes. The error lists every fault, one to a
 // line, as `file:line:column: message`.
 Result<Config> load(const std::string& path, const Host& host);
+
+// The same, for text that is not saved yet.
+Result<Config> load_text(const std::string& path, std::string text, const Host& host);
 
 }  // namespace kume::config

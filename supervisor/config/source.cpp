@@ -10,9 +10,7 @@
 #include "config/text.h"
 
 namespace kume::config {
-namespace {
 
-// The offset of the first NUL or malformed character.
 std::optional<size_t> find_non_text(std::string_view text) {
   const Poco::UTF8Encoding utf8;
   const auto* bytes = reinterpret_cast<const unsigned char*>(text.data());
@@ -24,8 +22,6 @@ std::optional<size_t> find_non_text(std::string_view text) {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 Result<Source> read_source(const std::string& path) {
   const std::string bytes = KUME_TRY(read_file(path, kMaxFileSize));

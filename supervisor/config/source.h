@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -18,6 +19,9 @@ struct Source {
   std::string path;
   std::string text;  // no byte-order mark, and lines end in \n
 };
+
+// The offset of the first NUL or malformed UTF-8 character.
+std::optional<size_t> find_non_text(std::string_view text);
 
 // An error if the file is unreadable, too large or not UTF-8.
 Result<Source> read_source(const std::string& path);

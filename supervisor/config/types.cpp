@@ -52,13 +52,7 @@ Type<std::string> path() {
 }
 
 Type<bool> boolean() {
-  return scalar<bool>(scalar_shape("boolean", "boolean", "true|false|yes|no|on|off"),
-                      [](const std::string& word) -> Result<bool> {
-                        const std::string said = lower(word);
-                        if (said == "true" || said == "yes" || said == "on" || said == "1") return true;
-                        if (said == "false" || said == "no" || said == "off" || said == "0") return false;
-                        return error("expected true or false, not {}", quote(word));
-                      });
+  return scalar<bool>(scalar_shape("boolean", "boolean", "true|false|yes|no|on|off"), parse_boolean);
 }
 
 Type<int> integer(int least, int most) {

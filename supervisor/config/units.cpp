@@ -105,6 +105,13 @@ std::string size_text(uint64_t bytes) {
   return one_decimal(number) + "EB";
 }
 
+Result<bool> parse_boolean(std::string_view text) {
+  const std::string said = lower(trim(text));
+  if (said == "true" || said == "yes" || said == "on" || said == "1") return true;
+  if (said == "false" || said == "no" || said == "off" || said == "0") return false;
+  return error("expected true or false, not {}", quote(text));
+}
+
 Result<int> parse_signal(std::string_view text) {
   if (const auto number = to_integer(trim(text))) {
     if (*number < 1 || *number > SIGRTMAX) return error("a signal's number is from 1 to {}", SIGRTMAX);
