@@ -1,1 +1,1 @@
-kume_library(import PUBLIC kume_common PRIVATE kume_config)
+kume_library(import PUBLIC kume_config PRIVATE Boost::json)

@@ -1,0 +1,70 @@
+#include "import/import.h"
+
+#include <unistd.h>
+
+#include <climits>
+
+#include "config/load.h"
+#include "config/text.h"
+#include "import/formats.h"
+
+namespace kume::importer {
+namespace {
+
+using namespace config;
+
+// The first character outside comments and blanks.
+char first_mark(std::string_view text) {
+  for (const std::string_view raw : split(text, '\n')) {
+    const std::string_view line = trim(raw);
+    if (!line.empty() && line[0] != '#' && line[0] != ';') return line[0];
+  }
+  return '\0';
+}
+
+Result<Plan> translate(const Source& source) {
+  const std::string name = lower(source.path.substr(source.path.rfind('/') + 1));
+  const std::string extension = name.substr(name.rfind('.') + 1);
+  const char mark = first_mark(source.text);
+  if (mark == '\0') return error("{} is empty", source.path);
+  if (extension == "js" || extension == "cjs" || extension == "mjs")
+    return from_pm2(source, Syntax::javascript);
+  if (extension == "yaml" || extension == "yml") return from_pm2(source, Syntax::yaml);
+  if (extension == "json" || extension == "json5" || mark == '{') return from_pm2(source, Syntax::json);
+  if (extension == "conf" || extension == "ini" || mark == '[') return from_supervisord(source);
+  return from_procfile(source);
+}
+
+// What the loader refuses in the result here and now, such as a variable that is not set.
+void note_refusals(Plan& plan, const std::string& path) {
+  Host host;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    const size_t equals = text.find('=');
+    host.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  const std::string unsaved = "/kume.yaml";
+  const Result<Config> loaded = load_text(unsaved, plan.render(path).yaml, host);
+  if (loaded) return;
+  for (std::string_view line : split(loaded.error().message, '\n')) {
+    if (line.starts_with(unsaved)) line.remove_prefix(line.find(": ") + 2);
+    plan.note(fmt::format("`supervisor check` will refuse this until it is settled: {}", line));
+  }
+}
+
+}  // namespace
+
+Result<Imported> import_file(const std::string& path) {
+  char here[PATH_MAX] = "/";
+  if (!path.starts_with('/') && ::getcwd(here, sizeof here) == nullptr) {
+    return errno_error("cannot find the current directory");
+  }
+  Source source = KUME_TRY(read_source(path));
+  source.path = normal_path(here, path);
+  Plan plan = KUME_TRY(translate(source));
+  if (plan.empty()) return error("{} names no program to run", source.path);
+  note_refusals(plan, source.path);
+  return plan.render(source.path);
+}
+
+}  // namespace kume::importer

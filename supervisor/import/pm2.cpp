@@ -1,0 +1,262 @@
+#include <algorithm>
+
+#include "config/load.h"
+#include "config/templates.h"
+#include "config/text.h"
+#include "config/units.h"
+#include "import/pm2_app.h"
+#include "import/pm2_command.h"
+#include "import/pm2_file.h"
+
+namespace kume::importer {
+namespace {
+
+using namespace config;
+namespace json = boost::json;
+
+std::string time_text(int64_t milliseconds) {
+  return milliseconds % 1000 ? fmt::format("{}ms", milliseconds) : fmt::format("{}s", milliseconds / 1000);
+}
+
+std::string value_in(const Pairs& pairs, std::string_view key) {
+  const auto found =
+      std::find_if(pairs.begin(), pairs.end(), [&](const auto& pair) { return pair.first == key; });
+  return found == pairs.end() ? "" : found->second;
+}
+
+// Returns the interpreter, if there is one.
+std::string set_command(App& app, const std::string& script, const std::string& dir, Service& service) {
+  std::string interpreter = app.text({"exec_interpreter", "interpreter"});
+  std::vector<std::string> words = app.words({"node_args", "interpreterArgs", "interpreter_args"});
+  const std::vector<std::string> arguments = app.words({"args"});
+  if (script.find(' ') != std::string::npos) {
+    if (!arguments.empty() || !words.empty() || (!interpreter.empty() && interpreter != "none")) {
+      service.note("PM2 gives a script that holds a space to bash, so its args and interpreter are left out");
+    }
+    service.set("command", list({"bash", "-c", literal(script)}));
+    return "";
+  }
+  if (script == "serve") service.note("PM2's own static file server has no equivalent: install a `serve`");
+  const Launch launch = choose_launch(script, interpreter, dir, service);
+  if (!launch.interpreter.empty()) {
+    words.insert(words.begin(), launch.interpreter);
+  } else if (!std::exchange(words, {}).empty()) {
+    service.note("node_args is left out, as the script is run directly; NODE_OPTIONS in env can carry it");
+  }
+  words.push_back(launch.script);
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  for (std::string& word : words) word = literal(word);
+  service.set("command", command(words));
+  return launch.interpreter;
+}
+
+// Returns their number, or 0 for one on each CPU.
+int64_t set_workers(App& app, Service& service) {
+  int64_t count =
+      lower(app.text({"instances"})) == "max" ? 0 : app.number("instances", -kMaxWorkers).value_or(1);
+  if (count > kMaxWorkers)
+    app.faults.push_back(fmt::format("\"instances\" is above the limit of {}", kMaxWorkers));
+  if (count < 0) service.note(fmt::format("instances: {} left CPUs free, and `auto` takes them all", count));
+  count = std::clamp<int64_t>(count, 0, kMaxWorkers);
+  if (count != 1) service.set("workers", count ? std::to_string(count) : "auto");
+  return count;
+}
+
+void set_listener(const std::string& port, Service& service) {
+  if (const auto number = to_integer(port); number > 0 && number < 65536) {
+    service.set("listen", port);
+    service.note(
+        fmt::format("cluster mode shares a socket, so `listen` is taken from PORT, on loopback; write "
+                    "\"listen: 0.0.0.0:{}\" if other machines must reach it",
+                    port));
+  } else {
+    service.note(
+        "cluster mode shares a socket that this file does not name: add \"listen: HOST:PORT\" with "
+        "the address that the app binds, or only one worker can have it");
+  }
+}
+
+void set_restarts(App& app, Service& service) {
+  if (!app.flag("autostart", true)) service.set("autostart", "false");
+  const bool restarts = app.flag("autorestart", true);
+  const std::vector<std::string> final_codes = app.words({"stop_exit_codes"});
+  if (!restarts || !final_codes.empty()) service.set("restart", restarts ? "on-failure" : "never");
+  if (!final_codes.empty()) service.set("success_codes", list(final_codes));
+
+  const int64_t uptime = app.milliseconds("min_uptime").value_or(1000);
+  const int64_t first_wait = app.milliseconds("exp_backoff_restart_delay").value_or(0);
+  const int64_t delay = app.milliseconds("restart_delay").value_or(0);
+  const int64_t most = app.number("max_restarts").value_or(16);
+  if (uptime != 1000) service.set("min_uptime", time_text(uptime));
+  if (uptime > 30'000) service.set("start_timeout", time_text(uptime + 60'000));
+  if (restarts && (first_wait || delay))
+    service.set("restart_delay", time_text(first_wait ? first_wait : delay));
+  // PM2 gives up at the `most`th early exit, and counts only in the first `most * uptime`, which waits use
+  // up.
+  if (restarts && first_wait) {
+    service.set("backoff",
+                inline_map({{"min", time_text(std::min<int64_t>(first_wait, 15'000))}, {"max", "15s"}}));
+  } else if (restarts && delay < uptime && most <= 1'000'000) {
+    service.set("backoff", inline_map({{"reset", time_text(uptime)},
+                                       {"max_restarts", std::to_string(std::max<int64_t>(most - 1, 1))}}));
+  }
+
+  if (const std::string cron = app.text({"cron_restart", "cron"}); !cron.empty() && cron != "0") {
+    service.note(
+        fmt::format("cron_restart {} has no equivalent: {}", quote(cron),
+                    restarts ? "run `supervisor restart` from cron, or from a service with a schedule"
+                             : "`schedule` suits a job, but neither runs it at start-up nor interrupts it"));
+  }
+  if (const std::string size = app.text({"max_memory_restart"}); !size.empty() && size != "0") {
+    const Result<uint64_t> bytes = parse_size(size);
+    if (!bytes) app.faults.push_back("\"max_memory_restart\": " + bytes.error().message);
+    service.set("max_memory",
+                scalar(std::string_view("KMG").find(size.back()) == std::string::npos ? size : size + "iB"));
+  }
+}
+
+void set_start_and_stop(App& app, Service& service) {
+  if (app.flag("wait_ready", false)) service.set("ready", "node-ipc");
+  if (const auto wait = app.milliseconds("listen_timeout")) {
+    if (*wait > 60'000) service.set("start_timeout", time_text(*wait));
+    service.note("listen_timeout let PM2 go on without a ready worker; here that fails, at start_timeout");
+  }
+  service.set("stop_signal", "INT");
+  if (app.flag("treekill", true)) service.set("stop_scope", "tree");
+  service.set("stop_timeout", time_text(app.milliseconds("kill_timeout").value_or(1600)));
+}
+
+void set_logs(App& app, Service& service) {
+  bool silent = true;
+  for (const App::Names names :
+       {App::Names{"out_file", "out", "output", "out_log"},
+        App::Names{"error_file", "error", "err", "err_file", "err_log"}, App::Names{"log_file", "log"}}) {
+    const std::string path = app.text(names);
+    const bool combined = *names.begin() == std::string_view("log_file");
+    if (path == "/dev/null" || path == "NULL" || path == "false" || (combined && path.empty())) continue;
+    silent = false;
+    if (path.empty() || path == "true") continue;
+    service.note(fmt::format("{} {} is not written: see `supervisor logs`, and the key logs.dir",
+                             *names.begin(), path));
+  }
+  app.find({"merge_logs", "combine_logs", "time"});  // a service's log is always merged and stamped
+  if (app.text({"log_type"}) == "json") service.set("logs", "{format: json}");
+  if (app.flag("disable_logs", false) || silent) service.set("logs", "{files: false, console: false}");
+}
+
+// `env_production` and its like apply only under `pm2 --env`. They are kept, but inactive.
+void keep_other_environments(App& app, Service& service) {
+  for (const std::string& key : app.unused()) {
+    if (!key.starts_with("env_") || !app.find({key.c_str()})->is_object()) continue;
+    service.set("x-" + key, block_map(app.variables(key)));
+    service.note(
+        fmt::format("{0} is kept as x-{0}, which is ignored; if PM2 ran with --env {1}, move it into env",
+                    key, key.substr(4)));
+  }
+}
+
+// Adds one service, or one for each instance if a variable counts in a way that the slot cannot.
+void add_instances(Service service, Pairs env, App& app, int64_t count, Plan& plan) {
+  std::string instance = app.text({"instance_var"});
+  if (instance.empty()) instance = "NODE_APP_INSTANCE";
+  put(env, instance, "${KUME_WORKER}");
+  const std::string counter = app.text({"increment_var"});
+  std::vector<std::string> values;
+  if (!counter.empty()) {
+    const int64_t first = std::clamp<int64_t>(to_integer(value_in(env, counter)).value_or(0), 0, INT32_MAX);
+    for (int64_t i = 0; i < std::max<int64_t>(count, 1); ++i) values.push_back(std::to_string(first + i));
+    const std::optional<std::string> prefix = prefix_of_slots(values);
+    if (count == 0)
+      service.note(fmt::format("increment_var {} needs a fixed number of instances to be exact", counter));
+    put(env, counter, prefix ? *prefix + "${KUME_WORKER}" : values[0]);
+    if (prefix || count < 2) values.clear();
+  }
+  service.set("env", block_map(env));
+  keep_other_environments(app, service);
+  if (const auto keys = app.unused(); !keys.empty()) service.note("no equivalent for " + join(keys, ", "));
+  if (values.empty()) plan.add(service);
+  std::erase_if(service.settings, [](const auto& setting) { return setting.first == "workers"; });
+  for (size_t i = 0; i < values.size(); ++i) {
+    Service one{fmt::format("{}-{}", service.name, i), service.settings, std::exchange(service.notes, {})};
+    put(env, instance, std::to_string(i));
+    put(env, counter, values[i]);
+    one.set("env", block_map(env));
+    plan.add(std::move(one));
+  }
+}
+
+void translate(App& app, const std::string& home, Plan& plan) {
+  const std::string script = app.text({"script", "exec", "cmd", "command"});
+  if (script.empty()) return app.faults.push_back("\"script\" is missing, so this is no PM2 app");
+  Service service{app.text({"name"})};
+  if (service.name.empty()) {
+    const std::string file = script.substr(script.rfind('/') + 1);
+    service.name = file.substr(0, file.rfind('.'));
+  }
+  const std::string cwd = app.text({"cwd"});
+  if (cwd.starts_with('~'))
+    service.note("PM2 does not expand the ~ in cwd either; write the whole path in dir");
+  const std::string dir = normal_path(home, cwd);
+  const std::string interpreter = set_command(app, script, dir, service);
+  const int64_t count = set_workers(app, service);
+
+  Pairs env = app.variables("env");
+  if (const std::string port = app.text({"port"}); !port.empty()) put(env, "PORT", literal(port));
+  if (interpreter.find("python") != std::string::npos) put(env, "PYTHONUNBUFFERED", "1");
+  const std::string mode = app.text({"exec_mode"});
+  const bool implied = mode.empty() && app.find({"instances"}) && interpreter.ends_with("node");
+  const bool cluster = mode.starts_with("cluster") || (implied && count != 1);
+  if (cluster && app.text({"increment_var"}).empty()) set_listener(value_in(env, "PORT"), service);
+
+  service.set("dir", scalar(literal(dir)));
+  if (const std::string user = app.text({"uid", "user"}); !user.empty())
+    service.set("user", scalar(literal(user)));
+  if (const std::string group = app.text({"gid"}); !group.empty())
+    service.set("group", scalar(literal(group)));
+  set_restarts(app, service);
+  set_start_and_stop(app, service);
+  set_logs(app, service);
+  add_instances(std::move(service), std::move(env), app, count, plan);
+}
+
+// The list of apps, in whichever of PM2's layouts the file has.
+json::array apps_of(const json::value& root, Plan& plan) {
+  const json::value* apps = &root;
+  if (const json::object* top = root.if_object(); top && (top->contains("apps") || top->contains("pm2"))) {
+    apps = &top->at(top->contains("apps") ? "apps" : "pm2");
+    for (const auto& member : *top) {
+      if (&member.value() != apps)
+        plan.note(fmt::format("no equivalent for the section {}", quote(member.key())));
+    }
+  }
+  return apps->is_array() ? apps->get_array() : json::array(1, *apps);
+}
+
+}  // namespace
+
+Result<Plan> from_pm2(const Source& source, Syntax syntax) {
+  const json::value root = KUME_TRY(read_pm2_file(source, syntax));
+  Plan plan;
+  if (syntax == Syntax::javascript) {
+    plan.note(
+        "the file was run with `node` to evaluate it; what it took from the environment is written out");
+  }
+  std::vector<std::string> faults;
+  size_t position = 0;
+  for (const json::value& value : apps_of(root, plan)) {
+    const json::object nothing;
+    App app(value.is_object() ? value.get_object() : nothing);
+    translate(app, directory_of(source.path), plan);
+    if (plan.size() > kMaxServices)
+      return error("{}: more services than the limit of {}", source.path, kMaxServices);
+    const std::string name = app.text({"name"});
+    const std::string title = name.empty() ? std::to_string(position + 1) : quote(name);
+    for (const std::string& fault : app.faults)
+      faults.push_back(printable(fmt::format("{}: app {}: {}", source.path, title, fault)));
+    ++position;
+  }
+  if (!faults.empty()) return Error{join(faults, "\n")};
+  return plan;
+}
+
+}  // namespace kume::importer

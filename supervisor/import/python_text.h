@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/result.h"
+#include "import/plan.h"
+
+// The Python syntaxes inside a supervisord file's values. They work on "marked" text, in which a variable
+// that stays a variable stands between two control characters, so that it passes through quoting unharmed.
+namespace kume::importer {
+
+std::string marked(std::string_view variable);
+bool has_marks(std::string_view text);
+// Marked text as a template.
+std::string to_template(std::string_view text);
+// Marked text with each variable replaced.
+Result<std::string> fill_marks(std::string_view text,
+                               const std::function<Result<std::string>(const std::string& name)>& value);
+
+// What follows the name in `%(name)02d`.
+struct Conversion {
+  size_t width = 0;
+  bool left = false;
+  bool zeros = false;
+
+  std::string pad(std::string text) const;
+};
+
+// Python's `text % names`.
+Result<std::string> interpolate(
+    std::string_view text, const std::function<Result<std::string>(const std::string&, Conversion)>& value);
+
+// `A="1",B=2`, as supervisord reads `environment`.
+Result<Pairs> parse_environment(std::string_view text);
+
+// The YAML for a command that Python's shlex.split would be given.
+Result<std::string> translate_command(std::string_view text);
+
+}  // namespace kume::importer

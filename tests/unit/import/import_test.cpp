@@ -1,0 +1,262 @@
+#include "import/import.h"
+
+#include <csignal>
+
+#include "../config/scratch.h"
+
+using namespace kume;
+using namespace kume::config;
+using namespace std::chrono_literals;
+
+namespace {
+
+// Imports a file, and loads the result from another directory.
+struct Importing : Scratch {
+  Config loaded;
+  std::string notes;
+
+  void run(const std::string& name, std::string_view text) {
+    const importer::Imported imported = value_of(importer::import_file(write(name, text)));
+    INFO(imported.yaml);
+    loaded = value_of(load(write("elsewhere/kume.yaml", imported.yaml), host));
+    notes = join(imported.notes, "\n");
+  }
+  std::string refusal(const std::string& name, std::string_view text) const {
+    return error_of(importer::import_file(write(name, text)));
+  }
+
+  const Service& service(const std::string& name) const {
+    for (const Service& found : loaded.services) {
+      if (found.name == name) return found;
+    }
+    throw std::out_of_range("no service " + name);
+  }
+  Words argv(const std::string& name, const char* slot = "0") const {
+    return value_of(
+        arguments(service(name).process.command, {host.environment, {}, {{"KUME_WORKER", slot}}}));
+  }
+  Environment env(const std::string& name, const char* slot = "0") const {
+    const Process& process = service(name).process;
+    return value_of(environment(
+        process, {host.environment, value_of(read_env_files(process, {})), {{"KUME_WORKER", slot}}}));
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Importing, "supervisord's defaults carry over") {
+  run("a.conf", "[program:a]\ncommand=app\n");
+  const auto& [name, process, policy, logs] = service("a");
+  CHECK(process.dir == dir);
+  CHECK(policy.restart == Restart::on_failure);
+  CHECK(policy.stop_timeout == 10s);
+  CHECK(policy.backoff.max_restarts == 3);
+  CHECK(policy.backoff.reset == 1s);
+  CHECK(env("a").at("SUPERVISOR_PROCESS_NAME") == "a");
+}
+
+TEST_CASE_METHOD(Importing, "supervisord's settings carry over") {
+  run("a.conf", R"([supervisord]
+directory=/srv
+minfds=9000
+[fcgi-program:a]
+Command: app
+socket=unix:///run/%(program_name)s.sock
+socket_owner=www:www
+numprocs=2
+directory=app
+autostart=off
+autorestart=TRUE
+exitcodes=0, 2
+startsecs=90
+stopsignal=quit
+stopasgroup=true
+stopwaitsecs=3
+stdout_logfile_maxbytes=1MB
+stdout_logfile_backups=2
+)");
+  const auto& [name, process, policy, logs] = service("a");
+  CHECK(process.listen == std::vector<Listen>{{{.path = "/run/a.sock"}, false, "a", 4096, 0700, "www:www"}});
+  CHECK(process.pass == Pass::standard_input);
+  CHECK(process.dir == "/srv/app");
+  CHECK(process.limits.at(0).soft == 9000);
+  CHECK(policy.workers == 2);
+  CHECK_FALSE(policy.autostart);
+  CHECK(policy.restart == Restart::always);
+  CHECK(policy.success_codes == std::vector{0, 2});
+  CHECK(policy.min_uptime == 90s);
+  CHECK(policy.start_timeout > 90s);
+  CHECK(policy.stop_signal == SIGQUIT);
+  CHECK(policy.stop_scope == StopScope::tree);
+  CHECK(policy.stop_timeout == 3s);
+  CHECK(logs.max_size == 1 << 20);
+  CHECK(logs.keep == 2);
+}
+
+TEST_CASE_METHOD(Importing, "process numbers become slots where that is exact") {
+  run("a.conf", R"([program:pool]
+command=app 80%(process_num)02d
+numprocs=10
+[program:apart]
+command=app %(process_num)d
+numprocs=2
+numprocs_start=1
+[program:named]
+command=app
+process_name=%(program_name)s_%(process_num)02d
+numprocs=16
+)");
+  CHECK(argv("pool", "9") == Words{"app", "8009"});
+  CHECK(argv("apart-1") == Words{"app", "1"});
+  CHECK(argv("apart-2") == Words{"app", "2"});
+  CHECK(service("named").policy.workers == 16);
+  CHECK_HAS(notes, "named: the number in SUPERVISOR_PROCESS_NAME");
+}
+
+TEST_CASE_METHOD(Importing, "supervisord's variables stay variables") {
+  host.environment = {{"OPTIONS", "-a -b"}, {"COPIES", "3"}};
+  run("a.conf",
+      "[program:a]\ncommand=app %(ENV_OPTIONS)s \"%(ENV_OPTIONS)s\" '' '$x|'\nnumprocs=%(ENV_COPIES)s\n");
+  CHECK(argv("a") == Words{"app", "-a", "-b", "-a -b", "", "$x|"});
+  CHECK(service("a").policy.workers == 3);
+  CHECK_HAS(notes, "OPTIONS is not set");
+}
+
+TEST_CASE_METHOD(Importing, "priorities become dependencies on what stays up") {
+  run("a.conf", R"([DEFAULT]
+command=app
+[program:last]
+[program:db]
+priority=1
+[program:manual]
+priority=2
+autostart=false
+[group:site]
+programs=web, cache
+priority=5
+[program:web]
+priority=2
+[program:cache]
+priority=1
+)");
+  CHECK(service("db").policy.depends_on.empty());
+  CHECK(service("cache").policy.depends_on == Words{"db"});
+  CHECK(service("web").policy.depends_on == Words{"cache"});
+  CHECK(service("last").policy.depends_on == Words{"cache", "web"});
+}
+
+TEST_CASE_METHOD(Importing, "what supervisord has and Kume lacks is named, but no password") {
+  run("a.conf", R"([inet_http_server]
+password=hunter2
+[include]
+files=none/*.conf
+[eventlistener:mail]
+command=crashmail
+[program:a]
+command=app
+stdout_logfile=/var/log/a.log
+serverurl=AUTO
+)");
+  for (const char* part : {"inet_http_server", "none/*.conf", "crashmail", "/var/log/a.log", "serverurl"}) {
+    CHECK_HAS(notes, part);
+    CHECK_HAS(value_of(read_file(dir + "/elsewhere/kume.yaml")), part);
+  }
+  CHECK(notes.find("hunter2") == std::string::npos);
+}
+
+TEST_CASE_METHOD(Importing, "what supervisord refuses is refused, with every place") {
+  const std::string errors =
+      refusal("a.conf", "[program:a]\ncommand=date +%F\nenvironment=A=1 B=2\nnumprocs=x\n[program:b]\n");
+  for (const char* part : {"a.conf:2:1", "a.conf:3:1", "a.conf:4:1", "a.conf:5:1"}) CHECK_HAS(errors, part);
+  CHECK_HAS(refusal("a.conf", "[supervisord]\n"), "no program");
+  CHECK_HAS(refusal("a.conf", "\n"), "empty");
+}
+
+TEST_CASE_METHOD(Importing, "any text survives the trip through YAML") {
+  for (const std::string text :
+       {"no", "010", "1e3",  "~",    "null",   "a: b", "a #b",  "- a",     "*a", "@a", "{a}", " a ",
+        "",   "$$",  "${A}", "it's", "a\\\\b", "\\\"", "a\\nb", "\\u001b", "çğ", "a:", "[a",  "a,b"}) {
+    const std::string meant =
+        replace_all(replace_all(replace_all(replace_all(text, "\\n", "\n"), "\\u001b", "\x1b"), "\\\"", "\""),
+                    "\\\\", "\\");
+    run("a.json", fmt::format(R"({{"script": "a.js", "args": ["{0}"], "env": {{"A": "{0}"}}}})", text));
+    CHECK(argv("a") == Words{"node", "a.js", meant});
+    CHECK(env("a").at("A") == meant);
+  }
+}
+
+TEST_CASE_METHOD(Importing, "a Procfile") {
+  write(".env", "PORT=3000\nA=b\n");
+  run("Procfile",
+      "# comment\r\nworker: work | tee log\r\nweb:serve -p $PORT # why\r\nrelease: ./migrate\r\n");
+  CHECK(argv("web") == Words{"/bin/sh", "-c", "serve -p $PORT # why"});
+  CHECK(env("web").at("PORT") == "3000");
+  CHECK(env("worker").at("PORT") == "3100");
+  CHECK(env("release").at("A") == "b");
+  CHECK(service("release").policy.oneshot);
+  CHECK(service("worker").policy.depends_on == Words{"release"});
+  CHECK(service("worker").process.dir == dir);
+  CHECK_HAS(refusal("Procfile", "web: a\nweb: b\n"), "Procfile:2:1");
+  CHECK_HAS(refusal("Procfile", "web: a \\\n  --more\n"), "Procfile:2:3");
+}
+
+TEST_CASE_METHOD(Importing, "PM2's defaults carry over") {
+  run("a.yaml",
+      "apps:\n  - script: ./src/api.js\n    instances: max\n    watch: [src]\n    cron_restart: 0 0 * * *\n");
+  const auto& [name, process, policy, logs] = service("api");
+  CHECK(argv("api") == Words{"node", "./src/api.js"});
+  CHECK(env("api", "4").at("NODE_APP_INSTANCE") == "4");
+  CHECK(process.dir == dir);
+  CHECK(policy.workers == 6);
+  CHECK(policy.stop_signal == SIGINT);
+  CHECK(policy.stop_scope == StopScope::tree);
+  CHECK(policy.stop_timeout == 1600ms);
+  CHECK(policy.backoff.max_restarts == 15);
+  CHECK(policy.schedule.empty());
+  for (const char* part : {"listen", "watch", "cron_restart"}) CHECK_HAS(notes, part);
+}
+
+TEST_CASE_METHOD(Importing, "PM2's settings carry over, from JSON as people write it") {
+  write("bin/www", "require('../app')\n");
+  run("a.json", R"({
+  // it's a comment
+  apps: [
+    {name: 'my app', script: 'bin/www', node_args: '--a --b', args: "x 'y z' --k='v w'", exec_mode: 'cluster',
+     env: {PORT: 3000, ON: true, LIST: [1], HALF: 0.5}, env_production: {A: 'b'}, wait_ready: true,
+     max_memory_restart: '1G', kill_timeout: 5000, restart_delay: 4000, stop_exit_codes: [0, 3],},
+    {name: "npm", script: "npm", args: "start", cwd: "sub/../other", autorestart: false},
+    {name: "line", script: "a && b $$"},
+    {name: "py", script: "a.py", interpreter: "python3", instances: 2, increment_var: "PORT", env: {PORT: 8009}},
+  ],
+  deploy: {},
+})");
+  const auto& [name, process, policy, logs] = service("my-app");
+  CHECK(argv(name) == Words{"node", "--a", "--b", "bin/www", "x", "y z", "--k='v w'"});
+  CHECK(process.env == Environment{{"PORT", "3000"},
+                                   {"ON", "true"},
+                                   {"LIST", "[1]"},
+                                   {"HALF", "0.5"},
+                                   {"NODE_APP_INSTANCE", "${KUME_WORKER}"}});
+  CHECK(process.listen.at(0).address.text() == "127.0.0.1:3000");
+  CHECK(process.ready == Ready::node_ipc);
+  CHECK(policy.max_memory == 1U << 30);
+  CHECK(policy.stop_timeout == 5s);
+  CHECK(policy.restart_delay == 4s);
+  CHECK_FALSE(policy.backoff.max_restarts);
+  CHECK(policy.restart == Restart::on_failure);
+  CHECK(policy.success_codes == std::vector{0, 3});
+  CHECK(argv("npm") == Words{"npm", "start"});
+  CHECK(service("npm").process.dir == dir + "/other");
+  CHECK(service("npm").policy.restart == Restart::never);
+  CHECK(argv("line") == Words{"bash", "-c", "a && b $$"});
+  CHECK(env("py-1").at("PORT") == "8010");
+  CHECK(env("py-1").at("PYTHONUNBUFFERED") == "1");
+  for (const char* part : {"env_production", "deploy", "renamed"}) CHECK_HAS(notes, part);
+}
+
+TEST_CASE_METHOD(Importing, "a faulty PM2 file names the cause") {
+  CHECK_HAS(refusal("a.json", "{\n\"apps\": [\n}"), "a.json:3: not valid JSON");
+  CHECK_HAS(refusal("a.json", R"([{"name": "a"}])"), "app \"a\": \"script\" is missing");
+  CHECK_HAS(refusal("a.json", R"({"script": "a", "instances": "many"})"), "\"instances\" must be");
+  CHECK_HAS(refusal("a.yaml", "services: {}"), "no PM2 app");
+}
