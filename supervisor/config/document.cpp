@@ -34,8 +34,27 @@ std::string mend_escapes(std::string_view text) {
   return mended.append(text);
 }
 
+// A no-break space where YAML needs a plain one: before a key, or right after its colon.
+std::optional<size_t> find_pasted_space(std::string_view text) {
+  constexpr std::string_view kSpace = "\u00a0";
+  if (text.find(kSpace) == std::string_view::npos) return std::nullopt;
+  for (const std::string_view line : split(text, '\n')) {
+    const size_t colon = line.find_first_of(":#\"'");
+    if (colon == std::string_view::npos || line[colon] != ':') continue;
+    for (const size_t at : {line.find_first_not_of(' '), colon + 1}) {
+      if (line.substr(at).starts_with(kSpace)) return line.data() - text.data() + at;
+    }
+  }
+  return std::nullopt;
+}
+
 // Faults that must be found before yaml-cpp sees the text.
 bool screen(const Source& source, Problems& problems) {
+  if (const std::optional<size_t> at = find_pasted_space(source.text)) {
+    problems.add({&source, *at},
+                 "this is a no-break space, as text pasted from a page has; type a plain one");
+    return false;
+  }
   size_t open_brackets = 0;
   for (size_t at = 0; at < source.text.size(); ++at) {
     const char c = source.text[at];
@@ -240,6 +259,7 @@ std::string_view advice(const YAML::Exception& failure, Place place) {
   if (line.substr(0, line.find_first_not_of(kBlanks)).find('\t') != std::string_view::npos) {
     return "; indent with spaces, not tabs";
   }
+  if (line.starts_with("```")) return "; remove this Markdown fence";
   if (failure.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "; a quote above is never closed";
   if (failure.msg.starts_with(YAML::ErrorMsg::INVALID_UNICODE)) return "; type the character itself";
   if (failure.msg == YAML::ErrorMsg::UNKNOWN_ANCHOR && !has("* ")) return "; define it above, with &NAME";

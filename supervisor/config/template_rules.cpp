@@ -53,8 +53,9 @@ Result<> check_tcp(const std::string& target, const Process& process) {
     if (!target.ends_with(own.is_unix() ? own.path : std::to_string(own.port))) continue;
     // Another machine's address may have the same port as a wildcard listener.
     const Result<Address> probed = parse_address(target);
-    if (probed && collide(*probed, own) &&
-        (*probed == own || probed->is_loopback() || probed->is_wildcard())) {
+    if (!probed || probed->port != own.port) continue;
+    const bool local = probed->is_loopback() || probed->is_wildcard();
+    if (*probed == own || (local && (own.host == "::" || collide(*probed, own)))) {
       return error(
           "{} is the service's own listener, which the supervisor keeps open, so connecting proves nothing; "
           "use an http or exec probe",

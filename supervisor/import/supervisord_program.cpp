@@ -40,7 +40,7 @@ void set_socket(Options& options, Service& service) {
   service.set("pass", "stdin");
 }
 
-// Returns whether the program is ever restarted.
+// Returns whether the program is meant to stay up.
 bool set_restarts(Options& options, Service& service) {
   const std::string wanted = lower(options.known_text("autorestart").value_or("unexpected"));
   const bool on_failure = wanted == "unexpected";
@@ -72,7 +72,7 @@ bool set_restarts(Options& options, Service& service) {
     service.set("backoff",
                 inline_map({{"min", "2s"}, {"reset", template_scalar(start)}, {"max_restarts", most}}));
   }
-  return restarts;
+  return restarts && !(on_failure && start == "0s");  // the usual settings of a set-up script
 }
 
 void set_stopping(Options& options, Service& service) {
@@ -189,7 +189,7 @@ Translation translate(Options options, const std::string& workers, bool fastcgi,
   const std::string autostart = options.text("autostart").value_or("");
   const bool starts = !has_marks(autostart) && options.flag("autostart", true);
   if (!starts) service.set("autostart", has_marks(autostart) ? template_scalar(autostart) : "false");
-  const bool restarts = set_restarts(options, service);
+  const bool lasts = set_restarts(options, service);
   set_stopping(options, service);
   set_logs(options, service);
   service.set("env", block_map(env));
@@ -199,7 +199,7 @@ Translation translate(Options options, const std::string& workers, bool fastcgi,
   for (std::string& note : options.notes) service.note(std::move(note));
   if (const auto keys = options.unused(); !keys.empty())
     service.note("no equivalent for " + join(keys, ", "));
-  return {std::move(service), starts && restarts, options.inexact};
+  return {std::move(service), starts && lasts, options.inexact};
 }
 
 void count_processes(Options& options, int64_t count, int64_t first) {

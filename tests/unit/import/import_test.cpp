@@ -131,6 +131,9 @@ priority=1
 [program:manual]
 priority=2
 autostart=false
+[program:setup]
+priority=3
+startsecs=0
 [group:site]
 programs=web, cache
 priority=5
