@@ -14,6 +14,8 @@ from .basics import WORKER, free_port, wait_for
 
 BLOCKING, POOLED = "/uye/dogrula-bloklayan", "/uye/dogrula-havuzda"
 DIGEST = "06c63ab260472f39"
+# The rest of the environment is left out: it may name a real store.
+SANITIZERS = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
 Entry = collections.namedtuple("Entry", "pid flags busy_since requests connections lag_us pool_queue")
 
 
@@ -34,7 +36,7 @@ class Workers:
         with open(self.dir / "stderr", "ab") as stderr:
             process = subprocess.Popen(
                 ["sh", "-c", f'{script}\nexec "$@"', "sh", WORKER, *map(str, arguments)], stdin=stdin,
-                stderr=stderr, env={**os.environ, "NOTIFY_SOCKET": notify, **(env or {})})
+                stderr=stderr, env={"PATH": os.defpath, "NOTIFY_SOCKET": notify, **SANITIZERS, **(env or {})})
         self.processes.append(process)
         return process
 
@@ -154,3 +156,21 @@ def is_refused(port):
     except ConnectionRefusedError:
         return True
     return False
+
+
+def get_in_turn(port, pids, count, path="/odunc"):
+    """One request after another, each on a new connection once the workers are idle."""
+    answers = []
+    for _ in range(count):
+        wait_until_idle(pids)
+        answers.append(call(port, path, headers={"Connection": "close"}).json)
+    return answers
+
+
+def serve(cluster, *arguments, **keys):
+    """Starts the supervisor with the worker as the service `odunc`, and gives its port."""
+    port = free_port()
+    cluster.env.pop("ODUNC_STORE", None)
+    command = [str(WORKER), *arguments]
+    cluster.start({"odunc": {"command": command, "workers": 3, "listen": port, "pass": "activation", **keys}})
+    return port

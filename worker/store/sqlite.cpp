@@ -33,7 +33,7 @@ constexpr const char* kSchema[] = {
 };
 
 template <class... Bindings>
-Statement prepare(Session& session, const std::string& sql, Bindings... bindings) {
+Statement prepare(Session& session, const std::string& sql, const Bindings&... bindings) {
   Statement statement(session);
   ((statement << sql), ..., bindings);
   return statement;
@@ -194,6 +194,7 @@ class Sqlite final : public Backend {
     const bool exists = KUME_TRY(has_schema());
     execute("PRAGMA synchronous = FULL");
     if (on_disk && !turns_) turns_ = KUME_TRY(open_privately(path_ + "-turns"));
+    if (on_disk) use_write_ahead_log();
     if (!exists) KUME_TRY(create_schema());
     database_.emplace(*session_);
     return {};
@@ -221,11 +222,18 @@ class Sqlite final : public Backend {
     return Error{fmt::format("{} is another program's database: name a new file", path_), kWrongStore};
   }
 
-  Result<> create_schema() {
-    await_turn();  // two that switch to WAL at once would fail without waiting
-    if (KUME_TRY(has_schema())) return {};
+  // The file remembers it, but a restored copy may not.
+  void use_write_ahead_log() {
     std::string mode;
+    execute("PRAGMA journal_mode", into(mode));
+    if (mode == "wal") return;
+    await_turn();  // two that switch at once would fail without waiting
     execute("PRAGMA journal_mode = WAL", into(mode));
+  }
+
+  Result<> create_schema() {
+    await_turn();
+    if (KUME_TRY(has_schema())) return {};
     execute("BEGIN IMMEDIATE");
     for (const char* sql : kSchema) execute(sql);
     execute(fmt::format("PRAGMA user_version = {}", kSchemaVersion));
@@ -234,7 +242,7 @@ class Sqlite final : public Backend {
   }
 
   template <class... Bindings>
-  void execute(const std::string& sql, Bindings... bindings) {
+  void execute(const std::string& sql, const Bindings&... bindings) {
     prepare(*session_, sql, bindings...).execute();
   }
 
