@@ -16,9 +16,8 @@ namespace kume::store {
 namespace {
 
 using Poco::Data::Session;
-using Poco::Data::Statement;
 using Poco::Data::Keywords::into;
-using Poco::Data::Keywords::use;
+using Poco::Data::Keywords::useRef;
 using Kind = Operation::Kind;
 using Status = Outcome::Status;
 
@@ -32,110 +31,91 @@ constexpr const char* kSchema[] = {
     "CREATE INDEX by_expiry ON entries (expires) WHERE expires != 0",
 };
 
+// Gives the number of rows. Poco compiles a statement anew each time it runs, so none is worth keeping.
 template <class... Bindings>
-Statement prepare(Session& session, const std::string& sql, const Bindings&... bindings) {
-  Statement statement(session);
+size_t execute(Session& session, const std::string& sql, const Bindings&... bindings) {
+  Poco::Data::Statement statement(session);
   ((statement << sql), ..., bindings);
-  return statement;
+  return statement.execute();
 }
 
-// The operations on the table, inside a transaction. Its statements are bound to its own members.
+// The operations on the table, inside one transaction.
 class Table {
  public:
-  explicit Table(Session& session)
-      : find_(prepare(session,
-                      "SELECT value, count, owner, expires FROM entries WHERE key = ? AND"
-                      " (expires = 0 OR expires > ?)",
-                      into(row_.value), into(row_.count), into(row_.owner), into(row_.expires), use(key_),
-                      use(now_))),
-        put_(prepare(session, "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", use(key_),
-                     use(row_.value), use(row_.count), use(row_.owner), use(row_.expires))),
-        erase_(prepare(session, "DELETE FROM entries WHERE key = ?", use(key_))),
-        list_(prepare(session,
-                      "SELECT value, expires FROM entries WHERE owner = ? AND owner != '' AND expires > ?",
-                      into(values_), into(expiries_), use(row_.owner), use(now_))),
-        purge_(prepare(session,
-                       "DELETE FROM entries WHERE key IN"
-                       " (SELECT key FROM entries WHERE expires != 0 AND expires <= ? LIMIT 8)",
-                       use(now_))) {}
+  explicit Table(Session& session) : session_(session) {}
 
   Outcome apply(const Operation& operation) {
-    now_ = std::chrono::duration_cast<Lifetime>(WallClock::now().time_since_epoch()).count();
     if (operation.kind == Kind::kList) return {.found = list(operation.owner)};
-    key_ = operation.key;
-    const bool exists = find_.execute() > 0;
-    if (operation.kind == Kind::kAdd) return add(operation, exists);
-    if (operation.kind == Kind::kInsert) return {exists ? Status::kTaken : insert(operation)};
-    if (!exists) return {Status::kAbsent};
-    if (operation.kind == Kind::kGet) return {.found = {{row_.value, remaining(row_.expires)}}};
-    if (row_.owner != operation.owner) return {Status::kTaken};
-    erase_.execute();
+    const std::optional<Row> row = find(operation.key);
+    if (operation.kind == Kind::kAdd) return add(operation, row ? *row : new_row(operation));
+    if (operation.kind == Kind::kInsert) return {row ? Status::kTaken : insert(operation)};
+    if (!row) return {Status::kAbsent};
+    if (operation.kind == Kind::kGet) return {.found = {{row->value, remaining(row->expires)}}};
+    if (row->owner != operation.owner) return {Status::kTaken};
+    execute(session_, "DELETE FROM entries WHERE key = ?", useRef(operation.key));
     return {};
   }
 
  private:
-  Outcome add(const Operation& operation, bool exists) {
-    if (!exists) begin_row(operation);
-    row_.count += operation.number;
-    put_.execute();
-    return {.count = row_.count, .remaining = remaining(row_.expires)};
+  struct Row {
+    std::string value;
+    Poco::Int64 count = 0;
+    std::string owner;
+    Poco::Int64 expires = 0;
+  };
+
+  Outcome add(const Operation& operation, Row row) {
+    row.count += operation.number;
+    put(operation.key, row);
+    return {.count = row.count, .remaining = remaining(row.expires)};
   }
 
   Status insert(const Operation& operation) {
     if (!operation.owner.empty() && std::ssize(list(operation.owner)) >= operation.number) {
       return Status::kOverLimit;
     }
-    begin_row(operation);
-    put_.execute();
+    put(operation.key, new_row(operation));
     return Status::kDone;
   }
 
-  void begin_row(const Operation& operation) {
-    row_ = {operation.value, 0, operation.owner, 0};
-    if (operation.lifetime == kForever) return;
-    row_.expires = now_ + operation.lifetime.count();
-    purge_.execute();  // each row that will expire clears several that have
+  // Each row that will expire clears away several that have.
+  Row new_row(const Operation& operation) {
+    if (operation.lifetime == kForever) return {operation.value, 0, operation.owner, 0};
+    execute(session_,
+            "DELETE FROM entries WHERE key IN"
+            " (SELECT key FROM entries WHERE expires != 0 AND expires <= ? LIMIT 8)",
+            useRef(now_));
+    return {operation.value, 0, operation.owner, now_ + operation.lifetime.count()};
+  }
+
+  std::optional<Row> find(const std::string& key) {
+    Row row;
+    const size_t found =
+        execute(session_, "SELECT value, count, owner, expires FROM entries WHERE key = ?", into(row.value),
+                into(row.count), into(row.owner), into(row.expires), useRef(key));
+    if (found == 0 || (row.expires != 0 && row.expires <= now_)) return std::nullopt;
+    return row;
+  }
+
+  void put(const std::string& key, const Row& row) {
+    execute(session_, "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", useRef(key), useRef(row.value),
+            useRef(row.count), useRef(row.owner), useRef(row.expires));
   }
 
   std::vector<Outcome::Entry> list(const std::string& owner) {
-    row_.owner = owner;
-    values_.clear();
-    expiries_.clear();
-    list_.execute();
-    std::vector<Outcome::Entry> found(values_.size());
-    for (size_t i = 0; i < found.size(); ++i) found[i] = {std::move(values_[i]), remaining(expiries_[i])};
+    std::vector<std::string> values;
+    std::vector<Poco::Int64> expiries;
+    execute(session_, "SELECT value, expires FROM entries WHERE owner = ? AND owner != '' AND expires > ?",
+            into(values), into(expiries), useRef(owner), useRef(now_));
+    std::vector<Outcome::Entry> found(values.size());
+    for (size_t i = 0; i < found.size(); ++i) found[i] = {std::move(values[i]), remaining(expiries[i])};
     return found;
   }
 
   Lifetime remaining(Poco::Int64 expires) const { return expires == 0 ? kForever : Lifetime(expires - now_); }
 
-  struct {
-    std::string value;
-    Poco::Int64 count = 0;
-    std::string owner;
-    Poco::Int64 expires = 0;
-  } row_;
-  std::string key_;
-  Poco::Int64 now_ = 0;
-  std::vector<std::string> values_;
-  std::vector<Poco::Int64> expiries_;
-  Statement find_, put_, erase_, list_, purge_;
-};
-
-// An open database with the statements that every batch needs.
-struct Database {
-  explicit Database(const Session& opened)
-      : session(opened),
-        begin_reading(prepare(session, "BEGIN")),
-        begin_writing(prepare(session, "BEGIN IMMEDIATE")),
-        commit(prepare(session, "COMMIT")),
-        read_version(prepare(session, "SELECT user_version FROM pragma_user_version", into(version))),
-        table(session) {}
-
-  Session session;
-  int version = 0;
-  Statement begin_reading, begin_writing, commit, read_version;
-  Table table;
+  Session& session_;
+  Poco::Int64 now_ = WallClock::now().time_since_epoch() / Lifetime(1);
 };
 
 class Sqlite final : public Backend {
@@ -157,18 +137,19 @@ class Sqlite final : public Backend {
 
  private:
   Result<std::vector<Outcome>> try_run(std::span<const Operation> batch, TimePoint deadline) try {
-    if (!database_) KUME_TRY(open());
+    if (!opened_) KUME_TRY(open());
     std::vector<Outcome> outcomes;
     if (batch.empty()) return outcomes;
     const bool writes = std::any_of(batch.begin(), batch.end(), std::mem_fn(&Operation::writes));
     if (writes) await_turn();
-    (writes ? database_->begin_writing : database_->begin_reading).execute();
+    execute(*session_, writes ? "BEGIN IMMEDIATE" : "BEGIN");
     if (Clock::now() > deadline) return error("{} stayed locked for too long", path_);
-    database_->read_version.execute();  // a newer worker may have come since
-    if (database_->version != kSchemaVersion)
-      return unknown_schema(path_, std::to_string(database_->version));
-    for (const Operation& operation : batch) outcomes.push_back(database_->table.apply(operation));
-    database_->commit.execute();
+    int version = 0;
+    execute(*session_, "PRAGMA user_version", into(version));  // a newer worker may have come since
+    if (version != kSchemaVersion) return unknown_schema(path_, std::to_string(version));
+    Table table(*session_);
+    for (const Operation& operation : batch) outcomes.push_back(table.apply(operation));
+    execute(*session_, "COMMIT");
     return outcomes;
   } catch (const Poco::Exception& failure) {
     const bool foreign = failure.message().find("not a database") != std::string::npos;
@@ -177,8 +158,7 @@ class Sqlite final : public Backend {
 
   // The connection stays, as a database in memory would go with it.
   void roll_back() try {
-    database_.reset();
-    if (session_) execute("ROLLBACK");
+    if (session_) execute(*session_, "ROLLBACK");
   } catch (const Poco::Exception&) {  // NOLINT(bugprone-empty-catch): no transaction was open
   }
 
@@ -190,13 +170,14 @@ class Sqlite final : public Backend {
       const std::string name = on_disk && !path_.starts_with('/') ? "./" + path_ : path_;
       session_.emplace(Poco::Data::SQLite::Connector().createSession(name, 1));
     }
-    execute(fmt::format("PRAGMA busy_timeout = {}", std::min<int64_t>(timeout_ / Lifetime(1), INT32_MAX)));
+    execute(*session_,
+            fmt::format("PRAGMA busy_timeout = {}", std::min<int64_t>(timeout_ / Lifetime(1), INT32_MAX)));
     const bool exists = KUME_TRY(has_schema());
-    execute("PRAGMA synchronous = FULL");
+    execute(*session_, "PRAGMA synchronous = FULL");
     if (on_disk && !turns_) turns_ = KUME_TRY(open_privately(path_ + "-turns"));
     if (on_disk) use_write_ahead_log();
     if (!exists) KUME_TRY(create_schema());
-    database_.emplace(*session_);
+    opened_ = true;
     return {};
   }
 
@@ -214,7 +195,7 @@ class Sqlite final : public Backend {
   Result<bool> has_schema() {
     int version = 0;
     int tables = 0;
-    execute("SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version",
+    execute(*session_, "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version",
             into(version), into(tables));
     if (version == kSchemaVersion) return true;
     if (version != 0) return unknown_schema(path_, std::to_string(version));
@@ -225,25 +206,20 @@ class Sqlite final : public Backend {
   // The file remembers it, but a restored copy may not.
   void use_write_ahead_log() {
     std::string mode;
-    execute("PRAGMA journal_mode", into(mode));
+    execute(*session_, "PRAGMA journal_mode", into(mode));
     if (mode == "wal") return;
     await_turn();  // two that switch at once would fail without waiting
-    execute("PRAGMA journal_mode = WAL", into(mode));
+    execute(*session_, "PRAGMA journal_mode = WAL", into(mode));
   }
 
   Result<> create_schema() {
     await_turn();
     if (KUME_TRY(has_schema())) return {};
-    execute("BEGIN IMMEDIATE");
-    for (const char* sql : kSchema) execute(sql);
-    execute(fmt::format("PRAGMA user_version = {}", kSchemaVersion));
-    execute("COMMIT");
+    execute(*session_, "BEGIN IMMEDIATE");
+    for (const char* sql : kSchema) execute(*session_, sql);
+    execute(*session_, fmt::format("PRAGMA user_version = {}", kSchemaVersion));
+    execute(*session_, "COMMIT");
     return {};
-  }
-
-  template <class... Bindings>
-  void execute(const std::string& sql, const Bindings&... bindings) {
-    prepare(*session_, sql, bindings...).execute();
   }
 
   std::string path_;
@@ -251,7 +227,7 @@ class Sqlite final : public Backend {
   Fd turns_;
   bool has_turn_ = false;
   std::optional<Session> session_;
-  std::optional<Database> database_;
+  bool opened_ = false;  // and its schema is in place
 };
 
 }  // namespace
