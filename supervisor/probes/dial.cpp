@@ -44,13 +44,23 @@ Result<Fd> connect_to(const SocketAddress& address, const Waiter& waiter, TimePo
     socket = start_connecting(address);
   }
   if (!socket) return socket;
-  int code = ETIMEDOUT;
+  if (!waiter.wait(socket->get(), POLLOUT, deadline)) return Error{"cannot connect in time", ETIMEDOUT};
+  KUME_TRY(connection_state(socket->get()));
+  return socket;
+}
+
+Result<> connection_state(int socket) {
+  int code = 0;
   socklen_t size = sizeof code;
-  if (waiter.wait(socket->get(), POLLOUT, deadline))
-    ::getsockopt(socket->get(), SOL_SOCKET, SO_ERROR, &code, &size);
-  if (code == 0) return socket;
+  ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &code, &size);
+  if (code == 0) return {};
   errno = code;
   return errno_error("cannot connect");
+}
+
+bool is_shortage(const Error& failure) {
+  return failure.code == EMFILE || failure.code == ENFILE || failure.code == ENOMEM ||
+         failure.code == ENOBUFS;
 }
 
 Result<> send_all(int socket, std::string_view bytes, const Waiter& waiter, TimePoint deadline) {

@@ -26,6 +26,12 @@ class Waiter {
 // A non-blocking socket whose connection may still be under way.
 Result<Fd> start_connecting(const SocketAddress& address);
 
+// Whether a connection that was under way has been made.
+Result<> connection_state(int socket);
+
+// We ran out of descriptors or memory, which is no fault of the worker's.
+bool is_shortage(const Error& failure);
+
 // These two fail with ETIMEDOUT at the deadline.
 Result<Fd> connect_to(const SocketAddress& address, const Waiter& waiter, TimePoint deadline);
 Result<> send_all(int socket, std::string_view bytes, const Waiter& waiter, TimePoint deadline);

@@ -40,7 +40,7 @@ Verdict judge(int status, const std::vector<int>& wanted) {
 }
 
 // Leaves the connection in `used` if there is more of an answer to come.
-Result<Verdict> attempt(const Request& request, const Waiter& waiter, Fd& used) {
+Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const Waiter& waiter, Fd& used) {
   const config::Probe& probe = request.probe;
   const bool http = probe.kind == config::Probe::Kind::http;
   const Target target = http ? KUME_TRY(http_target(request)) : Target{KUME_TRY(parse_address(probe.target))};
@@ -50,7 +50,7 @@ Result<Verdict> attempt(const Request& request, const Waiter& waiter, Fd& used) 
   Connection connection;
   TimePoint deadline = Clock::now() + probe.timeout;
   if (is_shared(request, target.address.reachable())) {
-    auto reached = reach_worker(request, address, text.substr(0, 1), waiter);
+    auto reached = switchboard.reach(request, address, text.substr(0, 1), waiter);
     if (const auto* verdict = std::get_if<Verdict>(&reached)) return *verdict;
     connection = std::get<Connection>(std::move(reached));
     deadline = Clock::now() + probe.timeout;  // the time that its siblings took is not the worker's
@@ -66,10 +66,7 @@ Result<Verdict> attempt(const Request& request, const Waiter& waiter, Fd& used) 
 
 Verdict failure(const Error& cause, Duration timeout) {
   if (cause.code == ETIMEDOUT) return {Kind::failed, "no answer within " + config::duration_text(timeout)};
-  // What we lack is no fault of the worker's.
-  const bool ours =
-      cause.code == EMFILE || cause.code == ENFILE || cause.code == ENOMEM || cause.code == ENOBUFS;
-  return {ours ? Kind::unknown : Kind::failed, cause.message};
+  return {is_shortage(cause) ? Kind::unknown : Kind::failed, cause.message};
 }
 
 // Each probe has a thread for as long as it runs: name servers and /proc can both be slow.
@@ -106,6 +103,7 @@ class ThreadProber final : public Prober {
  private:
   struct Shared {
     Fd cancel{::eventfd(0, EFD_CLOEXEC)};
+    Switchboard switchboard;
     std::mutex mutex;
     std::condition_variable idle;
     ThreadProber* owner = nullptr;
@@ -115,7 +113,7 @@ class ThreadProber final : public Prober {
   static void work(const std::shared_ptr<Shared>& shared, uint64_t id, const Request& request) {
     const Waiter waiter(shared->cancel.get());
     Fd used;
-    const Result<Verdict> verdict = attempt(request, waiter, used);
+    const Result<Verdict> verdict = attempt(request, shared->switchboard, waiter, used);
     report(shared, id, verdict ? *verdict : failure(verdict.error(), request.probe.timeout));
     if (used) discard_rest(used.get(), waiter);
     const std::lock_guard lock(shared->mutex);

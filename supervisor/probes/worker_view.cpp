@@ -10,7 +10,6 @@
 #include <memory>
 
 #include "common/file.h"
-#include "os/process_tree.h"
 
 namespace kume::probes {
 namespace {
@@ -88,8 +87,8 @@ uint64_t system_ticks(pid_t pid) {
 
 }  // namespace
 
-WorkerView::WorkerView(uint64_t tag, pid_t main) {
-  pids_ = os::tagged_processes([&](pid_t pid) { return pid == main || os::tag_of(pid) != tag; })[tag];
+WorkerView::WorkerView(pid_t main, std::vector<pid_t> tree) : pids_(std::move(tree)) {
+  std::erase(pids_, main);
   pids_.push_back(main);
 }
 

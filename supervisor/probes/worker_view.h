@@ -12,10 +12,11 @@
 
 namespace kume::probes {
 
-// What /proc shows of a worker's processes, as they were at construction.
+// What /proc shows of a worker's processes.
 class WorkerView {
  public:
-  WorkerView(uint64_t tag, pid_t main);
+  // `tree` may or may not name the main process.
+  WorkerView(pid_t main, std::vector<pid_t> tree);
 
   // The inodes of their sockets. An error if none may be looked at.
   Result<std::set<uint64_t>> sockets() const;

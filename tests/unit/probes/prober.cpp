@@ -81,15 +81,22 @@ class Pool {
   std::vector<pid_t> pids_;
 };
 
-Verdict probe(const Request& request) {
+std::vector<Verdict> probe_together(const std::vector<Request>& requests) {
   EventLoop loop;
   const auto prober = Prober::create(loop);
-  std::optional<Verdict> verdict;
-  prober->run(request, [&](Verdict given) { verdict = std::move(given); });
-  while (!verdict) loop.run_once();
-  UNSCOPED_INFO(verdict->reason);
-  return *verdict;
+  std::vector<Verdict> verdicts(requests.size());
+  size_t left = requests.size();
+  for (size_t index = 0; index < requests.size(); ++index) {
+    prober->run(requests[index], [&, index](Verdict given) {
+      verdicts[index] = std::move(given);
+      --left;
+    });
+  }
+  while (left > 0) loop.run_once();
+  return verdicts;
 }
+
+Verdict probe(const Request& request) { return probe_together({request}).front(); }
 
 Request with_timeout(Request request, Duration timeout) {
   request.probe.timeout = timeout;
@@ -150,8 +157,10 @@ TEST_CASE("on a shared listener, each worker answers for itself") {
   std::vector<Request> workers(12);
   for (size_t slot = 0; slot < workers.size(); ++slot)
     workers[slot] = pool.server(slot % 3 == 0 ? kBad : kGood);
+  const std::vector<Verdict> verdicts = probe_together(workers);
   for (size_t slot = 0; slot < workers.size(); ++slot) {
-    CHECK(probe(workers[slot]).reason == (slot % 3 == 0 ? "HTTP status 503" : ""));
+    CHECK(verdicts[slot].reason == (slot % 3 == 0 ? "HTTP status 503" : ""));
+    CHECK(probe(workers[slot]).reason == verdicts[slot].reason);
   }
 }
 
