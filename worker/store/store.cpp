@@ -8,6 +8,7 @@ namespace kume::store {
 namespace {
 
 constexpr size_t kLargestBatch = 512;  // so that one worker holds the store only briefly
+constexpr Duration kBlockedLoop = std::chrono::milliseconds(50);
 
 bool can_merge(const Operation& first, const Operation& second) {
   return first.kind == Operation::Kind::kAdd && second.kind == first.kind && first.key == second.key;
@@ -16,9 +17,14 @@ bool can_merge(const Operation& first, const Operation& second) {
 }  // namespace
 
 Store::Store(EventLoop& loop, std::unique_ptr<Backend> backend, Duration timeout)
-    : backend_(std::move(backend)),
+    : loop_(loop),
+      backend_(std::move(backend)),
       timeout_(timeout),
-      send_timer_(loop, [this] { send([this] { return run_batch(); }); }),
+      send_timer_(loop,
+                  [this] {
+                    discount_blocked_loop();
+                    send([this] { return run_batch(); });
+                  }),
       deadline_timer_(loop, [this] { expire(); }),
       thread_(loop, {}) {}
 
@@ -96,7 +102,21 @@ void Store::finish(const Outcomes& outcomes) {
   }
 }
 
+// Time that the loop spent in a blocking handler is not the store's to answer for.
+void Store::discount_blocked_loop() {
+  const TimePoint now = Clock::now();
+  const Duration blocked = now - loop_.woke_at();
+  if (blocked < kBlockedLoop) return;
+  const auto extend = [&](Caller& caller) {
+    caller.deadline = std::min(caller.deadline + blocked, now + timeout_);
+  };
+  const std::lock_guard lock(mutex_);
+  for (Caller& caller : sent_) extend(caller);
+  for (auto& [operation, caller] : waiting_) extend(caller);
+}
+
 void Store::expire() {
+  discount_blocked_loop();
   const TimePoint now = Clock::now();
   std::vector<Done> late;
   TimePoint next = TimePoint::max();

@@ -42,9 +42,11 @@ class Store {
   Outcomes run_batch();
   Batch take_batch();
   void finish(const Outcomes& outcomes);
+  void discount_blocked_loop();
   void expire();
   void note(const Error& failure);
 
+  EventLoop& loop_;
   std::unique_ptr<Backend> backend_;
   Duration timeout_;
   std::mutex mutex_;  // guards the two below, as the thread takes its batch itself, as late as it can

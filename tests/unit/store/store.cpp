@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include <semaphore>
+#include <thread>
 
 #include "catch.h"
 
@@ -73,4 +74,15 @@ TEST_CASE("a caller hears once, by the deadline, and what never reached the back
   bench.add("a", 100);
   bench.run_until(3);
   CHECK(bench.counts == std::vector<int64_t>{-1, -1, 101});
+}
+
+TEST_CASE("a handler that blocks the loop times no operation out") {
+  Bench bench(500ms);
+  bench.gate->permits.release();
+  bench.loop.post([&] {
+    bench.add("a", 1);
+    std::this_thread::sleep_for(600ms);
+  });
+  bench.run_until(1);
+  CHECK(bench.counts == std::vector<int64_t>{1});
 }
