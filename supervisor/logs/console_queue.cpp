@@ -74,7 +74,8 @@ struct ConsoleQueue::State {
   void settle(const Batch& batch, std::string_view unwritten) {
     if (!unwritten.empty()) losses[batch.service] += count_lines(unwritten);
     total -= batch.cost();
-    if ((queued[batch.service] -= batch.cost()) == 0) queued.erase(batch.service);
+    queued[batch.service] -= batch.cost();
+    if (queued[batch.service] == 0) queued.erase(batch.service);
   }
 
   void run() {

@@ -65,8 +65,8 @@ void Outputs::write_file(Service& to, Lane& lane, const Record& origin, size_t l
   const config::LogFormat format = file_format(origin, to.settings);
   const Framing framing = file_framing(origin, format);
   to.written = true;
-  report_file_losses(to, origin.service);
-  Result<FileMark> mark = to.file.prepare();
+  // No line may come between a gap and the note that tells of it.
+  Result<FileMark> mark = report_file_losses(to, origin.service) ? to.file.prepare() : Error{to.failure};
   while (mark) {
     const uint64_t room = to.settings.max_size - std::min(mark->size, to.settings.max_size);
     buffer_.clear();
@@ -113,7 +113,7 @@ void Outputs::drop(Service& to, const std::string& name, const LogFile::Shortfal
   Losses& losses = spool_.losses(name);
   losses.file += shortfall.lines;
   losses.unreported += shortfall.lines;
-  if (std::exchange(to.failure, shortfall.cause.message).empty()) {
+  if (std::exchange(to.failure, shortfall.cause.message).empty() && !to.failure.empty()) {
     announce(Level::error, "log_failed", name, to.failure + "; lines are dropped until it can be written");
   }
 }

@@ -28,8 +28,9 @@ std::optional<WallTime> parse_moment(const char* text, WallTime now) {
   if (!take(text, " %H:%M", time) && !dated) return std::nullopt;
   std::chrono::duration<double> fraction{};
   if (take(text, ":%S", time) && text[0] == '.' && std::isdigit(static_cast<unsigned char>(text[1])) != 0) {
-    for (double weight = 0.1; *++text >= '0' && *text <= '9'; weight /= 10) {
-      fraction += std::chrono::duration<double>((*text - '0') * weight);
+    ++text;
+    for (double weight = 0.1; *text >= '0' && *text <= '9'; weight /= 10) {
+      fraction += std::chrono::duration<double>((*text++ - '0') * weight);
     }
   }
   const bool zoned = dated && take(text, "%z", time);
