@@ -35,7 +35,8 @@ void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
 class Loader {
  public:
   Loader(const std::string& path, const Host& host)
-      : reader_{host, problems_, {{"KUME_BIN", host.bin_dir}, {"KUME_CONFIG", path}}}, files_{path} {
+      : reader_{host, problems_, env_files_, {{"KUME_BIN", host.bin_dir}, {"KUME_CONFIG", path}}},
+        files_{path} {
     config_.path = path;
   }
 
@@ -144,6 +145,7 @@ class Loader {
 
   Problems problems_;
   Documents documents_;
+  EnvFileCache env_files_;
   Reader reader_;
   ConfigDraft config_;
   ServiceDraft defaults_;

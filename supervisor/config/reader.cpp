@@ -14,7 +14,7 @@ Result<std::string> Reader::expanded(const Node& node) const {
   std::string unset;
   Result<std::string> text =
       substitute(KUME_TRY(typed(node)), [&](const std::string& name) -> const std::string* {
-        for (const Environment* source : {&provided, &files, &host.environment}) {
+        for (const Environment* source : {&provided, files, &host.environment}) {
           if (const auto found = source->find(name); found != source->end()) return &found->second;
         }
         unset = name;

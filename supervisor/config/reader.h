@@ -10,14 +10,24 @@
 
 namespace kume::config {
 
+struct EnvFiles {
+  Environment values;
+  std::vector<Result<>> outcomes;  // of opening each file
+};
+// By their paths, so that services which share their env files read them once.
+using EnvFileCache = std::map<std::vector<std::string>, EnvFiles>;
+
+inline const Environment kNoVariables;
+
 // What reading a value needs to know of its surroundings, and where its faults go.
 struct Reader {
   const Host& host;
   Problems& problems;
-  Environment provided;  // the KUME_* variables that are known at load
-  Environment files;     // from the service's env files
-  std::string owner;     // such as `service "web"`; empty at the top level
-  std::string key;       // the path to the value within its owner, such as `health.interval`
+  EnvFileCache& env_files;
+  Environment provided;                      // the KUME_* variables that are known at load
+  const Environment* files = &kNoVariables;  // from the service's env files
+  std::string owner;                         // such as `service "web"`; empty at the top level
+  std::string key;  // the path to the value within its owner, such as `health.interval`
 
   // A scalar as typed.
   Result<std::string> typed(const Node& node) const;

@@ -26,13 +26,28 @@ Type<int> workers() {
           }};
 }
 
-// Reading it also makes the file's variables known to the keys that are declared after it.
-Type<std::string> env_file() {
-  const Type<std::string> file = path();
-  return {file.shape, [file](const Node& node, Reader& reader, std::string& value) -> Result<> {
-            KUME_TRY(file.read(node, reader, value));
-            const Source source = KUME_TRY(read_source(value));
-            parse_dotenv(source, reader.host.environment, reader.files, reader.problems);
+EnvFiles read_all(const std::vector<std::string>& paths, Reader& reader) {
+  EnvFiles files;
+  for (const std::string& path : paths) {
+    const Result<Source> source = path.empty() ? Source{} : read_source(path);
+    files.outcomes.push_back(source ? Result<>() : source.error());
+    if (source) parse_dotenv(*source, reader.host.environment, files.values, reader.problems);
+  }
+  return files;
+}
+
+// Reading it also makes the files' variables known to the keys that are declared after it.
+Type<std::vector<std::string>> env_files() {
+  const Type<std::vector<std::string>> listed = list(path());
+  return {listed.shape,
+          [listed](const Node& node, Reader& reader, std::vector<std::string>& paths) -> Result<> {
+            KUME_TRY(listed.read(node, reader, paths));
+            const auto [known, fresh] = reader.env_files.try_emplace(paths);
+            if (fresh) known->second = read_all(paths, reader);
+            reader.files = &known->second.values;
+            const std::vector<const Node*> items = node.one_or_many();
+            for (size_t i = 0; i < items.size(); ++i)
+              reader.check(items[i]->place, known->second.outcomes[i]);
             return {};
           }};
 }
@@ -81,7 +96,7 @@ Type<int> stop_signal() {
 std::vector<Key<ServiceDraft>> declarations() {
   const Default file_directory = described("the directory of the file that names the service");
   return {
-      {"env_file", &Process::env_files, list(env_file()), kNone,
+      {"env_file", &Process::env_files, env_files(), kNone,
        "Files of `NAME=value` lines, read again at each `restart`. The later wins."},
       {"env", &Process::env, templates_by_name("names and values", check_env_name), kNone,
        "Variables for the workers. They win over every other source."},

@@ -75,9 +75,10 @@ std::string directory_of(std::string_view path) {
 }
 
 Result<std::vector<std::string>> matching_files(std::string_view base, std::string_view pattern) {
-  std::string literal_base(base);
-  for (const std::string special : {"\\", "*", "?", "["}) {
-    literal_base = replace_all(literal_base, special, "\\" + special);
+  std::string literal_base;
+  for (const char c : base) {
+    if (c == '\\' || c == '*' || c == '?' || c == '[') literal_base += '\\';
+    literal_base += c;
   }
   // A directory that cannot be read must not pass for an empty one.
   const auto is_fatal = [](const char*, int code) -> int { return code != ENOENT && code != ENOTDIR; };

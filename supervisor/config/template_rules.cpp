@@ -114,7 +114,7 @@ Result<std::string> absolute_dir(const std::string& dir, const std::string& home
 void check_templates(const Node& node, Service& service, Reader& reader) {
   Process& process = service.process;
   const Environment provided = worker_variables(process, reader);
-  const Variables variables{reader.host.environment, reader.files, provided};
+  const Variables variables{reader.host.environment, *reader.files, provided};
   check_command(node, "command", process.command, variables, reader);
   check_probe(node, "ready", process.ready_probe, process, variables, reader);
   check_probe(node, "health", service.policy.health, process, variables, reader);
@@ -133,7 +133,7 @@ void check_templates(const Node& node, Service& service, Reader& reader) {
 void check_hook(const Node& node, const Hook& hook, Reader& reader) {
   if (hook.on.empty() && node.find("on"))
     reader.report(node.place_of("on"), "\"on\" names no event; add one");
-  check_command(node, "command", hook.command, {reader.host.environment, reader.files, reader.provided},
+  check_command(node, "command", hook.command, {reader.host.environment, *reader.files, reader.provided},
                 reader);
 }
 

@@ -38,10 +38,6 @@ std::string quoted(std::string_view text) {
   return boost::json::serialize(boost::json::string_view(text.data(), text.size()));
 }
 
-void add_once(std::vector<std::string>& notes, std::string text) {
-  if (std::find(notes.begin(), notes.end(), text) == notes.end()) notes.push_back(std::move(text));
-}
-
 std::string comment(std::string_view text, std::string_view margin) {
   const std::string safe = printable(text);
   std::string lines;
@@ -74,6 +70,17 @@ void put(Pairs& pairs, std::string_view key, std::string value) {
   } else {
     found->second = std::move(value);
   }
+}
+
+Pairs last_of_each(Pairs pairs) {
+  Pairs result;
+  std::map<std::string, size_t> positions;
+  for (auto& [key, value] : pairs) {
+    const auto [position, fresh] = positions.emplace(key, result.size());
+    if (fresh) result.emplace_back(std::move(key), "");
+    result[position->second].second = std::move(value);
+  }
+  return result;
 }
 
 std::string scalar(std::string_view text) {
@@ -111,15 +118,20 @@ std::string command(const std::vector<std::string>& words) {
 
 std::optional<std::string> prefix_of_slots(const std::vector<std::string>& values) {
   if (values.empty()) return "";
-  const std::string prefix = values[0].substr(0, values[0].size() - 1);
+  std::string prefix = values[0].substr(0, values[0].size() - 1);
   for (size_t slot = 0; slot < values.size(); ++slot) {
     if (values[slot] != prefix + std::to_string(slot)) return std::nullopt;
   }
   return prefix;
 }
 
-void Service::note(std::string text) { add_once(notes, std::move(text)); }
-void Plan::note(std::string text) { add_once(notes_, std::move(text)); }
+void Service::note(std::string text) {
+  if (std::find(notes.begin(), notes.end(), text) == notes.end()) notes.push_back(std::move(text));
+}
+
+void Plan::note(std::string text) {
+  if (noted_.insert(text).second) notes_.push_back(std::move(text));
+}
 
 std::string Plan::add(Service service) {
   std::string stem = printable(service.name);
@@ -127,11 +139,11 @@ std::string Plan::add(Service service) {
     if (!made_of({&c, 1}, "_-.@")) c = '-';
   }
   stem.erase(0, stem.find_first_not_of(".-@"));
-  if (stem.size() > 64) stem.resize(56);
+  if (stem.size() > 56) stem.resize(56);
   stem.resize(find_non_text(stem).value_or(stem.size()));
   if (stem.empty()) stem = "service";
   std::string name = stem;
-  for (size_t copy = 2; !names_.insert(name).second; ++copy) name = fmt::format("{}-{}", stem, copy);
+  while (!names_.emplace(name, 1).second) name = fmt::format("{}-{}", stem, ++names_[stem]);
   if (name != service.name) service.note(fmt::format("renamed from {}", quote(service.name)));
   service.name = name;
   services_.push_back(std::move(service));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -17,6 +18,9 @@ using Pairs = std::vector<std::pair<std::string, std::string>>;
 
 // Replaces the key's value where it stands, or adds the key at the end.
 void put(Pairs& pairs, std::string_view key, std::string value);
+
+// Each key once, where it first stands, with its last value.
+Pairs last_of_each(Pairs pairs);
 
 // Each of these gives the YAML for a value. Text goes in as a template, so with `$` already doubled.
 std::string scalar(std::string_view text);
@@ -53,8 +57,9 @@ class Plan {
   Pairs common_settings() const;
 
   std::vector<Service> services_;
-  std::set<std::string> names_;
+  std::map<std::string, size_t> names_;  // each with the number of its copies
   std::vector<std::string> notes_;
+  std::set<std::string> noted_;
 };
 
 // `path` from `base`, with `..` resolved in the text, as supervisord and PM2 do it.

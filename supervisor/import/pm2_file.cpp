@@ -72,7 +72,8 @@ std::string with_json_quotes(std::string_view text) {
     while (is_name_character(text[0]) && length < text.size() && is_name_character(text[length])) ++length;
     const std::string_view token = text.substr(0, length);
     text.remove_prefix(token.size());
-    const bool is_key = is_name_character(token[0]) && trim(text).starts_with(':');
+    const size_t next = is_name_character(token[0]) ? text.find_first_not_of(kBlanks) : npos;
+    const bool is_key = next != npos && text[next] == ':';
     result += is_key ? fmt::format("\"{}\"", token) : std::string(token);
   }
   return result;

@@ -40,6 +40,8 @@ Result<std::vector<std::string_view>> tokenize(std::string_view text) {
       if (length == 0) return unclosed(text[0]);
     } else if (is_word_character(text[0])) {
       while (length < text.size() && (is_word_character(text[length]) || is_quote(text[length]))) ++length;
+    } else {
+      while (length < text.size() && (text[length] & 0xC0) == 0x80) ++length;  // the rest of the character
     }
     tokens.push_back(text.substr(0, length));
     text.remove_prefix(length);
@@ -127,7 +129,7 @@ Result<Pairs> parse_environment(std::string_view text) {
     std::string_view value = tokens[i + 2];
     while (!value.empty() && is_quote(value.front())) value.remove_prefix(1);
     while (!value.empty() && is_quote(value.back())) value.remove_suffix(1);
-    put(pairs, tokens[i], std::string(value));
+    pairs.emplace_back(tokens[i], value);
   }
   return pairs;
 }

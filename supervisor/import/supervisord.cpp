@@ -10,6 +10,9 @@ namespace {
 
 using namespace config;
 
+// Keeps the output from growing with the square of the programs.
+constexpr size_t kMostAwaited = 32;
+
 // What supervisord starts and stops as one: a [group], or a program that is in none.
 struct Group {
   int64_t priority = 0;
@@ -26,7 +29,9 @@ class Tiers {
       previous_ = std::exchange(current_, {});
     return previous_;
   }
-  void add(const std::string& name) { current_.push_back(name); }
+  void add(const std::string& name) {
+    if (current_.size() < kMostAwaited) current_.push_back(name);
+  }
 
  private:
   int64_t priority_ = 0;
@@ -138,6 +143,11 @@ class Translator {
     if (!options.has("directory") && inherited_.dir == home_) {
       plan_.note("a program with no directory ran wherever supervisord was started; here it gets " + home_);
     }
+    if (options.has("priority")) {
+      plan_.note(
+          "priority became the order of the services and depends_on, which also waits for readiness; "
+          "nothing waits for a program that does not start and restart by itself");
+    }
     if (options.has("user") || !inherited_.user.empty()) {
       plan_.note("under `user`, HOME, USER and LOGNAME become that user's, unless `env` sets them");
     }
@@ -177,8 +187,8 @@ class Translator {
       Tiers inner(outer.enter(group.priority));
       for (Program& program : group.programs) {
         const std::vector<std::string>& before = inner.enter(program.priority);
-        if (!before.empty()) {
-          plan_.note("priority became depends_on, which also waits until the earlier services are ready");
+        if (before.size() == kMostAwaited) {
+          plan_.note(fmt::format("depends_on names at most {} services of one priority", kMostAwaited));
         }
         for (Service& service : program.services) {
           if (!before.empty())

@@ -40,7 +40,7 @@ void set_socket(Options& options, Service& service) {
   service.set("pass", "stdin");
 }
 
-// Returns whether the program is meant to stay up.
+// Returns whether the program is ever restarted.
 bool set_restarts(Options& options, Service& service) {
   const std::string wanted = lower(options.known_text("autorestart").value_or("unexpected"));
   const bool on_failure = wanted == "unexpected";
@@ -72,7 +72,7 @@ bool set_restarts(Options& options, Service& service) {
     service.set("backoff",
                 inline_map({{"min", "2s"}, {"reset", template_scalar(start)}, {"max_restarts", most}}));
   }
-  return restarts && !(on_failure && start == "0s");  // the usual settings of a set-up script
+  return restarts;
 }
 
 void set_stopping(Options& options, Service& service) {
@@ -145,7 +145,7 @@ void set_logs(Options& options, Service& service) {
 }
 
 std::string directory(Options& options, const Inherited& inherited) {
-  const std::string dir = options.text("directory").value_or(".");
+  std::string dir = options.text("directory").value_or(".");
   if (dir.starts_with('/') || has_marks(dir.substr(0, 1))) return dir;
   return path_from(inherited.dir, dir);
 }
@@ -168,8 +168,10 @@ Translation translate(Options options, const std::string& workers, bool fastcgi,
   Pairs env = {{"SUPERVISOR_ENABLED", "1"},
                {"SUPERVISOR_GROUP_NAME", options.names["group_name"]},
                {"SUPERVISOR_PROCESS_NAME", process_name}};
-  for (const auto& [name, value] : inherited.environment) put(env, name, value);
-  for (const auto& [name, value] : options.environment()) put(env, name, value);
+  for (const Pairs& layer : {inherited.environment, options.environment()}) {
+    env.insert(env.end(), layer.begin(), layer.end());
+  }
+  env = last_of_each(std::move(env));
   for (auto& [name, value] : env) value = to_template(value);
 
   if (!options.has("command")) options.report("command", "the key is missing; add it");
@@ -189,7 +191,7 @@ Translation translate(Options options, const std::string& workers, bool fastcgi,
   const std::string autostart = options.text("autostart").value_or("");
   const bool starts = !has_marks(autostart) && options.flag("autostart", true);
   if (!starts) service.set("autostart", has_marks(autostart) ? template_scalar(autostart) : "false");
-  const bool lasts = set_restarts(options, service);
+  const bool restarts = set_restarts(options, service);
   set_stopping(options, service);
   set_logs(options, service);
   service.set("env", block_map(env));
@@ -199,7 +201,7 @@ Translation translate(Options options, const std::string& workers, bool fastcgi,
   for (std::string& note : options.notes) service.note(std::move(note));
   if (const auto keys = options.unused(); !keys.empty())
     service.note("no equivalent for " + join(keys, ", "));
-  return {std::move(service), starts && lasts, options.inexact};
+  return {std::move(service), starts && restarts, options.inexact};
 }
 
 void count_processes(Options& options, int64_t count, int64_t first) {

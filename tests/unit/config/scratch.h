@@ -32,7 +32,7 @@ std::string error_of(const Result<T>& result) {
 
 #define CHECK_HAS(text, part)                     \
   do {                                            \
-    const std::string whole = (text);             \
+    const std::string& whole = (text);            \
     INFO(whole << "\nshould hold: " << (part));   \
     CHECK(whole.find(part) != std::string::npos); \
   } while (false)

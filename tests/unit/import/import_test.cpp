@@ -133,7 +133,7 @@ priority=2
 autostart=false
 [program:setup]
 priority=3
-startsecs=0
+autorestart=false
 [group:site]
 programs=web, cache
 priority=5
