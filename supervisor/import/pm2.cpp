@@ -62,8 +62,9 @@ int64_t set_workers(App& app, Service& service) {
   return count;
 }
 
-void set_listener(const std::string& port, Service& service) {
-  if (const auto number = to_integer(port); number > 0 && number < 65536) {
+// Apps often share one `env`, so a port goes only to the first that names it.
+void set_listener(const std::string& port, std::set<std::string>& ports, Service& service) {
+  if (const auto number = to_integer(port); number > 0 && number < 65536 && ports.insert(port).second) {
     service.set("listen", port);
     service.note(
         fmt::format("cluster mode shares a socket, so `listen` is taken from PORT, on loopback; write "
@@ -185,7 +186,7 @@ void add_instances(Service service, Pairs env, App& app, int64_t count, Plan& pl
   }
 }
 
-void translate(App& app, const std::string& home, Plan& plan) {
+void translate(App& app, const std::string& home, std::set<std::string>& ports, Plan& plan) {
   const std::string script = app.text({"script", "exec", "cmd", "command"});
   if (script.empty()) return app.faults.push_back("\"script\" is missing, so this is no PM2 app");
   Service service{app.text({"name"})};
@@ -206,7 +207,7 @@ void translate(App& app, const std::string& home, Plan& plan) {
   const std::string mode = app.text({"exec_mode"});
   const bool implied = mode.empty() && app.find({"instances"}) && interpreter.ends_with("node");
   const bool cluster = mode.starts_with("cluster") || (implied && count != 1);
-  if (cluster && app.text({"increment_var"}).empty()) set_listener(value_in(env, "PORT"), service);
+  if (cluster && app.text({"increment_var"}).empty()) set_listener(value_in(env, "PORT"), ports, service);
 
   service.set("dir", scalar(literal(dir)));
   if (const std::string user = app.text({"uid", "user"}); !user.empty())
@@ -242,11 +243,12 @@ Result<Plan> from_pm2(const Source& source, Syntax syntax) {
         "the file was run with `node` to evaluate it; what it took from the environment is written out");
   }
   std::vector<std::string> faults;
+  std::set<std::string> ports;
   size_t position = 0;
   for (const json::value& value : apps_of(root, plan)) {
     const json::object nothing;
     App app(value.is_object() ? value.get_object() : nothing);
-    translate(app, directory_of(source.path), plan);
+    translate(app, directory_of(source.path), ports, plan);
     if (plan.size() > kMaxServices)
       return error("{}: more services than the limit of {}", source.path, kMaxServices);
     const std::string name = app.text({"name"});

@@ -109,6 +109,9 @@ class Translator {
     inherited_.user = options.text("user").value_or("");
     if (inherited_.user == "root" || inherited_.user == "0") inherited_.user.clear();
     inherited_.open_files = options.number("minfds", 0);
+    const auto has_user = [](const IniSection& other) { return other.options.contains("user"); };
+    if (std::any_of(ini_.sections().begin(), ini_.sections().end(), has_user))
+      options.shadowed = kUserVariables;
     inherited_.environment = options.environment();
     finish(options, section);
   }

@@ -160,7 +160,7 @@ struct Translation {
 Translation translate(Options options, const std::string& workers, bool fastcgi, const Inherited& inherited) {
   Service service{options.names["program_name"]};
   const std::string user = options.text("user").value_or(inherited.user);
-  if (!user.empty()) options.shadowed = {"HOME", "USER", "LOGNAME"};
+  if (!user.empty()) options.shadowed = kUserVariables;
   if (fastcgi) options.shadowed.insert("PORT");
 
   const std::string process_name = options.text("process_name").value_or(service.name);

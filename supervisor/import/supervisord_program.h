@@ -8,6 +8,9 @@
 
 namespace kume::importer {
 
+// What Kume sets for a service with a `user`, and supervisord does not.
+inline const std::set<std::string> kUserVariables = {"HOME", "USER", "LOGNAME"};
+
 // A program's service, but for its place in the start order.
 struct Program {
   std::vector<Service> services;  // several if its processes differ in a way that a slot cannot express

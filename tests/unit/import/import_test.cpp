@@ -228,6 +228,7 @@ TEST_CASE_METHOD(Importing, "PM2's settings carry over, from JSON as people writ
      env: {PORT: 3000, ON: true, LIST: [1], HALF: 0.5}, env_production: {A: 'b'}, wait_ready: true,
      max_memory_restart: '1G', kill_timeout: 5000, restart_delay: 4000, stop_exit_codes: [0, 3],},
     {name: "npm", script: "npm", args: "start", cwd: "sub/../other", autorestart: false},
+    {name: "queue", script: "q.js", instances: 2, env: {PORT: 3000}},
     {name: "line", script: "a && b $$"},
     {name: "py", script: "a.py", interpreter: "python3", instances: 2, increment_var: "PORT", env: {PORT: 8009}},
   ],
@@ -251,6 +252,7 @@ TEST_CASE_METHOD(Importing, "PM2's settings carry over, from JSON as people writ
   CHECK(argv("npm") == Words{"npm", "start"});
   CHECK(service("npm").process.dir == dir + "/other");
   CHECK(service("npm").policy.restart == Restart::never);
+  CHECK(service("queue").process.listen.empty());
   CHECK(argv("line") == Words{"bash", "-c", "a && b $$"});
   CHECK(env("py-1").at("PORT") == "8010");
   CHECK(env("py-1").at("PYTHONUNBUFFERED") == "1");
