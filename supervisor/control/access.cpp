@@ -1,0 +1,121 @@
+#include "control/access.h"
+
+#include <arpa/inet.h>
+#include <grp.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <vector>
+
+#include "common/file.h"
+
+namespace kume::control {
+namespace {
+
+constexpr size_t kShortestToken = 12;
+
+// Takes as long wherever the two differ.
+bool same_secret(std::string_view given, std::string_view secret) {
+  volatile bool differs = given.size() != secret.size();
+  for (size_t i = 0; i < given.size(); ++i) differs = differs | (given[i] != secret[i % secret.size()]);
+  return !differs;
+}
+
+bool shows_token(const Exchange& request, const std::string& token) {
+  const std::string given = request.header("Authorization").value_or("");
+  return ::strncasecmp(given.c_str(), "Bearer ", 7) == 0 && same_secret(given.substr(7), token);
+}
+
+// Another site can point a name of its own at loopback, but not an address or `localhost`.
+bool is_fixed_host(std::string host) {
+  in6_addr ignored{};
+  if (host.starts_with('[')) return ::inet_pton(AF_INET6, host.substr(1, host.find(']') - 1).c_str(), &ignored);
+  host.resize(std::min(host.find(':'), host.size()));
+  return ::strcasecmp(host.c_str(), "localhost") == 0 || ::inet_pton(AF_INET, host.c_str(), &ignored) == 1;
+}
+
+bool comes_from_another_site(const Exchange& request) {
+  if (const auto site = request.header("Sec-Fetch-Site")) {
+    const bool link_to_page =
+        request.method == "GET" && request.path == "/" && request.header("Sec-Fetch-Dest") == "document";
+    return site != "same-origin" && site != "none" && !link_to_page;
+  }
+  const auto origin = request.header("Origin");
+  return origin && !origin->ends_with("://" + request.header("Host").value_or(""));
+}
+
+Result<std::string> read_token(const std::string& path) {
+  std::string token = KUME_TRY(read_file(path, 4096));
+  if (token.starts_with("\xEF\xBB\xBF")) token.erase(0, 3);
+  token.erase(token.find_last_not_of(" \t\r\n") + 1);
+  token.erase(0, token.find_first_not_of(" \t\r\n"));
+  if (token.size() < kShortestToken ||
+      !std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; })) {
+    return error("{} must hold one token of at least {} ASCII characters, with no space; delete it to get one made",
+                 path, kShortestToken);
+  }
+  return token;
+}
+
+}  // namespace
+
+std::optional<Refusal> StatusAccess::check(const Exchange& request, Clearance needed) const {
+  if (local && !is_fixed_host(request.header("Host").value_or("localhost"))) {
+    return Refusal{403, "ask for this server as localhost or by its address, not by another name"};
+  }
+  if (comes_from_another_site(request)) return Refusal{403, "another site's page may not use this server"};
+  const bool open = needed == Clearance::anyone || (needed == Clearance::viewer && local);
+  if (open || shows_token(request, token)) return std::nullopt;
+  return Refusal{401, "this needs the token, as \"Authorization: Bearer TOKEN\"; see `supervisor dashboard`"};
+}
+
+Result<std::string> load_token(const config::Config& config) {
+  const bool ours = config.status.token_file.empty();
+  const std::string path = ours ? config.state_dir + "/.token" : config.status.token_file;
+  Result<std::string> found = read_token(path);
+  if (found) return found;
+  if (!ours && found.error().code != ENOENT) return error("status.token_file: {}", found.error().message);
+  std::string made = random_word() + random_word();
+  const Result<> saved = replace_file(path, made + "\n", 0600);
+  if (!saved && !ours) return error("status.token_file: {}", saved.error().message);
+  return made;
+}
+
+std::string random_word() {
+  uint64_t bits[2];
+  if (::getentropy(bits, sizeof bits) != 0) throw std::system_error(errno, std::generic_category(), "getentropy");
+  return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
+}
+
+Result<ucred> peer_of(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+    return errno_error("cannot tell who is at the other end of the control socket");
+  }
+  return peer;
+}
+
+bool peer_may_command(int socket, uid_t owner, std::optional<gid_t> group) {
+  const Result<ucred> peer = peer_of(socket);
+  if (!peer) return false;
+  if (peer->uid == 0 || peer->uid == owner || peer->gid == group) return true;
+  socklen_t size = 0;
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
+  std::vector<gid_t> groups(size / sizeof(gid_t));
+  return ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0 &&
+         std::find(groups.begin(), groups.end(), group) != groups.end();
+}
+
+Result<gid_t> find_group(const std::string& name_or_number) {
+  if (const group* found = ::getgrnam(name_or_number.c_str())) return found->gr_gid;
+  gid_t number = 0;
+  const char* end = name_or_number.data() + name_or_number.size();
+  const auto parsed = std::from_chars(name_or_number.data(), end, number);
+  if (parsed.ec == std::errc{} && parsed.ptr == end) return number;
+  return error("control.group: there is no group \"{}\"", name_or_number);
+}
+
+}  // namespace kume::control

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "common/result.h"
+#include "config/spec.h"
+#include "control/exchange.h"
+
+// Who may ask for what.
+namespace kume::control {
+
+// What a route demands of a client of `status.listen`.
+enum class Clearance {
+  anyone,
+  viewer,   // anyone on loopback; elsewhere the token
+  trusted,  // the token
+};
+
+struct Refusal {
+  int status = 0;
+  std::string why;
+};
+
+struct StatusAccess {
+  bool local = true;  // loopback or a Unix socket
+  std::string token;
+
+  std::optional<Refusal> check(const Exchange& request, Clearance needed) const;
+  bool operator==(const StatusAccess&) const = default;
+};
+
+// The token in `status.token_file`, or else the one kept under `state_dir`. A missing file is made. Where
+// the state directory cannot be written, a new token lasts until the next reload.
+Result<std::string> load_token(const config::Config& config);
+
+// 128 random bits, in hexadecimal.
+std::string random_word();
+
+// The process at the other end of a Unix socket, as it was when it connected or listened.
+Result<ucred> peer_of(int socket);
+bool peer_may_command(int socket, uid_t owner, std::optional<gid_t> group);
+Result<gid_t> find_group(const std::string& name_or_number);
+
+}  // namespace kume::control

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "control/json_writer.h"
+
+namespace kume::control {
+
+inline constexpr const char* kJson = "application/json; charset=utf-8";
+inline constexpr const char* kJsonLines = "application/x-ndjson";
+
+using Parameters = std::multimap<std::string, std::string>;
+
+// One HTTP request, read in full, and its answer: one call of `answer`, or `begin` and any number of `write`.
+class Exchange {
+ public:
+  std::string method;  // GET stands for HEAD too
+  std::string path;
+  Parameters parameters;
+  std::string body;
+  int socket = -1;
+
+  virtual std::optional<std::string> header(const std::string& name) const = 0;
+  virtual void set_header(const std::string& name, const std::string& value) = 0;
+  virtual void answer(int status, const char* type, std::string_view content) = 0;
+  virtual void begin(const char* type) = 0;
+  // Sends at once, however slowly the client reads. False if it has gone.
+  virtual bool write(std::string_view content) = 0;
+  virtual bool client_gone() const = 0;
+  // When room must be made for a new connection, this one is closed last.
+  virtual void favour() = 0;
+
+  void refuse(int status, std::string_view why) {
+    answer(status, kJson, JsonWriter().open('{').field("error", why).close('}').line());
+  }
+
+ protected:
+  ~Exchange() = default;
+};
+
+}  // namespace kume::control

@@ -1,0 +1,157 @@
+#include "control/http_server.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+#include <list>
+#include <mutex>
+
+#include "common/clock.h"
+#include "control/http_connection.h"
+
+namespace kume::control {
+namespace {
+
+constexpr size_t kMaxConnections = 256;
+
+struct Connection {
+  Fd socket;
+  TimePoint active = Clock::now();
+  bool favoured = false;
+  bool cut = false;
+
+  void hang_up() {
+    ::shutdown(socket.get(), SHUT_RDWR);
+    cut = true;
+  }
+};
+
+void remove_dead_socket(const std::string& path, const SocketAddress& raw) {
+  struct stat file{};
+  if (::lstat(path.c_str(), &file) != 0 || !S_ISSOCK(file.st_mode)) return;
+  const Fd probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (::connect(probe.get(), raw.get(), raw.size) != 0 && errno == ECONNREFUSED) ::unlink(path.c_str());
+}
+
+Result<Fd> listen_on(const Address& address) {
+  const SocketAddress raw = KUME_TRY(socket_address(address));
+  Fd listener(::socket(raw.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (address.is_unix()) {
+    remove_dead_socket(address.path, raw);
+    ::fchmod(listener.get(), 0600);  // bind gives the path this mode
+  } else {
+    const int on = 1;
+    ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  }
+  if (!listener || ::bind(listener.get(), raw.get(), raw.size) != 0 || ::listen(listener.get(), 1024) != 0) {
+    return errno_error("cannot listen on {}", address.text());
+  }
+  return listener;
+}
+
+}  // namespace
+
+// Outlives the server for as long as a connection's thread runs.
+struct HttpServer::Shared : std::enable_shared_from_this<Shared> {
+  std::mutex mutex;
+  std::shared_ptr<const Service> service;
+  std::list<Connection> connections;
+
+  void admit(Fd socket) {
+    const std::lock_guard lock(mutex);
+    if (connections.size() >= 2 * kMaxConnections) return;  // those that were cut have yet to end
+    if (std::count_if(connections.begin(), connections.end(), [](const Connection& each) {
+          return !each.cut;
+        }) >= std::ptrdiff_t{kMaxConnections}) {
+      std::min_element(connections.begin(), connections.end(), [](const Connection& a, const Connection& b) {
+        return std::tie(a.cut, a.favoured, a.active) < std::tie(b.cut, b.favoured, b.active);
+      })->hang_up();
+    }
+    const auto connection = connections.insert(connections.end(), {std::move(socket)});
+    try {
+      std::thread(&Shared::serve, shared_from_this(), service, connection).detach();
+    } catch (const std::system_error&) {
+      connections.erase(connection);
+    }
+  }
+
+  void serve(const std::shared_ptr<const Service>& with, std::list<Connection>::iterator connection) {
+    const auto mark = [&](bool favoured) {
+      const std::lock_guard lock(mutex);
+      connection->active = Clock::now();
+      connection->favoured = favoured;
+    };
+    serve_http(connection->socket.get(), with->tls.get(), {with->handle, mark});
+    const std::lock_guard lock(mutex);
+    connection->hang_up();  // a child being spawned may hold a copy
+    connections.erase(connection);
+  }
+};
+
+Result<std::unique_ptr<HttpServer>> HttpServer::open(const Address& address, Service service) {
+  Fd stop(::eventfd(0, EFD_CLOEXEC));
+  if (!stop) return errno_error("cannot serve {}", address.text());
+  Fd listener = KUME_TRY(listen_on(address));
+  std::unique_ptr<HttpServer> server(
+      new HttpServer(address, std::move(listener), std::move(stop), std::move(service)));
+  // These threads must take no signal that is meant for the supervisor, and no SIGPIPE.
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::string failure;
+  try {
+    server->acceptor_ = std::thread(&HttpServer::accept_all, server.get());
+  } catch (const std::system_error& refusal) {
+    failure = refusal.what();
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (!failure.empty()) return error("cannot start a thread for {}: {}", address.text(), failure);
+  return server;
+}
+
+HttpServer::HttpServer(Address address, Fd listener, Fd stop, Service service)
+    : address_(std::move(address)),
+      listener_(std::move(listener)),
+      stop_(std::move(stop)),
+      shared_(std::make_shared<Shared>()) {
+  replace(std::move(service));
+}
+
+HttpServer::~HttpServer() {
+  if (address_.is_unix()) ::unlink(address_.path.c_str());
+  ::eventfd_write(stop_.get(), 1);
+  if (acceptor_.joinable()) acceptor_.join();
+  ::shutdown(listener_.get(), SHUT_RDWR);  // frees the port even if a child being spawned holds a copy
+  hang_up();
+}
+
+void HttpServer::replace(Service service) {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->service = std::make_shared<const Service>(std::move(service));
+}
+
+void HttpServer::hang_up() {
+  const std::lock_guard lock(shared_->mutex);
+  for (Connection& connection : shared_->connections) connection.hang_up();
+}
+
+void HttpServer::accept_all() {
+  pollfd waits[] = {{.fd = stop_.get(), .events = POLLIN}, {.fd = listener_.get(), .events = POLLIN}};
+  while (::poll(waits, 2, -1) < 0 || waits[0].revents == 0) {
+    Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (socket) {
+      shared_->admit(std::move(socket));
+    } else if (errno != EAGAIN && errno != ECONNABORTED) {
+      ::poll(waits, 1, 100);  // out of descriptors or memory: do not spin
+    }
+  }
+}
+
+}  // namespace kume::control

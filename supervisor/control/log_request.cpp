@@ -1,0 +1,93 @@
+#include "control/log_request.h"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "control/client.h"
+#include "control/selection.h"
+
+namespace kume::control {
+namespace {
+
+template <class T>
+Result<T> whole_number(const std::string& name, const std::string& text) {
+  T number{};
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (failure == std::errc{} && *end == '\0') return number;
+  return error("\"{}\" must be a whole number, not \"{}\"", name, text);
+}
+
+Result<std::vector<logs::Log>> choose_logs(const std::vector<std::string>& globs, std::vector<LogPlace> places) {
+  const LogPlace top = std::move(places.front());
+  places.erase(places.begin());
+  std::set<std::string> names;
+  for (const LogPlace& place : places) names.insert(place.service);
+  if (!globs.empty()) {
+    for (const std::string& name : logs::logged_services(top.dir)) {
+      if (names.insert(name).second) places.push_back({name, top.dir});
+    }
+  }
+  KUME_TRY(check_choice(globs, {names.begin(), names.end()}));
+  std::vector<logs::Log> found;
+  for (const LogPlace& place : places) {
+    if (place.files && chosen(globs, place.service)) found.push_back({place.dir, place.service});
+  }
+  if (found.empty() && !places.empty()) {
+    return error("there is no log file to read, since logs.files is false; see the supervisor's own output");
+  }
+  return found;
+}
+
+}  // namespace
+
+std::string query_string(const LogRequest& request) {
+  std::string text = fmt::format("?events={:d}&follow={:d}&since={}&grep={}", request.events, request.follow,
+                                 query_value(request.since), query_value(request.grep));
+  for (const std::string& service : request.services) text += "&service=" + query_value(service);
+  text += request.lines ? fmt::format("&lines={}", *request.lines) : "&lines=all";
+  if (request.worker) text += fmt::format("&worker={}", *request.worker);
+  return text;
+}
+
+Result<LogRequest> parse_log_request(const Parameters& parameters) {
+  LogRequest request{.lines = 100};
+  for (const auto& [name, value] : parameters) {
+    const bool yes = value != "0" && value != "false";
+    if (name == "service") {
+      request.services.push_back(value);
+    } else if (name == "lines") {
+      request.lines.reset();
+      if (value != "all") request.lines = KUME_TRY(whole_number<uint64_t>(name, value));
+    } else if (name == "worker") {
+      request.worker = KUME_TRY(whole_number<int>(name, value));
+    } else if (name == "since") {
+      request.since = value;
+    } else if (name == "grep") {
+      request.grep = value;
+    } else if (name == "follow") {
+      request.follow = yes;
+    } else if (name == "events") {
+      request.events = yes;
+    } else {
+      return error("unknown parameter \"{}\"; there are service, lines, worker, since, grep, follow and events",
+                   name);
+    }
+  }
+  return request;
+}
+
+Result<logs::Query> log_query(const LogRequest& request, std::vector<LogPlace> places) {
+  logs::Query query{.last = request.lines, .grep = request.grep, .worker = request.worker};
+  query.follow = request.follow;
+  if (!request.since.empty()) query.since = KUME_TRY(logs::parse_since(request.since, WallClock::now()));
+  if (request.events) {
+    query.logs = {{places.front().dir, ""}};
+    query.services = request.services;
+  } else {
+    query.logs = KUME_TRY(choose_logs(request.services, std::move(places)));
+  }
+  return query;
+}
+
+}  // namespace kume::control

@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <functional>
+
+#include "control/documents.h"
+
+namespace kume::control {
+namespace {
+
+// A service's workers, added up.
+struct Summary {
+  const ServiceView& view;
+  Totals totals;
+  std::string label;
+  std::map<std::string, int> states;
+  uint64_t rss_bytes = 0;
+  bool reports = false;
+  int blocked = 0;
+  uint64_t connections = 0;
+  uint64_t pool_queue = 0;
+  Duration worst_lag{};
+};
+
+std::string service_label(const std::string& name) {
+  std::string label = "service=\"";
+  for (const char c : name) {
+    if (c == '"' || c == '\\' || c == '\n') label += '\\';
+    label += c == '\n' ? 'n' : c;
+  }
+  return label + '"';
+}
+
+Summary summarise(const ServiceView& service, const Readings& readings) {
+  Summary sum{service, readings.services.at(service.name), service_label(service.name)};
+  sum.reports = sum.totals.requests > 0;
+  for (const char* state : {"starting", "ready", "draining", "stopping", "backoff", "exited", "failed"}) {
+    sum.states[state] = 0;
+  }
+  for (const WorkerView& worker : service.workers) {
+    const Reading& reading = readings.of(worker);
+    ++sum.states[worker.state];
+    sum.rss_bytes += reading.rss_bytes;
+    if (const auto& figures = reading.figures) {
+      sum.reports = true;
+      sum.blocked += figures->blocked() ? 1 : 0;
+      sum.connections += figures->connections;
+      sum.pool_queue += figures->pool_queue;
+      sum.worst_lag = std::max({sum.worst_lag, figures->loop_lag, figures->busy});
+    }
+  }
+  return sum;
+}
+
+class Exposition {
+ public:
+  std::string text;
+  std::vector<Summary> services;
+
+  // Starts a metric. Its name says whether it is a counter.
+  void family(std::string_view name, std::string_view help) {
+    name_ = name;
+    text += fmt::format("# HELP kume_{0} {1}\n# TYPE kume_{0} {2}\n", name, help,
+                        name.ends_with("_total") ? "counter" : "gauge");
+  }
+  void sample(std::string_view labels, double value) {
+    text += labels.empty() ? fmt::format("kume_{} {}\n", name_, value)
+                           : fmt::format("kume_{}{{{}}} {}\n", name_, labels, value);
+  }
+  void sample(const Summary& service, std::string_view label, std::string_view word, double value) {
+    sample(fmt::format("{},{}=\"{}\"", service.label, label, word), value);
+  }
+
+  using Measure = std::function<double(const Summary&)>;
+  void per_service(std::string_view name, std::string_view help, const Measure& measure) {
+    family(name, help);
+    for (const Summary& service : services) sample(service.label, measure(service));
+  }
+  void per_reporting_service(std::string_view name, std::string_view help, const Measure& measure) {
+    family(name, help);
+    for (const Summary& service : services) {
+      if (service.reports) sample(service.label, measure(service));
+    }
+  }
+
+ private:
+  std::string_view name_;
+};
+
+void add_supervisor(Exposition& out, const Snapshot& snapshot) {
+  out.family("build_info", "The supervisor's version.");
+  out.sample("version=\"" KUME_VERSION "\"", 1);
+  out.family("uptime_seconds", "Time since the supervisor started.");
+  out.sample("", seconds(snapshot.uptime));
+  out.family("keeper_up", "Whether the keeper is running.");
+  out.sample("", snapshot.keeper_pid.has_value());
+}
+
+void add_lifecycle(Exposition& out) {
+  out.per_service("service_ready", "Whether the service lets /readyz pass.",
+                  [](const Summary& s) { return s.view.ready; });
+  out.per_service("service_as_configured", "Whether the service is as its configuration asks.",
+                  [](const Summary& s) { return s.view.as_configured; });
+  out.per_service("workers_wanted", "Workers asked for, by the file or by scale.",
+                  [](const Summary& s) { return s.view.wanted; });
+  out.family("workers", "Workers by state.");
+  for (const Summary& service : out.services) {
+    for (const auto& [state, count] : service.states) out.sample(service, "state", state, count);
+  }
+  out.family("restarts_total", "Workers replaced without a command, by reason.");
+  for (const Summary& service : out.services) {
+    // A series that appeared only with its first restart would hide that one from increase().
+    auto restarts = service.view.restarts;
+    for (const char* reason : {"crash", "exit", "start_timeout", "health", "watchdog", "memory"}) {
+      restarts.try_emplace(reason);
+    }
+    for (const auto& [reason, count] : restarts) out.sample(service, "reason", reason, count);
+  }
+  out.per_service("rollout_in_progress", "Whether a rollout is under way.",
+                  [](const Summary& s) { return s.view.rollout.has_value(); });
+  out.family("rollouts_total", "Rollouts that have ended, by outcome.");
+  for (const Summary& service : out.services) {
+    out.sample(service, "outcome", "done", service.view.rollouts_done);
+    out.sample(service, "outcome", "failed", service.view.rollouts_failed);
+  }
+}
+
+void add_usage(Exposition& out) {
+  out.per_service("cpu_seconds_total", "CPU time of the workers and their descendants.",
+                  [](const Summary& s) { return seconds(s.totals.cpu); });
+  out.per_service("resident_memory_bytes", "Resident memory of the workers and their descendants.",
+                  [](const Summary& s) { return s.rss_bytes; });
+  out.per_service("listener_queue_length", "Connections that wait to be accepted.",
+                  [](const Summary& s) { return s.view.queued; });
+  out.family("log_lines_dropped_total", "Lines that could not be written, by destination.");
+  for (const Summary& service : out.services) {
+    out.sample(service, "destination", "file", service.view.dropped_file_lines);
+    out.sample(service, "destination", "console", service.view.dropped_console_lines);
+  }
+}
+
+void add_figures(Exposition& out) {
+  out.per_reporting_service("requests_total", "Requests that the workers say they have answered.",
+                            [](const Summary& s) { return s.totals.requests; });
+  out.per_reporting_service("connections", "Connections that the workers hold.",
+                            [](const Summary& s) { return s.connections; });
+  out.per_reporting_service("event_loop_lag_seconds", "The longest that a worker's loop keeps events waiting.",
+                            [](const Summary& s) { return seconds(s.worst_lag); });
+  out.per_reporting_service("pool_queue_length", "Jobs that wait for a worker's thread pool.",
+                            [](const Summary& s) { return s.pool_queue; });
+  out.per_reporting_service("workers_blocked", "Workers whose event loop has been busy for 200 ms or more.",
+                            [](const Summary& s) { return s.blocked; });
+}
+
+}  // namespace
+
+std::string metrics_document(const Snapshot& snapshot, const Readings& readings) {
+  Exposition out;
+  for (const ServiceView& service : snapshot.services) out.services.push_back(summarise(service, readings));
+  add_supervisor(out, snapshot);
+  add_lifecycle(out);
+  add_usage(out);
+  add_figures(out);
+  return std::move(out.text);
+}
+
+}  // namespace kume::control

@@ -1,0 +1,59 @@
+#include "control/recent_events.h"
+
+#include <algorithm>
+
+#include "logs/query.h"
+
+namespace kume::control {
+namespace {
+
+constexpr size_t kKept = 1000;
+
+}  // namespace
+
+void RecentEvents::add(const logs::Event& event) {
+  const std::lock_guard lock(mutex_);
+  if (count_++ == 0) began_ = std::min(began_, event.time);
+  events_.push_back(event);
+  if (events_.size() > kKept) events_.pop_front();
+  added_.notify_all();
+}
+
+uint64_t RecentEvents::count() const {
+  const std::lock_guard lock(mutex_);
+  return count_;
+}
+
+void RecentEvents::recall(const std::string& log_dir) {
+  std::call_once(recalled_, [&] {
+    const auto reader = logs::Reader::open({.logs = {{log_dir, ""}}, .last = kKept});
+    if (!reader) return;
+    std::vector<logs::Event> logged;
+    for (auto next = (*reader)->next(); next && *next; next = (*reader)->next()) {
+      logs::Record& record = **next;
+      logged.push_back({record.time.value_or(WallTime{}), record.level, std::move(record.kind),
+                        std::move(record.service), record.slot, record.pid, std::move(record.text)});
+    }
+    const std::lock_guard lock(mutex_);
+    const auto ours = std::chrono::floor<std::chrono::milliseconds>(began_);  // as the file has it
+    for (auto event = logged.rbegin(); event != logged.rend() && events_.size() < kKept; ++event) {
+      if (event->time < ours) events_.push_front(std::move(*event));
+    }
+  });
+}
+
+std::vector<logs::Event> RecentEvents::all(uint64_t& seen) const {
+  const std::lock_guard lock(mutex_);
+  seen = count_;
+  return {events_.begin(), events_.end()};
+}
+
+std::vector<logs::Event> RecentEvents::wait_for_more(uint64_t& seen, Duration patience) const {
+  std::unique_lock lock(mutex_);
+  added_.wait_for(lock, patience, [&] { return count_ > seen; });
+  const size_t fresh = std::min<uint64_t>(count_ - seen, events_.size());
+  seen = count_;
+  return {events_.end() - fresh, events_.end()};
+}
+
+}  // namespace kume::control

@@ -1,0 +1,17 @@
+#include "control/tls.h"
+
+#include <dlfcn.h>
+
+namespace kume::control {
+
+Result<std::shared_ptr<const Tls>> load_tls(const std::string& cert, const std::string& key) {
+  void* module = ::dlopen("$ORIGIN/../lib/kume/libkume_tls.so", RTLD_NOW);
+  void* factory = module != nullptr ? ::dlsym(module, kTlsFactory) : nullptr;
+  if (factory == nullptr) return error("status.tls: cannot load the TLS module: {}", ::dlerror());
+  std::string failure;
+  std::shared_ptr<const Tls> tls(reinterpret_cast<TlsFactory*>(factory)(cert, key, failure));
+  if (!tls) return error("status.tls: cannot use the certificate {} with the key {}: {}", cert, key, failure);
+  return tls;
+}
+
+}  // namespace kume::control
