@@ -1,15 +1,15 @@
 #include "control/access.h"
 
 #include <arpa/inet.h>
-#include <grp.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <vector>
 
 #include "common/file.h"
+#include "config/text.h"
+#include "os/unix_socket.h"
 
 namespace kume::control {
 namespace {
@@ -49,8 +49,7 @@ bool comes_from_another_site(const Exchange& request) {
 Result<std::string> read_token(const std::string& path) {
   std::string token = KUME_TRY(read_file(path, 4096));
   if (token.starts_with("\xEF\xBB\xBF")) token.erase(0, 3);
-  token.erase(token.find_last_not_of(" \t\r\n") + 1);
-  token.erase(0, token.find_first_not_of(" \t\r\n"));
+  token = std::string(config::trim(token));
   if (token.size() < kShortestToken ||
       !std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; })) {
     return error("{} must hold one token of at least {} ASCII characters, with no space; delete it to get one made",
@@ -89,33 +88,14 @@ std::string random_word() {
   return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
 }
 
-Result<ucred> peer_of(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
-    return errno_error("cannot tell who is at the other end of the control socket");
-  }
-  return peer;
-}
-
 bool peer_may_command(int socket, uid_t owner, std::optional<gid_t> group) {
-  const Result<ucred> peer = peer_of(socket);
-  if (!peer) return false;
-  if (peer->uid == 0 || peer->uid == owner || peer->gid == group) return true;
+  const ucred peer = os::peer_credentials(socket);
+  if (peer.uid == 0 || peer.uid == owner || peer.gid == group) return true;
   socklen_t size = 0;
   ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
   std::vector<gid_t> groups(size / sizeof(gid_t));
   return ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0 &&
          std::find(groups.begin(), groups.end(), group) != groups.end();
-}
-
-Result<gid_t> find_group(const std::string& name_or_number) {
-  if (const group* found = ::getgrnam(name_or_number.c_str())) return found->gr_gid;
-  gid_t number = 0;
-  const char* end = name_or_number.data() + name_or_number.size();
-  const auto parsed = std::from_chars(name_or_number.data(), end, number);
-  if (parsed.ec == std::errc{} && parsed.ptr == end) return number;
-  return error("control.group: there is no group \"{}\"", name_or_number);
 }
 
 }  // namespace kume::control

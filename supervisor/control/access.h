@@ -1,6 +1,5 @@
 #pragma once
 
-#include <sys/socket.h>
 #include <sys/types.h>
 
 #include <optional>
@@ -40,9 +39,7 @@ Result<std::string> load_token(const config::Config& config);
 // 128 random bits, in hexadecimal.
 std::string random_word();
 
-// The process at the other end of a Unix socket, as it was when it connected or listened.
-Result<ucred> peer_of(int socket);
+// Whether the process at the other end of a Unix socket is root, the owner or in the group.
 bool peer_may_command(int socket, uid_t owner, std::optional<gid_t> group);
-Result<gid_t> find_group(const std::string& name_or_number);
 
 }  // namespace kume::control

@@ -5,13 +5,13 @@
 #include <Poco/Net/HTTPResponse.h>
 #include <Poco/Net/StreamSocketImpl.h>
 #include <Poco/URI.h>
-#include <sys/syscall.h>
 
 #include <istream>
 #include <thread>
 
-#include "control/access.h"
 #include "control/wire.h"
+#include "os/process_tree.h"
+#include "os/unix_socket.h"
 
 namespace kume::control {
 namespace {
@@ -33,7 +33,7 @@ Result<Fd> connect_to(const os::Site& site) {
     const timeval patience{.tv_sec = kAnswerWaitSeconds};  // for room in the listener's queue
     ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     if (socket && ::connect(socket.get(), address.get(), address.size) == 0) {
-      const ucred peer = KUME_TRY(peer_of(socket.get()));
+      const ucred peer = os::peer_credentials(socket.get());
       if (peer.uid == site.owner) return socket;
       return error("{} is served by user {}, not by its owner", site.control_socket(), peer.uid);
     }
@@ -96,7 +96,7 @@ template <class T>
 Result<T> call(const os::Site& site, const std::string& target, const std::string& body, auto read) {
   for (int attempt = 0;; ++attempt) {
     Fd socket = KUME_TRY(connect_to(site));
-    const pid_t pid = KUME_TRY(peer_of(socket.get())).pid;
+    const pid_t pid = os::peer_credentials(socket.get()).pid;
     try {
       Call request(std::move(socket));
       KUME_TRY(request.begin(target, body));
@@ -150,7 +150,7 @@ Result<Outcome> Client::send(const Command& command, const LineHandler& progress
 
 Result<Fd> Client::process() const {
   const Fd socket = KUME_TRY(connect_to(site_));
-  return Fd(::syscall(SYS_pidfd_open, KUME_TRY(peer_of(socket.get())).pid, 0));
+  return os::open_process(os::peer_credentials(socket.get()).pid);
 }
 
 std::string query_value(const std::string& text) {

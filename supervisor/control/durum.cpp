@@ -1,9 +1,8 @@
-#include <ctime>
-
 #include "config/units.h"
 #include "control/documents.h"
 #include "control/json_writer.h"
 #include "control/selection.h"
+#include "logs/timestamp.h"
 
 namespace kume::control {
 namespace {
@@ -12,13 +11,6 @@ namespace {
 template <class T>
 auto if_set(const std::optional<T>& source, auto convert) {
   return source ? std::optional(convert(*source)) : std::nullopt;
-}
-
-std::string utc_text(WallTime time) {
-  const std::time_t whole = WallClock::to_time_t(time);
-  std::tm parts{};
-  char text[40];
-  return {text, std::strftime(text, sizeof text, "%FT%TZ", ::gmtime_r(&whole, &parts))};
 }
 
 void write(JsonWriter& json, const ExitView& exit, bool full) {
@@ -68,7 +60,7 @@ void write(JsonWriter& json, const ServiceView& service, const Readings& reading
   json.field("as_configured", service.as_configured).field("ready", service.ready);
   json.field("configured", service.configured).field("wanted", service.wanted);
   json.field("stopped_by_command", service.stopped_by_command).field("oneshot", service.oneshot);
-  json.field("generation", service.generation).field("next_run", if_set(service.next_run, utc_text));
+  json.field("generation", service.generation).field("next_run", if_set(service.next_run, logs::stamp));
   write_optional(json, "rollout", service.rollout);
   json.field("dropped_lines", service.dropped_file_lines).key("workers").open('[');
   for (const WorkerView& worker : service.workers) write(json, worker, readings.of(worker), full);

@@ -1,21 +1,20 @@
 #include "control/log_request.h"
 
 #include <algorithm>
-#include <charconv>
+#include <climits>
 #include <set>
 
+#include "common/environment.h"
 #include "control/client.h"
 #include "control/selection.h"
 
 namespace kume::control {
 namespace {
 
-template <class T>
-Result<T> whole_number(const std::string& name, const std::string& text) {
-  T number{};
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (failure == std::errc{} && *end == '\0') return number;
-  return error("\"{}\" must be a whole number, not \"{}\"", name, text);
+Result<int> number(const std::string& name, const std::string& text) {
+  const std::optional<uint64_t> value = whole_number(text);
+  if (value && *value <= INT_MAX) return static_cast<int>(*value);
+  return error("{} must be a whole number from 0 to {}, not \"{}\"", name, INT_MAX, text);
 }
 
 Result<std::vector<logs::Log>> choose_logs(const std::vector<std::string>& globs, std::vector<LogPlace> places) {
@@ -58,9 +57,9 @@ Result<LogRequest> parse_log_request(const Parameters& parameters) {
       request.services.push_back(value);
     } else if (name == "lines") {
       request.lines.reset();
-      if (value != "all") request.lines = KUME_TRY(whole_number<uint64_t>(name, value));
+      if (value != "all") request.lines = KUME_TRY(number(name, value));
     } else if (name == "worker") {
-      request.worker = KUME_TRY(whole_number<int>(name, value));
+      request.worker = KUME_TRY(number(name, value));
     } else if (name == "since") {
       request.since = value;
     } else if (name == "grep") {

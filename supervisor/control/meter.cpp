@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "common/fd.h"
 #include "common/peer_table.h"
@@ -39,6 +40,15 @@ std::optional<Figures> figures_of(const WorkerView& worker, const std::vector<Pe
                  .busy = std::chrono::nanoseconds(busy ? now_ns - entry.busy_since_ns : 0)};
 }
 
+// By tag, without the workers themselves.
+std::map<os::Tag, std::vector<pid_t>> descendants(const Snapshot& snapshot) {
+  std::unordered_set<pid_t> workers;
+  for (const ServiceView& service : snapshot.services) {
+    for (const WorkerView& worker : service.workers) workers.insert(worker.pid.value_or(0));
+  }
+  return os::tagged_processes([&](pid_t pid) { return workers.contains(pid); });
+}
+
 uint64_t requests(const Reading& reading) { return reading.figures ? reading.figures->requests : 0; }
 
 }  // namespace
@@ -61,7 +71,7 @@ Readings Meter::read(const Snapshot& snapshot) {
       if (!worker.pid) continue;
       History& history = histories_[worker.tag];
       if (!history.sampled || now - *history.sampled >= kShortestSpan) {
-        if (!trees) trees = os::tagged_processes();
+        if (!trees) trees = descendants(snapshot);
         sample(worker, (*trees)[worker.tag], history, totals);
       }
       const uint64_t before = requests(history.reading);

@@ -35,7 +35,7 @@ void RecentEvents::recall(const std::string& log_dir) {
                         std::move(record.service), record.slot, record.pid, std::move(record.text)});
     }
     const std::lock_guard lock(mutex_);
-    const auto ours = std::chrono::floor<std::chrono::milliseconds>(began_);  // as the file has it
+    const auto ours = std::chrono::floor<std::chrono::microseconds>(began_);  // as the file has it
     for (auto event = logged.rbegin(); event != logged.rend() && events_.size() < kKept; ++event) {
       if (event->time < ours) events_.push_front(std::move(*event));
     }

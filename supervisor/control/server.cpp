@@ -7,6 +7,7 @@
 #include "control/api.h"
 #include "control/client.h"
 #include "control/http_server.h"
+#include "os/account.h"
 
 namespace kume::control {
 namespace {
@@ -47,7 +48,11 @@ class Servers final : public Server {
 
   Result<> configure(const config::Config& config) override {
     std::optional<gid_t> group;
-    if (!config.control_group.empty()) group = KUME_TRY(find_group(config.control_group));
+    if (!config.control_group.empty()) {
+      const Result<os::Account> account = os::find_account("", config.control_group);
+      if (!account) return error("control.group: {}", account.error().message);
+      group = account->gid;
+    }
     StatusSettings settings = KUME_TRY(status_settings(config));
     Result<> applied = open_to(group);
     if (applied) applied = apply(std::move(settings));

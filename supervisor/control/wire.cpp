@@ -6,6 +6,7 @@
 
 #include "config/units.h"
 #include "control/json_writer.h"
+#include "logs/timestamp.h"
 
 namespace kume::control {
 namespace {
@@ -185,7 +186,7 @@ Result<logs::Record> parse_record(std::string_view source) {
                         .pid = optional_number(fields, "pid"),
                         .text = text(fields.at("text"))};
     if (const json::value* time = fields.if_contains("time"); time != nullptr && time->is_string()) {
-      record.time = KUME_TRY(logs::parse_since(text(*time), {}));
+      record.time = logs::parse_stamp(text(*time));
       const json::string& stream = fields.at("stream").as_string();
       record.stream = stream == "out" ? logs::Stream::out : stream == "err" ? logs::Stream::err : logs::Stream::kume;
     }

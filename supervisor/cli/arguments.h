@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace kume::cli {
+
+// Exit statuses.
+inline constexpr int kDone = 0;
+inline constexpr int kFailed = 1;
+inline constexpr int kBadUsage = 2;
+inline constexpr int kNotRunning = 3;
+
+// What was typed. An option that was not given is empty or false.
+struct Arguments {
+  std::string config_option;
+  std::vector<std::string> operands;
+  std::vector<std::string> listen;
+  std::string workers, name, status, lines, since, grep, worker, dir, path;
+  bool help = false, version = false, detach = false, json = false, names = false, all = false;
+  bool dry_run = false, prune = false, kill = false, follow = false, yes = false, markdown = false;
+
+  // The configuration's absolute path: from -c, else $KUME_CONFIG, ./kume.yaml or /etc/kume/kume.yaml.
+  std::string config() const;
+};
+
+}  // namespace kume::cli

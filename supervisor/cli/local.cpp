@@ -1,0 +1,38 @@
+#include "cli/actions.h"
+#include "cli/output.h"
+#include "config/reference.h"
+#include "daemon/run.h"
+#include "import/import.h"
+
+// The commands that other parts of the program carry out.
+namespace kume::cli {
+
+int supervise(const Arguments& arguments) { return daemon::run(arguments.config(), arguments.detach); }
+
+int check(const Arguments& arguments) {
+  const Result<config::Config> checked = daemon::check_config(arguments.config());
+  if (!checked) {
+    tell(checked.error().message);
+    return kBadUsage;
+  }
+  const size_t count = checked->services.size();
+  print(safe_lines(fmt::format("{} is valid: {} service{}\n", checked->path, count, count == 1 ? "" : "s")));
+  return kDone;
+}
+
+int import_file(const Arguments& arguments) {
+  const Result<importer::Imported> imported = importer::import_file(arguments.operands[0]);
+  if (!imported) return fail(kBadUsage, imported.error().message);
+  print(imported->yaml);
+  for (const std::string& note : imported->notes) tell("note: " + note);
+  return kDone;
+}
+
+int schema(const Arguments& arguments) {
+  print(arguments.markdown ? config::reference_markdown() : config::json_schema());
+  return kDone;
+}
+
+int drill(const Arguments&) { return fail(kFailed, "this build has no drills"); }
+
+}  // namespace kume::cli

@@ -1,0 +1,89 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/actions.h"
+#include "cli/output.h"
+#include "common/file.h"
+#include "config/templates.h"
+#include "config/text.h"
+#include "control/json_writer.h"
+#include "daemon/run.h"
+
+namespace kume::cli {
+namespace {
+
+std::string name_of(const std::string& program) {
+  std::string name = program.substr(program.rfind('/') + 1, 48);
+  std::erase_if(name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '-' && c != '.'; });
+  name.erase(0, name.find_first_not_of("_-."));
+  return name.empty() ? "app" : name;
+}
+
+// In the file, a relative path would start at the file's own directory.
+std::string address_setting(const std::string& address) {
+  const bool path = address.starts_with("unix:") && address.size() > 5;
+  return config::literal(path ? "unix:" + os::absolute_path(address.substr(5)) : address);
+}
+
+// JSON, which is YAML too.
+std::string configuration(const Arguments& arguments, const std::string& name, const std::string& dir) {
+  control::JsonWriter out;
+  out.open('{');
+  if (!arguments.status.empty()) {
+    out.key("status").open('{').field("listen", address_setting(arguments.status)).close('}');
+  }
+  out.key("services").open('{').key(name).open('{').field("dir", config::literal(dir)).key("command").open('[');
+  for (const std::string& word : arguments.operands) out.value(config::literal(word));
+  out.close(']');
+  if (!arguments.workers.empty()) out.field("workers", config::literal(arguments.workers));
+  if (!arguments.listen.empty()) {
+    out.key("listen").open('[');
+    for (const std::string& address : arguments.listen) out.value(address_setting(address));
+    out.close(']');
+  }
+  return out.close('}').close('}').close('}').line();
+}
+
+// The user never wrote the file, so its lines and columns would only mislead.
+std::string without_places(std::string_view faults, const std::string& path) {
+  std::vector<std::string> lines;
+  for (std::string_view line : config::split(faults, '\n')) {
+    if (line.starts_with(path)) line.remove_prefix(line.find(": ", path.size()) + 2);
+    lines.emplace_back(line);
+  }
+  return config::join(lines, "\n");
+}
+
+int supervise_file(const std::string& path, const std::string& name, bool detach) {
+  if (const auto checked = daemon::check_config(path); !checked) {
+    return fail(kBadUsage, without_places(checked.error().message, path));
+  }
+  print(fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"
+                    "  {0} -c {1} restart {2}\n", program_name(), path, name));
+  flush_output();
+  return daemon::run(path, detach);
+}
+
+}  // namespace
+
+int run_one_command(const Arguments& arguments) {
+  if (!arguments.config_option.empty()) return fail(kBadUsage, "run makes its own configuration, so it takes no -c");
+  const std::string dir = os::absolute_path(".");
+  const std::string given = config::join(arguments.operands, " ") + " " + config::join(arguments.listen, " ") + dir;
+  if (logs::valid_utf8(given) != given) {
+    return fail(kBadUsage, "the arguments and the working directory's name must be UTF-8");
+  }
+  const std::string name = arguments.name.empty() ? name_of(arguments.operands[0]) : arguments.name;
+  const std::string text = configuration(arguments, name, dir);
+  const Result<std::string> root = os::site_root();
+  if (!root) return fail(kFailed, root.error().message);
+  const std::string path = fmt::format("{}/run-{}.yaml", *root, os::site_name(text));
+  if (const Result<> written = replace_file(path, text, 0600); !written) return fail(kFailed, written.error().message);
+
+  const int status = supervise_file(path, name, arguments.detach);
+  if (!os::find_site(path)) ::unlink(path.c_str());
+  return status;
+}
+
+}  // namespace kume::cli

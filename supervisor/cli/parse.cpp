@@ -1,0 +1,113 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <climits>
+
+#include "cli/help.h"
+#include "cli/main.h"
+#include "cli/output.h"
+#include "cli/verbs.h"
+#include "common/overloaded.h"
+#include "config/text.h"
+
+namespace kume::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+void declare(CLI::App& parser, const Option& option, Arguments& arguments) {
+  const std::string names =
+      fmt::format("--{}{}", option.name, option.letter != 0 ? fmt::format(",-{}", option.letter) : "");
+  const auto add_value = [&](const std::function<void(const std::string&)>& take) {
+    // An empty word is most often a shell variable that was not set.
+    const auto not_empty = [](const std::string& value) { return value.empty() ? "the value is empty" : ""; };
+    parser.add_option(names)->take_all()->allow_extra_args(false)->check(not_empty)->each(take);
+  };
+  std::visit(Overloaded{
+                 [&](bool Arguments::* flag) { parser.add_flag_callback(names, [&, flag] { arguments.*flag = true; }); },
+                 [&](std::string Arguments::* one) { add_value([&, one](const auto& value) { arguments.*one = value; }); },
+                 [&](Words Arguments::* many) { add_value([&, many](const auto& value) { (arguments.*many).push_back(value); }); },
+             },
+             option.target);
+}
+
+// Takes the verb's options into `arguments`, and gives the other words. CLI11 is not asked to take the
+// operands, as it would split a glob such as [a,b].
+Result<Words> take_options(const Verb& verb, const Words& words, Arguments& arguments) {
+  const bool options_end_at_operand = verb.name.empty() || verb.operands == "CMD...";
+  CLI::App parser;
+  parser.set_help_flag();
+  parser.allow_extras()->prefix_command(options_end_at_operand);
+  Words known;
+  for (const auto options : {std::span<const Option>(verb.options), common_options()}) {
+    for (const Option& option : options) {
+      declare(parser, option, arguments);
+      known.push_back(fmt::format("--{}", option.name));
+    }
+  }
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  try {
+    parser.parse(Words(std::make_reverse_iterator(dashes), words.rend()));
+  } catch (const CLI::ParseError& failure) {
+    return Error{failure.what()};
+  }
+  Words rest = parser.remaining();
+  for (const std::string& word : rest) {
+    if (word.size() > 1 && word[0] == '-' && std::isdigit(static_cast<unsigned char>(word[1])) == 0) {
+      return error("unknown option {}{}", config::quote(word), config::suggestion(word, known));
+    }
+    if (options_end_at_operand) break;
+  }
+  const bool keep_dashes = dashes == words.end() || (options_end_at_operand && !rest.empty());
+  rest.insert(rest.end(), keep_dashes ? dashes : dashes + 1, words.end());
+  return rest;
+}
+
+Result<> check_operands(const Verb& verb, const Words& operands) {
+  size_t most = 0;
+  for (const std::string_view word : config::split(verb.operands, ' ')) {
+    if (word.empty()) continue;
+    if (!word.starts_with('[') && operands.size() <= most) return error("{} needs {}", verb.name, word);
+    most += word.find("...") != std::string_view::npos ? INT_MAX : 1;
+  }
+  if (operands.size() > most) return error("{} does not expect {}", verb.name, config::quote(operands[most]));
+  return {};
+}
+
+int misused(const Verb& verb, const Error& failure) {
+  return fail(kBadUsage, fmt::format("{}\nusage: {}; see --help", failure.message, usage_line(verb)));
+}
+
+int dispatch(const Words& words) {
+  Arguments arguments;
+  const Verb* verb = &verbs().front();
+  Result<Words> rest = take_options(*verb, words, arguments);
+  if (rest && !rest->empty()) {
+    verb = find_verb(rest->front());
+    if (verb == nullptr) return unknown_verb(rest->front());
+    rest = take_options(*verb, Words(rest->begin() + 1, rest->end()), arguments);
+  }
+  if (!rest) return misused(*verb, rest.error());
+  if (arguments.help || arguments.version) {
+    print(arguments.help ? help_text(*verb) : "kume " KUME_VERSION "\n");
+    return kDone;
+  }
+  if (arguments.detach && std::none_of(verb->options.begin(), verb->options.end(),
+                                       [](const Option& option) { return option.name == "detach"; })) {
+    return misused(*verb, error("--detach does not go with {}", verb->name));
+  }
+  if (const Result<> counted = check_operands(*verb, *rest); !counted) return misused(*verb, counted.error());
+  arguments.operands = *std::move(rest);
+  return verb->run(arguments);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const int status = dispatch(Words(argv + std::min(argc, 1), argv + argc));
+  flush_output();
+  return status;
+}
+
+}  // namespace kume::cli

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "cli/arguments.h"
+#include "common/result.h"
+#include "control/client.h"
+
+namespace kume::cli {
+
+// The supervisor of the configuration. Where there is none, the error says what has become of the workers.
+Result<control::Client> find_supervisor(const Arguments& arguments);
+
+// GETs `target` from it.
+Result<std::string> ask(const Arguments& arguments, const std::string& target);
+
+}  // namespace kume::cli

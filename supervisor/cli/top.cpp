@@ -1,0 +1,143 @@
+#include <sys/eventfd.h>
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "cli/actions.h"
+#include "cli/output.h"
+#include "cli/remote.h"
+#include "cli/top_screen.h"
+#include "config/text.h"
+#include "control/wire.h"
+#include "logs/text.h"
+
+namespace kume::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kRefresh{500};
+
+// One thread looks and one gives commands, so that the keys work even while the supervisor does not answer.
+class Top {
+ public:
+  Top(control::Client client, View first) : client_(std::move(client)) { screen_.view = std::move(first); }
+
+  void run(Terminal& terminal) {
+    std::thread(&Top::keep_looking, this).detach();
+    std::thread(&Top::keep_commanding, this).detach();
+    for (std::vector<std::string> keys;; keys = terminal.wait(redraw_.get())) {
+      eventfd_t ignored = 0;
+      ::eventfd_read(redraw_.get(), &ignored);
+      const std::lock_guard lock(mutex_);
+      for (const std::string& key : keys) {
+        if (key == "q" || key == "quit") return;
+        if (auto command = screen_.press(key, terminal.size())) commands_.push_back(std::move(*command));
+        stale_ = stale_ || (screen_.showing_log && screen_.log.empty());
+        changed_.notify_all();
+      }
+      terminal.draw(screen_.lines(terminal.size(), colour_));
+    }
+  }
+
+ private:
+  void update(auto change) {
+    const std::lock_guard lock(mutex_);
+    change();
+    ::eventfd_write(redraw_.get(), 1);
+  }
+
+  std::vector<std::string> records(const std::string& target) const {
+    std::vector<std::string> lines;
+    const Result<> read = client_.stream(target, [&](std::string_view line) {
+      if (Result<logs::Record> record = control::parse_record(line)) {
+        record->text.resize(logs::whole_characters(record->text, 1000));
+        lines.push_back(logs::render_text(*record, colour_));
+      }
+    });
+    return read ? lines : std::vector{logs::terminal_safe(read.error().message)};
+  }
+
+  void look(const std::string& log_of) {
+    const Result<std::string> document = client_.get("/api/status");
+    Result<View> view = document ? parse_view(*document) : document.error();
+    if (!view) return update([&] { screen_.lost = logs::terminal_safe(view.error().message); });
+    auto lines = records(log_of.empty() ? "/api/events?lines=50" : "/api/logs?lines=500&service=" + control::query_value(log_of));
+    update([&] {
+      screen_.lost.clear();
+      show(*std::move(view));
+      if (log_of.empty()) screen_.events = std::move(lines);
+      if (!log_of.empty() && screen_.scrolled == 0) screen_.log = std::move(lines);
+    });
+  }
+
+  // A scale that has yet to be carried out is what the next + or - must count from.
+  void show(View view) {
+    for (const control::Command& command : commands_) {
+      for (View::Service& service : view.services) {
+        if (command.verb == control::Command::Verb::scale && command.services[0] == service.name) {
+          service.wanted = command.number;
+        }
+      }
+    }
+    screen_.view = std::move(view);
+  }
+
+  void keep_looking() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      const std::string log_of = screen_.showing_log && screen_.service() != nullptr ? screen_.service()->name : "";
+      stale_ = false;
+      lock.unlock();
+      look(log_of);
+      lock.lock();
+      changed_.wait_for(lock, kRefresh, [&] { return stale_; });
+    }
+  }
+
+  void keep_commanding() {
+    const auto say = [&](std::string_view text) {
+      update([&] {
+        screen_.message = logs::terminal_safe(config::replace_all(config::trim(text), "\n", "; "));
+        stale_ = true;
+        changed_.notify_all();
+      });
+    };
+    while (true) {
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, [&] { return !commands_.empty(); });
+      const control::Command command = commands_.front();
+      lock.unlock();
+      say(fmt::format("{} {}...", control::verb_name(command.verb), command.services[0]));
+      const Result<control::Outcome> outcome = client_.send(command, say);
+      update([&] { commands_.pop_front(); });
+      say(outcome ? outcome->message : outcome.error().message);
+    }
+  }
+
+  const control::Client client_;
+  const bool colour_ = use_colour();
+  const Fd redraw_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  TopScreen screen_;
+  std::deque<control::Command> commands_;  // the first is under way
+  bool stale_ = false;
+};
+
+}  // namespace
+
+int top(const Arguments& arguments) {
+  Result<control::Client> client = find_supervisor(arguments);
+  const Result<std::string> document = client ? client->get("/api/status") : client.error();
+  Result<View> view = document ? parse_view(*document) : document.error();
+  if (!view) return fail(view.error());
+  Result<std::unique_ptr<Terminal>> terminal = Terminal::open();
+  if (!terminal) return fail(kBadUsage, terminal.error().message);
+  Top session(*std::move(client), *std::move(view));
+  session.run(**terminal);
+  terminal->reset();
+  ::_exit(kDone);  // the other threads may be waiting for the supervisor
+}
+
+}  // namespace kume::cli

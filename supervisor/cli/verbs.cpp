@@ -1,0 +1,139 @@
+#include "cli/verbs.h"
+
+#include "cli/actions.h"
+
+namespace kume::cli {
+namespace {
+
+using A = Arguments;
+
+constexpr Option kCommon[] = {
+    {"config", 'c', "FILE", &A::config_option, "The configuration; else $KUME_CONFIG, ./kume.yaml or /etc/kume/kume.yaml"},
+    {"help", 'h', "", &A::help, "Show the help"},
+    {"version", 'V', "", &A::version, "Show the version"},
+};
+
+constexpr Option kDetach{"detach", 'd', "", &A::detach, "Go to the background once start-up has ended; exit with 1 if a service failed"};
+constexpr Option kAll{"all", 'a', "", &A::all, "Every service"};
+constexpr Option kFollow{"follow", 'f', "", &A::follow, "Go on showing new lines, across rotations and restarts"};
+constexpr Option kLines{"lines", 'n', "N", &A::lines, "Only the last N, or all; the default is all, but 10 with -f alone"};
+constexpr Option kSince{"since", 0, "WHEN", &A::since, "From this time on: 10m, 09:55, 2027-01-02 09:55, or RFC 3339"};
+constexpr Option kJsonLines{"json", 0, "", &A::json, "One JSON object a line"};
+constexpr Option kDir{"dir", 0, "DIR", &A::dir, "Read the files in this directory, whatever the configuration says"};
+
+// clang-format off
+std::vector<Verb> declare() {
+  return {
+    {"", "", supervise, "Run the services of a configuration, in the foreground",
+     "Kume keeps programs running, and replaces them without losing a request. A command finds its supervisor "
+     "from the configuration's path alone. A SERVICE may be a glob, such as 'web-*'.",
+     {kDetach},
+     {{"-c kume.yaml", "Run the services in kume.yaml"},
+      {"run -n 4 --listen http://127.0.0.1:8000 -- node app.js", "Run four copies of an app, with no file"},
+      {"restart web", "Deploy new code"},
+      {"logs web -f", "Watch its output"}}},
+    {"run", "CMD...", run_one_command, "Run one command as a service, with no file",
+     "The command runs in the current directory, with its arguments as given. This prints how to address it in "
+     "other commands. After a crash of the supervisor, the same line in the same directory adopts the workers.",
+     {{"workers", 'n', "N", &A::workers, "How many copies, or auto for one a CPU; the default is 1"},
+      {"listen", 'l', "ADDR", &A::listen, "A socket that the copies share; may be given more than once"},
+      {"name", 0, "NAME", &A::name, "The service's name; the default is the program's"},
+      {"status", 0, "ADDR", &A::status, "Serve the dashboard and metrics at this loopback address"},
+      kDetach},
+     {{"run -n 4 --listen http://127.0.0.1:8000 -- node app.js", "Four copies of an app that listens on 8000"}}},
+    {"check", "", check, "Report every error in the configuration",
+     "Each error has its file, line and column. Nothing is started.",
+     {}, {{"-c /etc/kume/kume.yaml check", "Check a file before reloading it"}}},
+    {"status", "[SERVICE...]", status, "Show the services and workers, and why any is in trouble",
+     "The exit status is 1 if one of the services shown is not as configured. CPU is averaged since the previous "
+     "look at the worker, or since its start.",
+     {{"json", 0, "", &A::json, "Print the /durum document"},
+      {"names", 0, "", &A::names, "Print only the services' names"}},
+     {{"status", "Everything"}, {"status 'web-*' --json", "Some services, for a script"}}},
+    {"top", "", top, "Watch and steer the cluster in the terminal",
+     "Arrows or j and k choose a service. l shows its log, r restarts it, + and - scale it, s stops or starts it, "
+     "and q quits.",
+     {}, {{"top", "Open the live view"}}},
+    {"start", "[SERVICE...]", start, "Start services that are stopped or have failed",
+     "This waits until they are ready, or a oneshot has ended.",
+     {kAll}, {{"start web", "Start one service"}}},
+    {"stop", "[SERVICE...]", stop, "Stop services",
+     "They stay stopped until start, a shutdown, or a change to their autostart key.",
+     {kAll}, {{"stop 'queue-*'", "Stop several"}}},
+    {"restart", "[SERVICE...]", restart, "Deploy: replace the workers, behind a canary",
+     "Env files and symlinks are read anew. Where workers overlap there is no gap, and a release that fails is "
+     "rolled back. Several services go in dependency order, up to the first failure. Interrupting this command "
+     "does not stop the rollout.",
+     {{"all", 'a', "", &A::all, "Every service but the scheduled and the stopped"}},
+     {{"restart web", "Deploy one service"}, {"restart migrate web", "Deploy only if the migration succeeds"}}},
+    {"reload", "", reload, "Read the configuration again, and apply what has changed",
+     "All of the changes are applied, or none. SIGHUP does the same.",
+     {{"dry-run", 0, "", &A::dry_run, "Only say what would change"},
+      {"prune", 0, "", &A::prune, "Allow services that are no longer in the file to be removed"}},
+     {{"reload --dry-run", "See the effect of an edit"}, {"reload --prune", "Apply it, removals included"}}},
+    {"scale", "SERVICE N", scale, "Change the number of workers",
+     "This lasts until a shutdown, or a change to the service's workers key.",
+     {}, {{"scale web 8", "Run eight workers"}}},
+    {"signal", "SERVICE SIG", signal, "Send a signal to a service's workers",
+     "SIG is a name or a number: HUP, sigusr1 or 9.",
+     {{"worker", 'w', "SLOT", &A::worker, "Only the worker in this slot"}},
+     {{"signal web USR1", "Signal every worker"}, {"signal web KILL --worker 2", "Kill one, to see it replaced"}}},
+    {"logs", "[SERVICE...]", show_logs, "Show the workers' output",
+     "This reads across rotated files, with or without a supervisor. Control characters are spelled out.",
+     {kFollow, kLines, kSince,
+      {"grep", 'g', "REGEX", &A::grep, "Only lines that match this POSIX extended regular expression"},
+      {"worker", 'w', "SLOT", &A::worker, "Only the worker with this slot, or this pid"},
+      kJsonLines, kDir},
+     {{"logs web -f", "Follow one service"}, {"logs --since 1h --grep 'error|timeout'", "Search the last hour"}}},
+    {"events", "[SERVICE...]", show_events, "Show starts, exits and rollouts, with their reasons", "",
+     {kFollow, kLines, kSince, kJsonLines, kDir},
+     {{"events web --since 03:00", "What happened in the night"}}},
+    {"drill", "SERVICE", drill, "Kill and restart workers under load, and report what was lost",
+     "This kills one worker, then all of them, then restarts the service. It exits with 1 if a promise was broken.",
+     {{"path", 0, "PATH", &A::path, "What to ask the service for; the default is /"},
+      {"yes", 'y', "", &A::yes, "Do not ask before killing"},
+      {"json", 0, "", &A::json, "Print the report as JSON"}},
+     {{"drill web --path /health", "Drill a service through its health page"}}},
+    {"dashboard", "", dashboard, "Print a link that signs in to the web page",
+     "The link holds the token, which allows every command. It needs status.listen.",
+     {}, {{"dashboard | xargs xdg-open", "Open it in a browser"}}},
+    {"upgrade", "", upgrade, "Make the supervisor become the newly installed binary",
+     "Its pid, the workers and the sockets stay.",
+     {}, {{"upgrade", "After installing a new version"}}},
+    {"shutdown", "", shutdown, "Stop every service in order, then the supervisor",
+     "This returns when the supervisor has ended. It also stops workers whose supervisor has died.",
+     {{"kill", 0, "", &A::kill, "Send SIGKILL to the workers at once"}},
+     {{"shutdown", "Let the workers finish, and end"}}},
+    {"import", "FILE", import_file, "Print the kume.yaml for a supervisord, Procfile or PM2 file",
+     "Whatever has no equivalent is named on stderr and in a comment. A JavaScript file is run by node.",
+     {}, {{"import ecosystem.config.js > kume.yaml", "Move in from PM2"}}},
+    {"schema", "", schema, "Print the configuration's JSON Schema", "",
+     {{"markdown", 0, "", &A::markdown, "Print a reference of the keys instead"}},
+     {{"schema > kume.schema.json", "For an editor's completion and checks"}}},
+    {"completions", "bash|zsh|fish", completions, "Print a shell's completion script", "",
+     {}, {{"completions fish | source", "Turn completion on in this fish"}}},
+    {"manual", "", manual, "Print the manual page, in roff", "",
+     {}, {{"manual | man -l -", "Read it"}}},
+    {"help", "[COMMAND]", help, "Show a command's options and examples", "",
+     {}, {{"help restart", "The same as restart --help"}}},
+  };
+}
+// clang-format on
+
+}  // namespace
+
+std::span<const Verb> verbs() {
+  static const std::vector<Verb> all = declare();
+  return all;
+}
+
+const Verb* find_verb(std::string_view name) {
+  for (const Verb& verb : verbs().subspan(1)) {
+    if (verb.name == name) return &verb;
+  }
+  return nullptr;
+}
+
+std::span<const Option> common_options() { return kCommon; }
+
+}  // namespace kume::cli
