@@ -35,10 +35,12 @@ std::string bash_script() {
     for (const Option& option : options_of(verb)) {
       flags += fmt::format("--{} ", option.name);
       if (option.value.empty() || takes_path(option)) continue;
-      valued += fmt::format("--{} ", option.name) + (option.letter != 0 ? fmt::format("-{} ", option.letter) : "");
+      valued +=
+          fmt::format("--{} ", option.name) + (option.letter != 0 ? fmt::format("-{} ", option.letter) : "");
     }
     cases += fmt::format("    '{}') flags='{}' valued='{}' words='{}' kind={} ;;\n", verb.name, flags, valued,
-                         choices(verb), takes_services(verb) ? "services" : (takes_files(verb) ? "files" : "words"));
+                         choices(verb),
+                         takes_services(verb) ? "services" : (takes_files(verb) ? "files" : "words"));
   }
   return R"(_kume() {
   local now=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD-1]} verb='' config=() i flags valued words kind word
@@ -50,7 +52,8 @@ std::string bash_script() {
     esac
   done
   case $verb in
-)" + cases + R"(  esac
+)" + cases +
+         R"(  esac
   COMPREPLY=()
   [[ " $valued" == *" $before "* ]] && return
   [[ $now == -* ]] && kind=words words=$flags
@@ -81,10 +84,11 @@ std::string zsh_script() {
   std::string cases;
   for (const Verb& verb : verbs().subspan(1)) {
     names += "    " + zsh_quoted(fmt::format("{}:{}", verb.name, verb.summary)) + "\n";
-    const std::string operand = takes_services(verb) ? "_kume_services" : (takes_files(verb) ? "_files" : "(" + choices(verb) + ")");
+    const std::string operand =
+        takes_services(verb) ? "_kume_services" : (takes_files(verb) ? "_files" : "(" + choices(verb) + ")");
     cases += fmt::format("    {}) _arguments{} '*:operand:{}' ;;\n", verb.name, zsh_options(verb), operand);
   }
-  return R"(#compdef supervisor kume
+  return R"zsh(#compdef supervisor kume
 _kume_services() {
   compadd -- ${(f)"$($program $config status --names 2>/dev/null)"}
 }
@@ -94,10 +98,12 @@ _kume() {
   local -A opt_args
   ((at)) && config=(-c ${${(Q)words[at+1]}/#\~/$HOME})
   verbs=(
-)" + names + "  )\n  _arguments" + zsh_options(verbs().front()) + R"( '1:command:->verb' '*::operand:->rest'
+)zsh" + names +
+         "  )\n  _arguments" + zsh_options(verbs().front()) + R"( '1:command:->verb' '*::operand:->rest'
   [[ $state == verb ]] && _describe command verbs
   [[ $state == rest ]] && case $words[1] in
-)" + cases + R"(  esac
+)" + cases +
+         R"(  esac
 }
 if [[ $zsh_eval_context[-1] == loadautofunc ]]; then _kume "$@"; else compdef _kume supervisor kume; fi
 )";
@@ -121,11 +127,13 @@ end
   for (const Verb& verb : verbs()) {
     if (!verb.name.empty()) add(verbs().front(), fmt::format("-f -a {}", verb.name), verb.summary);
     if (!verb.name.empty() && !takes_files(verb)) {
-      add(verb, fmt::format("-f -a '{}'", takes_services(verb) ? "(__kume_parse --services)" : choices(verb)), "");
+      add(verb, fmt::format("-f -a '{}'", takes_services(verb) ? "(__kume_parse --services)" : choices(verb)),
+          "");
     }
     for (const Option& option : options_of(verb)) {
       add(verb,
-          fmt::format("-l {}{}{}", option.name, option.letter != 0 ? fmt::format(" -s {}", option.letter) : "",
+          fmt::format("-l {}{}{}", option.name,
+                      option.letter != 0 ? fmt::format(" -s {}", option.letter) : "",
                       option.value.empty() ? "" : (takes_path(option) ? " -rF" : " -x")),
           option.help);
     }
@@ -138,7 +146,8 @@ end
 int completions(const Arguments& arguments) {
   const std::string& shell = arguments.operands[0];
   if (shell != "bash" && shell != "zsh" && shell != "fish") {
-    return fail(kBadUsage, fmt::format("there are completions for bash, zsh and fish, but not {}", config::quote(shell)));
+    return fail(kBadUsage, fmt::format("there are completions for bash, zsh and fish, but not {}",
+                                       config::quote(shell)));
   }
   print(shell == "bash" ? bash_script() : (shell == "zsh" ? zsh_script() : fish_script()));
   return kDone;

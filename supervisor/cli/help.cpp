@@ -39,12 +39,16 @@ std::string entry(const std::string& term, std::string_view meaning) {
 
 std::string option_entries(std::span<const Option> options) {
   std::string out;
-  for (const Option& option : options) out += entry((option.letter != 0 ? "" : "    ") + spelling(option), option.help);
+  for (const Option& option : options)
+    out += entry((option.letter != 0 ? "" : "    ") + spelling(option), option.help);
   return out;
 }
 
 std::string roff(std::string_view text) {
-  return "\\&" + config::replace_all(config::replace_all(config::replace_all(text, "\\", "\\e"), "-", "\\-"), "'", "\\(aq") + '\n';
+  return "\\&" +
+         config::replace_all(config::replace_all(config::replace_all(text, "\\", "\\e"), "-", "\\-"), "'",
+                             "\\(aq") +
+         '\n';
 }
 
 std::string roff_options(std::span<const Option> options) {
@@ -72,11 +76,13 @@ std::string usage_line(const Verb& verb) {
 
 std::string help_text(const Verb& verb) {
   std::string out = fmt::format("Usage: {}\n\n", usage_line(verb));
-  out += wrapped(verb.name.empty() ? verb.details : config::trim(fmt::format("{}. {}", verb.summary, verb.details)));
+  out += wrapped(verb.name.empty() ? verb.details
+                                   : config::trim(fmt::format("{}. {}", verb.summary, verb.details)));
   if (verb.name.empty()) {
     out += "\nCommands:\n";
     for (const Verb& each : verbs()) {
-      const std::string term = fmt::format("{} {}", each.name, each.operands.size() > 12 ? "SHELL" : each.operands);
+      const std::string term =
+          fmt::format("{} {}", each.name, each.operands.size() > 12 ? "SHELL" : each.operands);
       out += entry(each.name.empty() ? "(none)" : term, each.summary);
     }
   }
@@ -92,7 +98,8 @@ int unknown_verb(std::string_view name) {
   std::vector<std::string> names;
   for (const Verb& verb : verbs().subspan(1)) names.emplace_back(verb.name);
   const bool file = name.ends_with(".yaml") || name.ends_with(".yml");
-  const std::string way_out = file ? "; put -c before a configuration file" : config::suggestion(name, names, "; see --help");
+  const std::string way_out =
+      file ? "; put -c before a configuration file" : config::suggestion(name, names, "; see --help");
   return fail(kBadUsage, fmt::format("unknown command {}{}", config::quote(name), way_out));
 }
 

@@ -37,16 +37,20 @@ Result<LogRequest> request_from(const Arguments& arguments, bool events) {
 // A running supervisor knows best: the file may have been edited or broken since it was read.
 Result<std::vector<LogPlace>> find_places(const Arguments& arguments) {
   if (!arguments.dir.empty()) {
-    if (::access(arguments.dir.c_str(), R_OK | X_OK) != 0) return errno_error("cannot read {}", arguments.dir);
+    if (::access(arguments.dir.c_str(), R_OK | X_OK) != 0)
+      return errno_error("cannot read {}", arguments.dir);
     std::vector<LogPlace> places{{"", arguments.dir}};
-    for (const std::string& name : logs::logged_services(arguments.dir)) places.push_back({name, arguments.dir});
+    for (const std::string& name : logs::logged_services(arguments.dir))
+      places.push_back({name, arguments.dir});
     return places;
   }
   if (const auto answer = ask(arguments, "/api/log-dirs")) return control::parse_log_places(*answer);
   const Result<config::Config> config = daemon::load_config(arguments.config());
   if (config) return control::log_places(*config);
-  return bad_usage(error("no supervisor says where the logs are, and the configuration cannot; name their "
-                         "directory with --dir, or mend this:\n{}", config.error().message));
+  return bad_usage(
+      error("no supervisor says where the logs are, and the configuration cannot; name their "
+            "directory with --dir, or mend this:\n{}",
+            config.error().message));
 }
 
 bool forbidden(const std::string& dir) { return ::access(dir.c_str(), R_OK | X_OK) != 0 && errno == EACCES; }
@@ -79,7 +83,8 @@ Result<> read_files(const LogRequest& request, std::vector<LogPlace> places, con
 }
 
 // A follower outlasts the supervisor: it goes on from the last line's time when there is one again.
-Result<> read_through(const control::Client& client, const std::string& path, LogRequest request, const Printer& show) {
+Result<> read_through(const control::Client& client, const std::string& path, LogRequest request,
+                      const Printer& show) {
   std::optional<WallTime> latest;
   int at_latest = 0;  // lines shown that bear that time
   for (bool first = true;; first = false) {
@@ -113,11 +118,13 @@ Result<> show_history(const Arguments& arguments, bool events) {
     return read_through(KUME_TRY(find_supervisor(arguments)), "/api/events", request, show);
   }
   for (const LogPlace& place : places) {
-    const bool wanted = place.service.empty() || (!events && control::chosen(request.services, place.service));
+    const bool wanted =
+        place.service.empty() || (!events && control::chosen(request.services, place.service));
     if (!wanted || !place.files || !forbidden(place.dir)) continue;
     const Result<control::Client> client = find_supervisor(arguments);
     if (client) return read_through(*client, "/api/logs", request, show);
-    return error("cannot read {}: Permission denied, and no supervisor is running to read it for you", place.dir);
+    return error("cannot read {}: Permission denied, and no supervisor is running to read it for you",
+                 place.dir);
   }
   return read_files(request, std::move(places), show);
 }

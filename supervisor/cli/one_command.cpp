@@ -15,7 +15,8 @@ namespace {
 
 std::string name_of(const std::string& program) {
   std::string name = program.substr(program.rfind('/') + 1, 48);
-  std::erase_if(name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '-' && c != '.'; });
+  std::erase_if(name,
+                [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '-' && c != '.'; });
   name.erase(0, name.find_first_not_of("_-."));
   return name.empty() ? "app" : name;
 }
@@ -33,7 +34,13 @@ std::string configuration(const Arguments& arguments, const std::string& name, c
   if (!arguments.status.empty()) {
     out.key("status").open('{').field("listen", address_setting(arguments.status)).close('}');
   }
-  out.key("services").open('{').key(name).open('{').field("dir", config::literal(dir)).key("command").open('[');
+  out.key("services")
+      .open('{')
+      .key(name)
+      .open('{')
+      .field("dir", config::literal(dir))
+      .key("command")
+      .open('[');
   for (const std::string& word : arguments.operands) out.value(config::literal(word));
   out.close(']');
   if (!arguments.workers.empty()) out.field("workers", config::literal(arguments.workers));
@@ -59,8 +66,10 @@ int supervise_file(const std::string& path, const std::string& name, bool detach
   if (const auto checked = daemon::check_config(path); !checked) {
     return fail(kBadUsage, without_places(checked.error().message, path));
   }
-  print(fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"
-                    "  {0} -c {1} restart {2}\n", program_name(), path, name));
+  print(
+      fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"
+                  "  {0} -c {1} restart {2}\n",
+                  program_name(), path, name));
   flush_output();
   return daemon::run(path, detach);
 }
@@ -68,9 +77,11 @@ int supervise_file(const std::string& path, const std::string& name, bool detach
 }  // namespace
 
 int run_one_command(const Arguments& arguments) {
-  if (!arguments.config_option.empty()) return fail(kBadUsage, "run makes its own configuration, so it takes no -c");
+  if (!arguments.config_option.empty())
+    return fail(kBadUsage, "run makes its own configuration, so it takes no -c");
   const std::string dir = os::absolute_path(".");
-  const std::string given = config::join(arguments.operands, " ") + " " + config::join(arguments.listen, " ") + dir;
+  const std::string given =
+      config::join(arguments.operands, " ") + " " + config::join(arguments.listen, " ") + dir;
   if (logs::valid_utf8(given) != given) {
     return fail(kBadUsage, "the arguments and the working directory's name must be UTF-8");
   }
@@ -79,7 +90,8 @@ int run_one_command(const Arguments& arguments) {
   const Result<std::string> root = os::site_root();
   if (!root) return fail(kFailed, root.error().message);
   const std::string path = fmt::format("{}/run-{}.yaml", *root, os::site_name(text));
-  if (const Result<> written = replace_file(path, text, 0600); !written) return fail(kFailed, written.error().message);
+  if (const Result<> written = replace_file(path, text, 0600); !written)
+    return fail(kFailed, written.error().message);
 
   const int status = supervise_file(path, name, arguments.detach);
   if (!os::find_site(path)) ::unlink(path.c_str());

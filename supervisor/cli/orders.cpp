@@ -34,7 +34,8 @@ int report(const Result<Outcome>& outcome) {
   if (!outcome->last_lines.empty()) lines.emplace_back("The failed worker's last output:");
   for (const std::string& line : outcome->last_lines) lines.push_back("  | " + line);
   if (const int cut = outcome->connections_cut; cut > 0) {
-    lines.push_back(fmt::format("{} connection{} cut, being still open at drain_timeout", cut, cut == 1 ? " was" : "s were"));
+    lines.push_back(fmt::format("{} connection{} cut, being still open at drain_timeout", cut,
+                                cut == 1 ? " was" : "s were"));
   }
   if (lines.empty()) return outcome->status;
   const std::string text = config::join(lines, "\n");
@@ -57,7 +58,8 @@ int order_services(const Arguments& arguments, Command::Verb verb) {
 Result<int> worker_number(std::string_view what, const std::string& text) {
   const std::optional<uint64_t> number = whole_number(text);
   if (number && *number <= config::kMaxWorkers) return static_cast<int>(*number);
-  return error("{} must be a whole number from 0 to {}, not {}", what, config::kMaxWorkers, config::quote(text));
+  return error("{} must be a whole number from 0 to {}, not {}", what, config::kMaxWorkers,
+               config::quote(text));
 }
 
 Result<int> upgrades(const control::Client& client) {
@@ -69,18 +71,21 @@ Result<Outcome> carry_out_upgrade(const control::Client& client) {
   const int before = KUME_TRY(upgrades(client));
   Outcome outcome = KUME_TRY(send(client, {.verb = Command::Verb::upgrade}));
   if (outcome.status != kDone) return outcome;
-  for (const TimePoint deadline = Clock::now() + 60s; Clock::now() < deadline; std::this_thread::sleep_for(5ms)) {
+  for (const TimePoint deadline = Clock::now() + 60s; Clock::now() < deadline;
+       std::this_thread::sleep_for(5ms)) {
     const Result<int> now = upgrades(client);
     if (now && *now > before) return outcome;
     if (!now && now.error().code == control::kNoSupervisor) {
-      return error("the new binary ended instead of taking over; see its output, and `status` for the workers");
+      return error(
+          "the new binary ended instead of taking over; see its output, and `status` for the workers");
     }
   }
   return error("the new binary has not taken over within a minute");
 }
 
 void await_end(const Fd& process, const os::Site& site) {
-  while (process ? !os::wait_for(process.get(), POLLIN, -1) : os::presence(site) == os::Presence::supervised) {
+  while (process ? !os::wait_for(process.get(), POLLIN, -1)
+                 : os::presence(site) == os::Presence::supervised) {
     std::this_thread::sleep_for(10ms);
   }
 }
@@ -92,13 +97,15 @@ int stop(const Arguments& arguments) { return order_services(arguments, Command:
 int restart(const Arguments& arguments) { return order_services(arguments, Command::Verb::restart); }
 
 int reload(const Arguments& arguments) {
-  return order(arguments, {.verb = Command::Verb::reload, .dry_run = arguments.dry_run, .prune = arguments.prune});
+  return order(arguments,
+               {.verb = Command::Verb::reload, .dry_run = arguments.dry_run, .prune = arguments.prune});
 }
 
 int scale(const Arguments& arguments) {
   const Result<int> count = worker_number("the number of workers", arguments.operands[1]);
   if (!count) return fail(kBadUsage, count.error().message);
-  return order(arguments, {.verb = Command::Verb::scale, .services = {arguments.operands[0]}, .number = *count});
+  return order(arguments,
+               {.verb = Command::Verb::scale, .services = {arguments.operands[0]}, .number = *count});
 }
 
 int signal(const Arguments& arguments) {
@@ -123,8 +130,8 @@ int shutdown(const Arguments& arguments) {
   if (!client) return fail(client.error());
   const os::Site& site = client->site();
   const Result<Fd> process = client->process();
-  Result<Outcome> outcome = process ? send(*client, {.verb = Command::Verb::shutdown, .kill = arguments.kill})
-                                    : process.error();
+  Result<Outcome> outcome =
+      process ? send(*client, {.verb = Command::Verb::shutdown, .kill = arguments.kill}) : process.error();
   if (outcome && outcome->status != kDone) return report(outcome);
   // One that dies on the way has no last word, and leaves the rest to us.
   const bool ending = outcome || (process && *process && os::wait_for(process->get(), POLLIN, 1000));

@@ -17,7 +17,8 @@ namespace {
 // Loading Poco blocks SIGPIPE, so a reader that has left shows as an error.
 [[noreturn]] void give_up_output() {
   if (errno == EPIPE) ::_exit(128 + SIGPIPE);
-  const std::string line = fmt::format("{}: {}\n", program_name(), errno_error("cannot write the output").message);
+  const std::string line =
+      fmt::format("{}: {}\n", program_name(), errno_error("cannot write the output").message);
   std::fputs(line.c_str(), stderr);
   ::_exit(kFailed);
 }

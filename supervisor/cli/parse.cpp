@@ -25,9 +25,15 @@ void declare(CLI::App& parser, const Option& option, Arguments& arguments) {
     parser.add_option(names)->take_all()->allow_extra_args(false)->check(not_empty)->each(take);
   };
   std::visit(Overloaded{
-                 [&](bool Arguments::* flag) { parser.add_flag_callback(names, [&, flag] { arguments.*flag = true; }); },
-                 [&](std::string Arguments::* one) { add_value([&, one](const auto& value) { arguments.*one = value; }); },
-                 [&](Words Arguments::* many) { add_value([&, many](const auto& value) { (arguments.*many).push_back(value); }); },
+                 [&](bool Arguments::* flag) {
+                   parser.add_flag_callback(names, [&, flag] { arguments.*flag = true; });
+                 },
+                 [&](std::string Arguments::* one) {
+                   add_value([&, one](const auto& value) { arguments.*one = value; });
+                 },
+                 [&](Words Arguments::* many) {
+                   add_value([&, many](const auto& value) { (arguments.*many).push_back(value); });
+                 },
              },
              option.target);
 }

@@ -11,9 +11,13 @@ Result<control::Client> find_supervisor(const Arguments& arguments) {
   if (presence == os::Presence::supervised) return client;
   std::string message = "no supervisor is running for " + config;
   if (presence == os::Presence::unsupervised) {
-    message += ", but its workers are running unsupervised; start it again to adopt them, or stop them with `shutdown`";
+    message +=
+        ", but its workers are running unsupervised; start it again to adopt them, or stop them with "
+        "`shutdown`";
   } else if (presence == os::Presence::abandoned) {
-    message += "; it died with its keeper, and workers may be left unsupervised: starting it again or `shutdown` stops them";
+    message +=
+        "; it died with its keeper, and workers may be left unsupervised: starting it again or `shutdown` "
+        "stops them";
   } else if (::access(config.c_str(), F_OK) != 0 && errno == ENOENT) {
     message += ", and there is no such file; name the configuration with -c";
   }

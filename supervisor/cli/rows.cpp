@@ -14,8 +14,8 @@ namespace {
 
 Cell state_cell(const std::string& state) {
   static const std::map<std::string_view, Style> styles = {
-      {"running", Style::green}, {"ready", Style::green}, {"failed", Style::red}, {"degraded", Style::red},
-      {"backoff", Style::red},   {"blocked", Style::red}, {"stopped", Style::dim}, {"exited", Style::dim},
+      {"running", Style::green}, {"ready", Style::green},  {"failed", Style::red},  {"degraded", Style::red},
+      {"backoff", Style::red},   {"blocked", Style::red},  {"stopped", Style::dim}, {"exited", Style::dim},
       {"done", Style::dim},      {"scheduled", Style::dim}};
   const auto found = styles.find(state);
   return {state, found != styles.end() ? found->second : Style::yellow};
@@ -24,16 +24,20 @@ Cell state_cell(const std::string& state) {
 Cell number_cell(uint64_t number) { return {std::to_string(number)}; }
 Cell cpu_cell(double percent) { return {fmt::format("{:.1f}%", percent)}; }
 
-std::string exit_text(const View::Exit& exit) { return fmt::format("{}, {} ago", exit.reason, span_text(exit.ago_s)); }
+std::string exit_text(const View::Exit& exit) {
+  return fmt::format("{}, {} ago", exit.reason, span_text(exit.ago_s));
+}
 
 bool in_trouble(const View::Worker& worker) {
-  return worker.last_exit && (worker.state == "backoff" || worker.state == "failed" ||
-                              (worker.failures > 0 && (worker.state == "starting" || worker.state == "exited")));
+  return worker.last_exit &&
+         (worker.state == "backoff" || worker.state == "failed" ||
+          (worker.failures > 0 && (worker.state == "starting" || worker.state == "exited")));
 }
 
 std::string trouble_heading(const View::Service& service, const View::Worker& worker, int others) {
-  std::string text = fmt::format("{}.{}{}: {}", service.name, worker.slot,
-                                 others > 0 ? fmt::format(" and {} more", others) : "", exit_text(*worker.last_exit));
+  std::string text =
+      fmt::format("{}.{}{}: {}", service.name, worker.slot,
+                  others > 0 ? fmt::format(" and {} more", others) : "", exit_text(*worker.last_exit));
   if (worker.failures > 1) text += fmt::format("; {} failures in a row", worker.failures);
   if (worker.retry_in_s) return text + "; next try in " + span_text(*worker.retry_in_s);
   return text + (worker.pid ? "; trying again now" : "; no further try until `start`");
@@ -68,8 +72,8 @@ Table service_table(const View& view) {
 }
 
 Table worker_table() {
-  return Table({"WORKER", ">PID", "STATE", ">GEN", ">RESTARTS", ">UPTIME", ">CPU", ">MEMORY", ">REQUESTS", ">CONNS",
-                ">LAG", ">POOL", "LAST EXIT"});
+  return Table({"WORKER", ">PID", "STATE", ">GEN", ">RESTARTS", ">UPTIME", ">CPU", ">MEMORY", ">REQUESTS",
+                ">CONNS", ">LAG", ">POOL", "LAST EXIT"});
 }
 
 void add_workers(Table& table, const View::Service& service) {
@@ -105,7 +109,8 @@ std::vector<std::string> trouble_lines(const View::Service& service, bool colour
     lines.emplace_back();
     lines.push_back(paint(trouble_heading(service, worker, count - 1), Style::red, colour));
     for (const std::string& line : worker.last_exit->last_lines) lines.push_back("  | " + line);
-    if (!worker.last_exit->hint.empty()) lines.push_back("  " + paint(worker.last_exit->hint, Style::bold, colour));
+    if (!worker.last_exit->hint.empty())
+      lines.push_back("  " + paint(worker.last_exit->hint, Style::bold, colour));
   }
   return lines;
 }

@@ -15,7 +15,8 @@ void print_lines(const std::vector<std::string>& lines) {
 
 void print_tables(const View& view) {
   const bool colour = use_colour();
-  if (view.state != "running") print_lines({paint("The supervisor is " + view.state, Style::yellow, colour), ""});
+  if (view.state != "running")
+    print_lines({paint("The supervisor is " + view.state, Style::yellow, colour), ""});
   print_lines(service_table(view).lines(colour));
   Table workers = worker_table();
   for (const View::Service& service : view.services) add_workers(workers, service);

@@ -33,8 +33,8 @@ std::string clipped(std::string_view line, size_t columns) {
 
 std::vector<std::string> keys_in(std::string_view bytes) {
   constexpr std::pair<std::string_view, const char*> kNamed[] = {
-      {"A", "up"}, {"B", "down"}, {"5~", "pageup"}, {"6~", "pagedown"},
-      {"H", "home"}, {"1~", "home"}, {"F", "end"}, {"4~", "end"}};
+      {"A", "up"},   {"B", "down"},  {"5~", "pageup"}, {"6~", "pagedown"},
+      {"H", "home"}, {"1~", "home"}, {"F", "end"},     {"4~", "end"}};
   std::vector<std::string> keys;
   while (!bytes.empty()) {
     size_t length = 1;
@@ -55,12 +55,14 @@ std::vector<std::string> keys_in(std::string_view bytes) {
 
 Result<std::unique_ptr<Terminal>> Terminal::open() {
   termios saved{};
-  if (::isatty(STDOUT_FILENO) == 0 || ::tcgetattr(STDIN_FILENO, &saved) != 0 || environment("TERM") == "dumb") {
+  if (::isatty(STDOUT_FILENO) == 0 || ::tcgetattr(STDIN_FILENO, &saved) != 0 ||
+      environment("TERM") == "dumb") {
     return error("top needs a terminal; use `status` in a script or a pipe");
   }
   sigset_t taken;
   ::sigemptyset(&taken);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH, SIGTSTP, SIGCONT}) ::sigaddset(&taken, signal);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH, SIGTSTP, SIGCONT})
+    ::sigaddset(&taken, signal);
   ::sigprocmask(SIG_BLOCK, &taken, nullptr);
   Fd signals(::signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!signals) return errno_error("cannot create a signalfd");

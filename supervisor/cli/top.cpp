@@ -62,7 +62,8 @@ class Top {
     const Result<std::string> document = client_.get("/api/status");
     Result<View> view = document ? parse_view(*document) : document.error();
     if (!view) return update([&] { screen_.lost = logs::terminal_safe(view.error().message); });
-    auto lines = records(log_of.empty() ? "/api/events?lines=50" : "/api/logs?lines=500&service=" + control::query_value(log_of));
+    auto lines = records(log_of.empty() ? "/api/events?lines=50"
+                                        : "/api/logs?lines=500&service=" + control::query_value(log_of));
     update([&] {
       screen_.lost.clear();
       show(*std::move(view));
@@ -86,7 +87,8 @@ class Top {
   void keep_looking() {
     std::unique_lock lock(mutex_);
     while (true) {
-      const std::string log_of = screen_.showing_log && screen_.service() != nullptr ? screen_.service()->name : "";
+      const std::string log_of =
+          screen_.showing_log && screen_.service() != nullptr ? screen_.service()->name : "";
       stale_ = false;
       lock.unlock();
       look(log_of);

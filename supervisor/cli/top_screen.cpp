@@ -40,15 +40,17 @@ Lines detail_pane(TopScreen& screen, size_t room, bool colour) {
   for (std::string& line : workers) line.insert(0, "  ");
   Lines trouble = trouble_lines(*screen.service(), colour);
   if (const size_t most = std::max<size_t>(room / 2, 2); trouble.size() > most) {
-    trouble.erase(trouble.begin() + 2, trouble.end() - (most - 2));  // the heading and the very last lines stay
+    trouble.erase(trouble.begin() + 2,
+                  trouble.end() - (most - 2));  // the heading and the very last lines stay
   }
   const size_t rows = std::max<size_t>(minus(room, trouble.size() + 2 + room / 4), 1);
   screen.scrolled = std::min(screen.scrolled, minus(workers.size() - 1, rows));
   Lines pane{workers[0]};
   append(pane, workers, 1 + screen.scrolled, rows);
   if (workers.size() - 1 > rows) {
-    pane.push_back(paint(fmt::format("  workers {} to {} of {}; PgUp and PgDn show the rest", screen.scrolled + 1,
-                                     screen.scrolled + rows, workers.size() - 1), Style::dim, colour));
+    pane.push_back(paint(fmt::format("  workers {} to {} of {}; PgUp and PgDn show the rest",
+                                     screen.scrolled + 1, screen.scrolled + rows, workers.size() - 1),
+                         Style::dim, colour));
   }
   append(pane, trouble, 0, trouble.size());
   pane.emplace_back();
@@ -72,7 +74,8 @@ const View::Service* TopScreen::service() const {
 }
 
 std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size size) {
-  if (auto asked = std::exchange(proposed, std::nullopt)) return key == "y" || key == "Y" ? asked : std::nullopt;
+  if (auto asked = std::exchange(proposed, std::nullopt))
+    return key == "y" || key == "Y" ? asked : std::nullopt;
   const View::Service* current = service();
   if (current == nullptr) return std::nullopt;
   const bool up = key == "up" || key == "k";
@@ -82,7 +85,8 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
     scrolled = (up || key == "pageup") == showing_log ? scrolled + step : minus(scrolled, step);
   } else if (up || down || key == "home" || key == "end") {
     const size_t last = view.services.size() - 1;
-    const size_t next = up ? minus(position(*this), 1) : (down ? position(*this) + 1 : (key == "home" ? 0 : last));
+    const size_t next =
+        up ? minus(position(*this), 1) : (down ? position(*this) + 1 : (key == "home" ? 0 : last));
     if (!showing_log) chosen = view.services[std::min(next, last)].name;
     scrolled = showing_log && key == "home" ? log.size() : 0;
   } else if (key == "l" || (key == "escape" && showing_log)) {
@@ -95,7 +99,8 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
     const bool idle = current->state == "stopped" || current->state == "failed" || current->state == "done";
     proposed = {.verb = idle ? Command::Verb::start : Command::Verb::stop, .services = {current->name}};
   } else if (key == "+" || key == "=" || (key == "-" && current->wanted > 0)) {
-    const Command scale{Command::Verb::scale, {current->name}, false, current->wanted + (key == "-" ? -1 : 1)};
+    const Command scale{
+        Command::Verb::scale, {current->name}, false, current->wanted + (key == "-" ? -1 : 1)};
     if (scale.number == 0) return proposed = scale, std::nullopt;
     view.services[position(*this)].wanted = scale.number;  // the next press may come before the next look
     return scale;
@@ -106,12 +111,15 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
 Lines TopScreen::lines(Terminal::Size size, bool colour) {
   const std::string title =
       fmt::format("kume {}  pid {}  {}  up {}", view.version, view.pid, view.state, span_text(view.uptime_s));
-  Lines screen{lost.empty() ? paint(title, Style::bold, colour) : paint("lost the supervisor: " + lost, Style::red, colour), ""};
+  Lines screen{lost.empty() ? paint(title, Style::bold, colour)
+                            : paint("lost the supervisor: " + lost, Style::red, colour),
+               ""};
   const size_t room = minus(size.rows, 4);
   if (service() != nullptr && showing_log) {
     const size_t rows = minus(room, 1);
     scrolled = std::min(scrolled, minus(log.size(), rows));
-    screen.push_back(paint("log of " + service()->name + (scrolled > 0 ? " (End follows it again)" : ""), Style::dim, colour));
+    screen.push_back(paint("log of " + service()->name + (scrolled > 0 ? " (End follows it again)" : ""),
+                           Style::dim, colour));
     append(screen, log, minus(log.size(), rows + scrolled), rows);
   } else if (service() != nullptr) {
     append(screen, service_pane(*this, std::max<size_t>(room / 3, 1), colour), 0, room);

@@ -19,7 +19,7 @@ struct TopScreen {
   std::string message;           // the progress or outcome of a command
   std::string chosen;            // a service's name
   bool showing_log = false;
-  size_t scrolled = 0;                        // workers from the top, or log lines from the end
+  size_t scrolled = 0;                       // workers from the top, or log lines from the end
   std::optional<control::Command> proposed;  // waits for a yes
 
   const View::Service* service() const;

@@ -8,18 +8,24 @@ namespace {
 using A = Arguments;
 
 constexpr Option kCommon[] = {
-    {"config", 'c', "FILE", &A::config_option, "The configuration; else $KUME_CONFIG, ./kume.yaml or /etc/kume/kume.yaml"},
+    {"config", 'c', "FILE", &A::config_option,
+     "The configuration; else $KUME_CONFIG, ./kume.yaml or /etc/kume/kume.yaml"},
     {"help", 'h', "", &A::help, "Show the help"},
     {"version", 'V', "", &A::version, "Show the version"},
 };
 
-constexpr Option kDetach{"detach", 'd', "", &A::detach, "Go to the background once start-up has ended; exit with 1 if a service failed"};
+constexpr Option kDetach{"detach", 'd', "", &A::detach,
+                         "Go to the background once start-up has ended; exit with 1 if a service failed"};
 constexpr Option kAll{"all", 'a', "", &A::all, "Every service"};
-constexpr Option kFollow{"follow", 'f', "", &A::follow, "Go on showing new lines, across rotations and restarts"};
-constexpr Option kLines{"lines", 'n', "N", &A::lines, "Only the last N, or all; the default is all, but 10 with -f alone"};
-constexpr Option kSince{"since", 0, "WHEN", &A::since, "From this time on: 10m, 09:55, 2027-01-02 09:55, or RFC 3339"};
+constexpr Option kFollow{"follow", 'f', "", &A::follow,
+                         "Go on showing new lines, across rotations and restarts"};
+constexpr Option kLines{"lines", 'n', "N", &A::lines,
+                        "Only the last N, or all; the default is all, but 10 with -f alone"};
+constexpr Option kSince{"since", 0, "WHEN", &A::since,
+                        "From this time on: 10m, 09:55, 2027-01-02 09:55, or RFC 3339"};
 constexpr Option kJsonLines{"json", 0, "", &A::json, "One JSON object a line"};
-constexpr Option kDir{"dir", 0, "DIR", &A::dir, "Read the files in this directory, whatever the configuration says"};
+constexpr Option kDir{"dir", 0, "DIR", &A::dir,
+                      "Read the files in this directory, whatever the configuration says"};
 
 // clang-format off
 std::vector<Verb> declare() {

@@ -61,8 +61,8 @@ View::Worker worker_from(const json::value& source) {
   if (worker.state == "ready" && fields.flag("blocked")) worker.state = "blocked";
   if (const json::value* part = fields.find("last_exit")) {
     const Fields exit(*part);
-    worker.last_exit = {exit.text("reason"), exit.number<double>("ago_s"), exit.list("last_lines", Fields::safe),
-                        exit.text("hint")};
+    worker.last_exit = {exit.text("reason"), exit.number<double>("ago_s"),
+                        exit.list("last_lines", Fields::safe), exit.text("hint")};
   }
   if (const json::value* part = fields.find("figures")) {
     const Fields figures(*part);
@@ -82,12 +82,14 @@ std::vector<std::string> notes_from(const Fields& service) {
   }
   if (service.flag("stopped_by_command")) notes.emplace_back("stopped by command");
   if (service.number("wanted") != service.number("configured")) {
-    notes.push_back(fmt::format("scaled to {} (the file says {})", service.number("wanted"), service.number("configured")));
+    notes.push_back(fmt::format("scaled to {} (the file says {})", service.number("wanted"),
+                                service.number("configured")));
   }
   if (const auto next = logs::parse_stamp(service.text("next_run"))) {
     notes.push_back("next run " + logs::local_stamp(*next).substr(0, sizeof "2027-01-02 09:55" - 1));
   }
-  if (const auto lost = service.number<uint64_t>("dropped_lines")) notes.push_back(fmt::format("{} log lines dropped", lost));
+  if (const auto lost = service.number<uint64_t>("dropped_lines"))
+    notes.push_back(fmt::format("{} log lines dropped", lost));
   if (std::string note = service.text("note"); !note.empty()) notes.push_back(std::move(note));
   return notes;
 }

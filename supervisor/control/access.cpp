@@ -31,7 +31,8 @@ bool shows_token(const Exchange& request, const std::string& token) {
 // Another site can point a name of its own at loopback, but not an address or `localhost`.
 bool is_fixed_host(std::string host) {
   in6_addr ignored{};
-  if (host.starts_with('[')) return ::inet_pton(AF_INET6, host.substr(1, host.find(']') - 1).c_str(), &ignored);
+  if (host.starts_with('['))
+    return ::inet_pton(AF_INET6, host.substr(1, host.find(']') - 1).c_str(), &ignored);
   host.resize(std::min(host.find(':'), host.size()));
   return ::strcasecmp(host.c_str(), "localhost") == 0 || ::inet_pton(AF_INET, host.c_str(), &ignored) == 1;
 }
@@ -52,8 +53,9 @@ Result<std::string> read_token(const std::string& path) {
   token = std::string(config::trim(token));
   if (token.size() < kShortestToken ||
       !std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; })) {
-    return error("{} must hold one token of at least {} ASCII characters, with no space; delete it to get one made",
-                 path, kShortestToken);
+    return error(
+        "{} must hold one token of at least {} ASCII characters, with no space; delete it to get one made",
+        path, kShortestToken);
   }
   return token;
 }
@@ -84,7 +86,8 @@ Result<std::string> load_token(const config::Config& config) {
 
 std::string random_word() {
   uint64_t bits[2];
-  if (::getentropy(bits, sizeof bits) != 0) throw std::system_error(errno, std::generic_category(), "getentropy");
+  if (::getentropy(bits, sizeof bits) != 0)
+    throw std::system_error(errno, std::generic_category(), "getentropy");
   return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
 }
 

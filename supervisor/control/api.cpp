@@ -21,10 +21,11 @@ std::optional<Command::Verb> verb_at(std::string_view path) {
 
 void send_page(Exchange& exchange, int status) {
   const std::string nonce = random_word();
-  exchange.set_header("Content-Security-Policy",
-                      fmt::format("default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; img-src data:; "
-                                  "connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
-                                  nonce));
+  exchange.set_header(
+      "Content-Security-Policy",
+      fmt::format("default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; img-src data:; "
+                  "connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+                  nonce));
   exchange.set_header("Referrer-Policy", "no-referrer");
   exchange.answer(status, "text/html; charset=utf-8", dashboard_page(nonce));
 }
@@ -34,7 +35,8 @@ void send_records(Exchange& exchange, logs::Reader& reader, bool follow) {
   while (true) {
     const auto next = reader.next();
     if (!next) {
-      const logs::Record note{.time = WallClock::now(), .stream = logs::Stream::kume, .text = next.error().message};
+      const logs::Record note{
+          .time = WallClock::now(), .stream = logs::Stream::kume, .text = next.error().message};
       exchange.write(batch + logs::render_json(note) + '\n');
       return;
     }
@@ -58,7 +60,8 @@ void relay(Exchange& exchange, Mailbox& mailbox) {
     if (streamed) exchange.write(mail.outcome ? lines + outcome_json(*mail.outcome) : lines);
     if (!mail.outcome) continue;
     const int status = mail.outcome->status;
-    if (!streamed) exchange.answer(status == 0 ? 200 : (status == 2 ? 400 : 409), kJson, outcome_json(*mail.outcome));
+    if (!streamed)
+      exchange.answer(status == 0 ? 200 : (status == 2 ? 400 : 409), kJson, outcome_json(*mail.outcome));
     return;
   }
 }
@@ -73,11 +76,16 @@ void Api::handle(Exchange& exchange, const Guard& guard) {
     const char* method = "GET";
   };
   static constexpr Route kRoutes[] = {
-      {"/healthz", Clearance::anyone, &Api::health},       {"/readyz", Clearance::anyone, &Api::health},
-      {"/", Clearance::viewer, &Api::page},                {"/durum", Clearance::viewer, &Api::durum},
-      {"/metrics", Clearance::viewer, &Api::metrics},      {"/api/events", Clearance::viewer, &Api::recent},
-      {"/api/status", Clearance::trusted, &Api::durum},    {"/api/logs", Clearance::trusted, &Api::log},
-      {"/api/log-dirs", Clearance::trusted, &Api::places}, {"/api/dashboard", Clearance::trusted, &Api::link},
+      {"/healthz", Clearance::anyone, &Api::health},
+      {"/readyz", Clearance::anyone, &Api::health},
+      {"/", Clearance::viewer, &Api::page},
+      {"/durum", Clearance::viewer, &Api::durum},
+      {"/metrics", Clearance::viewer, &Api::metrics},
+      {"/api/events", Clearance::viewer, &Api::recent},
+      {"/api/status", Clearance::trusted, &Api::durum},
+      {"/api/logs", Clearance::trusted, &Api::log},
+      {"/api/log-dirs", Clearance::trusted, &Api::places},
+      {"/api/dashboard", Clearance::trusted, &Api::link},
   };
   Route route{"", Clearance::viewer, nullptr};
   if (verb_at(exchange.path)) route = {"", Clearance::trusted, &Api::command, "POST"};
@@ -118,9 +126,9 @@ void Api::page(Exchange& exchange) { send_page(exchange, 200); }
 void Api::health(Exchange& exchange) {
   const auto snapshot = snapshot_or_refuse(exchange);
   if (!snapshot) return;
-  const bool ready = snapshot->state == "running" &&
-                     std::all_of(snapshot->services.begin(), snapshot->services.end(),
-                                 [](const ServiceView& service) { return service.ready; });
+  const bool ready =
+      snapshot->state == "running" && std::all_of(snapshot->services.begin(), snapshot->services.end(),
+                                                  [](const ServiceView& service) { return service.ready; });
   if (exchange.path == "/readyz" && !ready) return exchange.answer(503, kText, "not ready\n");
   exchange.answer(200, kText, "ok\n");
 }
@@ -177,7 +185,8 @@ void Api::recent(Exchange& exchange) {
   const Result<LogRequest> request = parse_log_request(exchange.parameters);
   if (!request) return exchange.refuse(400, request.error().message);
   if (!request->grep.empty() || request->worker) return exchange.refuse(400, "events take no grep or worker");
-  const auto since = request->since.empty() ? WallTime{} : logs::parse_since(request->since, WallClock::now());
+  const auto since =
+      request->since.empty() ? WallTime{} : logs::parse_since(request->since, WallClock::now());
   if (!since) return exchange.refuse(400, since.error().message);
   const auto snapshot = snapshot_or_refuse(exchange);
   if (!snapshot) return;
@@ -188,7 +197,8 @@ void Api::recent(Exchange& exchange) {
       return event.time < *since || !chosen(request->services, event.service);
     });
     std::string text;
-    for (size_t i = batch.size() - std::min<uint64_t>(last.value_or(batch.size()), batch.size()); i < batch.size(); ++i) {
+    for (size_t i = batch.size() - std::min<uint64_t>(last.value_or(batch.size()), batch.size());
+         i < batch.size(); ++i) {
       text += logs::to_json(batch[i]) + '\n';
     }
     return text;

@@ -77,7 +77,8 @@ class Call {
     } else {
       std::getline(*answer_, body, '\0');
     }
-    if (answer_->bad() || (!body.empty() && body.back() == '\0')) return error("the supervisor's answer was cut");
+    if (answer_->bad() || (!body.empty() && body.back() == '\0'))
+      return error("the supervisor's answer was cut");
     return body;
   }
 

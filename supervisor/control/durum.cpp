@@ -71,8 +71,14 @@ void write(JsonWriter& json, const ServiceView& service, const Readings& reading
 
 std::string durum_document(const Snapshot& snapshot, const Readings& readings, const DurumOptions& options) {
   JsonWriter json;
-  json.open('{').key("supervisor").open('{').field("pid", snapshot.pid).field("keeper_pid", snapshot.keeper_pid);
-  json.field("version", KUME_VERSION).field("uptime_s", seconds(snapshot.uptime)).field("state", snapshot.state);
+  json.open('{')
+      .key("supervisor")
+      .open('{')
+      .field("pid", snapshot.pid)
+      .field("keeper_pid", snapshot.keeper_pid);
+  json.field("version", KUME_VERSION)
+      .field("uptime_s", seconds(snapshot.uptime))
+      .field("state", snapshot.state);
   json.field("upgrades", snapshot.upgrades).field("events", options.events);
   if (options.full) json.field("config", snapshot.config);
   json.close('}').key("services").open('[');

@@ -54,8 +54,9 @@ std::shared_ptr<Mailbox> Gateway::submit(Command command) {
   auto mailbox = std::make_shared<Mailbox>();
   std::erase_if(mailboxes_, [](const auto& each) { return each.expired(); });
   mailboxes_.push_back(mailbox);
-  backend_->submit(std::move(command), {[mailbox](std::string line) { mailbox->add_progress(std::move(line)); },
-                                        [mailbox](Outcome outcome) { mailbox->finish(std::move(outcome)); }});
+  backend_->submit(std::move(command),
+                   {[mailbox](std::string line) { mailbox->add_progress(std::move(line)); },
+                    [mailbox](Outcome outcome) { mailbox->finish(std::move(outcome)); }});
   return mailbox;
 }
 

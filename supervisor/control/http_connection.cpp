@@ -119,7 +119,7 @@ void serve_all(int socket, const StreamSocket& stream, const HttpHooks& hooks) {
   try {
     while (session.hasMoreRequests() && serve_one(socket, session, settings, hooks)) continue;
     return;
-  } catch (const MessageException&) {  // NOLINT(bugprone-empty-catch): answered below
+  } catch (const MessageException&) {       // NOLINT(bugprone-empty-catch): answered below
   } catch (const Poco::SyntaxException&) {  // NOLINT(bugprone-empty-catch)
   }
   constexpr std::string_view kRefusal =

@@ -66,9 +66,8 @@ struct HttpServer::Shared : std::enable_shared_from_this<Shared> {
   void admit(Fd socket) {
     const std::lock_guard lock(mutex);
     if (connections.size() >= 2 * kMaxConnections) return;  // those that were cut have yet to end
-    if (std::count_if(connections.begin(), connections.end(), [](const Connection& each) {
-          return !each.cut;
-        }) >= std::ptrdiff_t{kMaxConnections}) {
+    if (std::count_if(connections.begin(), connections.end(),
+                      [](const Connection& each) { return !each.cut; }) >= std::ptrdiff_t{kMaxConnections}) {
       std::min_element(connections.begin(), connections.end(), [](const Connection& a, const Connection& b) {
         return std::tie(a.cut, a.favoured, a.active) < std::tie(b.cut, b.favoured, b.active);
       })->hang_up();

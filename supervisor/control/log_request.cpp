@@ -17,7 +17,8 @@ Result<int> number(const std::string& name, const std::string& text) {
   return error("{} must be a whole number from 0 to {}, not \"{}\"", name, INT_MAX, text);
 }
 
-Result<std::vector<logs::Log>> choose_logs(const std::vector<std::string>& globs, std::vector<LogPlace> places) {
+Result<std::vector<logs::Log>> choose_logs(const std::vector<std::string>& globs,
+                                           std::vector<LogPlace> places) {
   const LogPlace top = std::move(places.front());
   places.erase(places.begin());
   std::set<std::string> names;
@@ -69,8 +70,8 @@ Result<LogRequest> parse_log_request(const Parameters& parameters) {
     } else if (name == "events") {
       request.events = yes;
     } else {
-      return error("unknown parameter \"{}\"; there are service, lines, worker, since, grep, follow and events",
-                   name);
+      return error(
+          "unknown parameter \"{}\"; there are service, lines, worker, since, grep, follow and events", name);
     }
   }
   return request;

@@ -22,12 +22,14 @@ std::vector<PeerEntry> read_peers(const ServiceView& service) {
   if (last < 0) return {};
   const Fd table(::open(service.peer_table.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   std::vector<PeerEntry> entries(last + 1);
-  const ssize_t got = ::pread(table.get(), entries.data(), entries.size() * sizeof(PeerEntry), peer_offset(0));
+  const ssize_t got =
+      ::pread(table.get(), entries.data(), entries.size() * sizeof(PeerEntry), peer_offset(0));
   entries.resize(std::max<ssize_t>(got, 0) / sizeof(PeerEntry));
   return entries;
 }
 
-std::optional<Figures> figures_of(const WorkerView& worker, const std::vector<PeerEntry>& peers, TimePoint now) {
+std::optional<Figures> figures_of(const WorkerView& worker, const std::vector<PeerEntry>& peers,
+                                  TimePoint now) {
   if (!worker.peer || static_cast<size_t>(*worker.peer) >= peers.size()) return std::nullopt;
   const PeerEntry& entry = peers[*worker.peer];
   if ((entry.flags & kPeerReporting) == 0) return std::nullopt;

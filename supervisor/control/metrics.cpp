@@ -142,7 +142,8 @@ void add_figures(Exposition& out) {
                             [](const Summary& s) { return s.totals.requests; });
   out.per_reporting_service("connections", "Connections that the workers hold.",
                             [](const Summary& s) { return s.connections; });
-  out.per_reporting_service("event_loop_lag_seconds", "The longest that a worker's loop keeps events waiting.",
+  out.per_reporting_service("event_loop_lag_seconds",
+                            "The longest that a worker's loop keeps events waiting.",
                             [](const Summary& s) { return seconds(s.worst_lag); });
   out.per_reporting_service("pool_queue_length", "Jobs that wait for a worker's thread pool.",
                             [](const Summary& s) { return s.pool_queue; });

@@ -14,14 +14,15 @@ bool matches(const std::string& glob, const std::string& name) {
 }  // namespace
 
 bool chosen(const std::vector<std::string>& globs, const std::string& name) {
-  return globs.empty() ||
-         std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) { return matches(glob, name); });
+  return globs.empty() || std::any_of(globs.begin(), globs.end(),
+                                      [&](const std::string& glob) { return matches(glob, name); });
 }
 
 Result<> check_choice(const std::vector<std::string>& globs, const std::vector<std::string>& names) {
   constexpr size_t kListed = 12;
   for (const std::string& glob : globs) {
-    if (std::any_of(names.begin(), names.end(), [&](const auto& name) { return matches(glob, name); })) continue;
+    if (std::any_of(names.begin(), names.end(), [&](const auto& name) { return matches(glob, name); }))
+      continue;
     std::string known = names.empty() ? "none" : "";
     for (size_t i = 0; i < std::min(names.size(), kListed); ++i) known += (i > 0 ? ", " : "") + names[i];
     if (names.size() > kListed) known += fmt::format(" and {} more", names.size() - kListed);

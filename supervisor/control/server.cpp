@@ -27,7 +27,8 @@ Result<std::string> dashboard_link(const StatusSettings& status) {
   if (status.address->is_wildcard() && ::gethostname(name, HOST_NAME_MAX) == 0) {
     place = fmt::format("{}:{}", name, status.address->port);
   }
-  return fmt::format("{}://{}/#token={}", status.tls ? "https" : "http", place, query_value(status.access.token));
+  return fmt::format("{}://{}/#token={}", status.tls ? "https" : "http", place,
+                     query_value(status.access.token));
 }
 
 class Servers final : public Server {
@@ -98,7 +99,8 @@ class Servers final : public Server {
     settings.access.local = wanted.listen->is_unix() || wanted.listen->is_loopback();
     if (!wanted.tls_cert.empty()) settings.tls = KUME_TRY(load_tls(wanted.tls_cert, wanted.tls_key));
     if (!settings.access.local && !settings.tls) {
-      return error("status.listen: {} is not a loopback address, so it needs status.tls", wanted.listen->text());
+      return error("status.listen: {} is not a loopback address, so it needs status.tls",
+                   wanted.listen->text());
     }
     settings.access.token = KUME_TRY(load_token(config));
     return settings;
@@ -116,7 +118,8 @@ class Servers final : public Server {
       auto moved = HttpServer::open(*next.address, status_service(next));
       if (!moved) {
         if (!status_ && settings_.address) {
-          if (auto back = HttpServer::open(*settings_.address, status_service(settings_))) status_ = *std::move(back);
+          if (auto back = HttpServer::open(*settings_.address, status_service(settings_)))
+            status_ = *std::move(back);
         }
         return error("status.listen: {}", moved.error().message);
       }

@@ -68,9 +68,8 @@ Result<> read_field(Command& command, std::string_view name, const json::value& 
     }
     command.services = texts(value);
   } else if (name == "signal") {
-    command.number =
-        KUME_TRY(config::parse_signal(value.is_int64() ? std::to_string(value.get_int64())
-                                                       : (value.is_string() ? text(value) : "")));
+    command.number = KUME_TRY(config::parse_signal(
+        value.is_int64() ? std::to_string(value.get_int64()) : (value.is_string() ? text(value) : "")));
   } else if (name == "workers" || name == "slot") {
     if (!value.is_int64() || value.get_int64() < 0 || value.get_int64() > config::kMaxWorkers) {
       return error("\"{}\" must be a whole number from 0 to {}", name, config::kMaxWorkers);
@@ -161,7 +160,11 @@ std::string log_places_json(const std::vector<LogPlace>& places) {
   JsonWriter out;
   out.open('[');
   for (const LogPlace& place : places) {
-    out.open('{').field("service", place.service).field("dir", place.dir).field("files", place.files).close('}');
+    out.open('{')
+        .field("service", place.service)
+        .field("dir", place.dir)
+        .field("files", place.files)
+        .close('}');
   }
   return out.close(']').line();
 }
@@ -188,7 +191,9 @@ Result<logs::Record> parse_record(std::string_view source) {
     if (const json::value* time = fields.if_contains("time"); time != nullptr && time->is_string()) {
       record.time = logs::parse_stamp(text(*time));
       const json::string& stream = fields.at("stream").as_string();
-      record.stream = stream == "out" ? logs::Stream::out : stream == "err" ? logs::Stream::err : logs::Stream::kume;
+      record.stream = stream == "out"   ? logs::Stream::out
+                      : stream == "err" ? logs::Stream::err
+                                        : logs::Stream::kume;
     }
     return record;
   });
