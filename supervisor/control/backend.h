@@ -59,6 +59,7 @@ struct ServiceView {
   int wanted = 0;  // differs from `configured` after `scale`
   bool stopped_by_command = false;
   bool oneshot = false;
+  bool respawns = false;  // a killed worker is always replaced
   int generation = 0;
   std::optional<RolloutView> rollout;
   std::optional<WallTime> next_run;
