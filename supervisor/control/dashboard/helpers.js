@@ -1,0 +1,83 @@
+// The scripts here are joined into one module, in the order that CMakeLists.txt gives. Whatever comes from
+// the supervisor enters the page as text, never as markup.
+
+/** @typedef {Record<string, any>} Parts */
+
+/** @param {string} id @returns {any} */
+const byId = (id) => document.getElementById(id);
+
+/** @param {string} tag @param {string} className @param {...(Node | string)} children @returns {HTMLElement} */
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/** A template's copy as `root`, with its parts by name. @param {string} id @returns {Parts} */
+function instantiate(id) {
+  const root = byId(id).content.firstElementChild.cloneNode(true);
+  const parts = [...root.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]);
+  return { root, ...Object.fromEntries(parts) };
+}
+
+/** Leaves the node alone if nothing changes, so that a selection lasts. @param {Node} node @param {unknown} value */
+function setText(node, value) {
+  if (node.textContent !== String(value)) node.textContent = String(value);
+}
+
+/** Makes these the children, leaving those in place alone, so that focus lasts.
+ * @param {Element} parent @param {Element[]} children */
+function arrange(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
+/** @template T @param {T[]} items @param {(item: T) => number} measure @returns {number} */
+const sum = (items, measure) => items.reduce((total, item) => total + measure(item), 0);
+
+/** @param {number} count @param {string} noun @returns {string} */
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @param {number} seconds @returns {string} */
+function spanText(seconds) {
+  const whole = Math.floor(seconds);
+  if (whole < 60) return `${whole}s`;
+  if (whole < 3600) return `${Math.floor(whole / 60)}m ${whole % 60}s`;
+  if (whole < 86400) return `${Math.floor(whole / 3600)}h ${Math.floor(whole / 60) % 60}m`;
+  return `${Math.floor(whole / 86400)}d ${Math.floor(whole / 3600) % 24}h`;
+}
+
+/** @param {number} bytes @returns {string} */
+const sizeText = (bytes) => (bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(2)} GB`);
+
+/** @param {number} percent @returns {string} */
+const percentText = (percent) => `${percent.toFixed(1)}%`;
+
+const clockFormat = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+const dayFormat = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
+
+/** The local time, with the day unless that is today. @param {string | number} stamp @returns {string} */
+function timeText(stamp) {
+  const time = new Date(stamp);
+  const today = time.toDateString() === new Date().toDateString();
+  return (today ? "" : `${dayFormat.format(time)} `) + clockFormat.format(time);
+}
+
+/** @type {Record<string, string>} */
+const TONES = {
+  running: "good", ready: "good", failed: "bad", degraded: "bad", backoff: "bad", blocked: "bad",
+  stopped: "idle", exited: "idle", done: "idle", scheduled: "idle",
+};
+
+/** @param {Element} node @param {string} text @param {string} [tone] */
+function setState(node, text, tone = TONES[text] ?? "busy") {
+  setText(node, text);
+  if (node.className !== `state ${tone}`) node.className = `state ${tone}`;
+}
+
