@@ -16,7 +16,8 @@ constexpr uint32_t kRemembered = 32;  // the bits of Conversation::bodiless
 constexpr char kTlsHandshake = 0x16;
 
 std::string_view first(std::string_view text, size_t count) {
-  return {text.data(), std::min(count, text.size())};
+  text.remove_suffix(text.size() - std::min(count, text.size()));
+  return text;
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -52,9 +53,7 @@ class Follower {
 
   void feed(std::string_view bytes) {
     if (bytes.empty()) return;
-    if (all_.protocol == Protocol::unknown) {
-      all_.protocol = bytes[0] == kTlsHandshake ? Protocol::endless : Protocol::http;
-    }
+    if (all_.protocol == Protocol::unknown) all_.protocol = Protocol::http;
     while (!bytes.empty() && all_.protocol == Protocol::http) {
       bytes.remove_prefix(in_payload() ? pass_payload(bytes.size()) : pass_line(bytes));
     }
@@ -124,7 +123,9 @@ class Follower {
   }
 
   void begin_message(char letter) {
-    if (side_ == Side::response) {
+    if (letter == kTlsHandshake) {
+      all_.protocol = Protocol::endless;
+    } else if (side_ == Side::response) {
       if (letter != 'H' || all_.asked == all_.answered) not_http();
     } else if (letter >= 'A' && letter <= 'Z') {
       ++all_.asked;
@@ -157,6 +158,10 @@ class Follower {
   }
 
   void on_request_line(std::string_view line) {
+    if (line.starts_with("PROXY ")) {  // a load balancer's preamble, which gets no answer
+      --all_.asked;
+      return end_message();
+    }
     const bool head = line.starts_with("HEAD ");
     const bool forgets = all_.asked - all_.answered > kRemembered && (head || all_.bodiless != 0);
     if (forgets || line.starts_with("CONNECT ") || line.starts_with("PRI "))

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "preload/borrowing.h"
 #include "preload/connections.h"
-#include "preload/listeners.h"
 #include "preload/next.h"
 
 namespace kume::preload {
@@ -53,18 +53,33 @@ class Sleeper {
   int signals_ = -1;
 };
 
+// A raw call is no cancellation point, so Ledger::accepting always comes down again. From a bundle, it
+// sets the mark's index to the offer that the connection came through.
+int take_connection(int fd, const View& view, Mark& listener, Endpoint& peer, int flags) {
+  const auto take = [&](int from) { return NEXT(syscall)(SYS_accept4, from, peer.get(), &peer.size, flags); };
+  if (!view.bundled() || listener.parked) return take(fd);
+  static std::atomic<uint32_t> turn;
+  const uint32_t first = turn++ % offers().size();
+  for (uint32_t step = 0; step < offers().size(); ++step) {
+    listener.index = (first + step) % offers().size();
+    if (!has_offer(view.served, listener.index)) continue;
+    if (const int accepted = take(bundle_member(listener.index)); accepted >= 0 || errno != EAGAIN)
+      return accepted;
+  }
+  return fail(EAGAIN);
+}
+
 // Never blocks for long. EAGAIN stands for every reason why this worker has nothing to accept.
 int try_accept(int fd, const View& view, sockaddr* address, socklen_t* size, int flags) {
   if (view.shut) return fail(EINVAL);
   Ledger* shared = ledger;
-  const Mark listener = mark_of(fd);
+  Mark listener = mark_of(fd);
   const auto retired = [&] { return shared != nullptr && shared->retired != 0; };
   Endpoint peer;
   int accepted = -1;
   if (!retired()) {
     if (shared != nullptr) ++shared->accepting;
-    // A raw call is no cancellation point, so the count always comes down again.
-    if (!retired()) accepted = NEXT(syscall)(SYS_accept4, fd, peer.get(), &peer.size, flags);
+    if (!retired()) accepted = take_connection(fd, view, listener, peer, flags);
     if (shared != nullptr && accepted >= 0) enter_connection(accepted, listener);
     if (shared != nullptr) --shared->accepting;
   }

@@ -1,5 +1,6 @@
 // The calls that copy or close descriptors, or change whether they block.
 
+#include <algorithm>
 #include <cstdarg>
 
 #include "preload/connections.h"
@@ -15,6 +16,16 @@ auto closing(int fd, Call call) {
   const auto result = call();
   finish_closing(mark);
   return result;
+}
+
+// The supervisor frees the entries of these connections.
+void forget_range(unsigned first, unsigned last) {
+  if (offers().empty() || !marks_are_ours()) return;
+  for (const Kind kind : {Kind::listener, Kind::connection}) {
+    for_each_marked(kind, [&](unsigned fd) {
+      if (fd >= first && fd <= last) set_mark(fd, {});
+    });
+  }
 }
 
 int copied(int from, int to) {
@@ -59,6 +70,18 @@ int control(decltype(&::fcntl) call, int fd, int command, uintptr_t argument) {
 
 KUME_HOOK(int, close, int fd) {
   return closing(fd, [&] { return NEXT(close)(fd); });
+}
+
+KUME_HOOK(int, close_range, unsigned first, unsigned last, int flags) {
+  const int result = NEXT(syscall)(SYS_close_range, first, last, flags);
+  if (result == 0 && flags == 0) forget_range(first, last);
+  return result;
+}
+
+KUME_HOOK(void, closefrom, int first) {
+  forget_range(std::max(first, 0), ~0U);
+  if (const auto call = NEXT(closefrom)) return call(first);
+  hook_close_range(std::max(first, 0), ~0U, 0);
 }
 
 KUME_HOOK(int, fclose, FILE* stream) {

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "preload/borrowing.h"
 #include "preload/lender.h"
-#include "preload/listeners.h"
 #include "preload/next.h"
 
 namespace kume::preload {
@@ -20,6 +20,7 @@ constexpr int kFirstInherited = 3;
   find_all_next();
   if (!read_offers()) return;
   own_marks();
+  identify_listener(STDIN_FILENO);
   for (size_t index = 0; index < offers().size(); ++index) identify_listener(kFirstInherited + index);
   if (const char* text = std::getenv("LISTEN_PID")) {
     pid_t main = 0;
@@ -103,8 +104,9 @@ KUME_HOOK(int, setsockopt, int fd, int level, int name, const void* value, sockl
 }
 
 KUME_HOOK(int, getsockopt, int fd, int level, int name, void* value, socklen_t* size) {
-  const int result = NEXT(getsockopt)(fd, level, name, value, size);
   const View* view = marked_listener(fd);
+  if (view != nullptr && view->bundled()) fd = bundle_member(mark_of(fd).index);
+  const int result = NEXT(getsockopt)(fd, level, name, value, size);
   if (view == nullptr || value == nullptr || size == nullptr || *size != sizeof(int)) return result;
   int answer = 0;
   if (level == SOL_SOCKET && name == SO_DOMAIN) {

@@ -90,6 +90,12 @@ KUME_HOOK(int, pselect, int count, fd_set* readable, fd_set* writable, fd_set* f
 }
 
 KUME_HOOK(int, epoll_ctl, int set, int operation, int fd, epoll_event* event) {
+  epoll_event inclusive;
+  if (const Mark mark = mark_of(fd);
+      mark.kind == Kind::listener && view_of(mark).bundled() && event != nullptr) {
+    inclusive = {event->events & ~EPOLLEXCLUSIVE, event->data};  // the kernel refuses that flag for a bundle
+    event = &inclusive;
+  }
   const int result = NEXT(epoll_ctl)(set, operation, fd, event);
   if (result < 0 || operation == EPOLL_CTL_DEL || offers().empty()) return result;
   note_poll_set(set);

@@ -11,25 +11,27 @@ namespace kume::preload {
 
 enum class Blocking : uint8_t { unstated, yes, no };
 
+// A bit for each offer.
+using OfferSet = uint64_t;
+inline bool has_offer(OfferSet set, size_t offer) { return (set >> offer & 1) != 0; }
+
 struct View {
+  OfferSet served;   // more than one in a bundle
   Endpoint address;  // what getsockname reports
   timeval timeout;   // SO_RCVTIMEO
   std::atomic<Blocking> blocking;
   std::atomic<bool> polled;  // the program waits on it with poll, select or epoll
   std::atomic<bool> shut;    // the program has called shutdown on it
+
+  bool bundled() const { return (served & (served - 1)) != 0; }
 };
 
 // The view of a listener's mark.
 View& view_of(Mark mark);
+View& mark_listener(int fd, uint32_t offer, Guise guise);
 
 // Null unless `fd` is one of the listeners, however it came here; it is then marked.
 View* identify_listener(int fd);
-
-// Puts the offered listener in place of `fd`, if the address asks for one.
-bool borrow_listener(int fd, const sockaddr* address, socklen_t size);
-
-// Whether the path, from the directory `from`, is that of an offered Unix socket.
-bool is_offered_path(int from, const char* path);
 
 // Puts a socket that is never ready in the listener's place, so that the program neither spins on
 // connections that it may not accept, nor notices when the listener is shut down.

@@ -24,6 +24,13 @@ std::atomic<uint64_t>* make_page(unsigned number) {
   return mark_pages[number];
 }
 
+struct stat status_of(int fd) {
+  const KeepErrno keep;
+  struct stat status = {};
+  fstat(fd, &status);
+  return status;
+}
+
 }  // namespace
 
 void set_mark(int fd, Mark mark) {
@@ -34,10 +41,11 @@ void set_mark(int fd, Mark mark) {
   if (page != nullptr) page[number % kMarksPerPage] = std::bit_cast<uint64_t>(mark);
 }
 
+uint32_t file_inode(int fd) { return status_of(fd).st_ino; }
+
 uint32_t socket_inode(int fd) {
-  const KeepErrno keep;
-  struct stat status;
-  return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+  const struct stat status = status_of(fd);
+  return S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
 void own_marks() {

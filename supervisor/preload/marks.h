@@ -47,6 +47,7 @@ void for_each_marked(Kind kind, Visit visit) {
   }
 }
 
+uint32_t file_inode(int fd);
 // 0 unless `fd` is a socket.
 uint32_t socket_inode(int fd);
 

@@ -17,13 +17,14 @@
 
 // The functions that this library replaces, and the way to those that it hides. The library's own calls go
 // through NEXT, so that they never come back to it.
-#define KUME_REPLACED(X)                                                                                 \
-  X(accept)                                                                                              \
-  X(accept4) X(bind) X(listen) X(shutdown) X(getsockname) X(getpeername) X(getsockopt) X(setsockopt)     \
-      X(unlink) X(unlinkat) X(close) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) X(fcntl64) X(ioctl)       \
-          X(syscall) X(poll) X(ppoll) X(select) X(pselect) X(epoll_ctl) X(epoll_wait) X(epoll_pwait)     \
-              X(epoll_pwait2) X(read) X(readv) X(recv) X(recvfrom) X(recvmsg) X(write) X(writev) X(send) \
-                  X(sendto) X(sendmsg) X(sendfile) X(sendfile64) X(splice)
+// clang-format off
+#define KUME_REPLACED(X) \
+  X(accept) X(accept4) X(bind) X(listen) X(shutdown) X(getsockname) X(getpeername) X(getsockopt) \
+  X(setsockopt) X(unlink) X(unlinkat) X(close) X(closefrom) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) \
+  X(fcntl64) X(ioctl) X(syscall) X(poll) X(ppoll) X(select) X(pselect) X(epoll_ctl) X(epoll_wait) \
+  X(epoll_pwait) X(epoll_pwait2) X(read) X(readv) X(recv) X(recvfrom) X(recvmsg) X(write) X(writev) \
+  X(send) X(sendto) X(sendmsg) X(sendfile) X(sendfile64) X(splice)
+// clang-format on
 
 #define NEXT_AS(type, name) reinterpret_cast<type>(::kume::preload::next(::kume::preload::Symbol::name))
 #define NEXT(name) NEXT_AS(decltype(&::name), name)

@@ -31,7 +31,7 @@ bool for_each_member(int set, Visit visit) {
   for (ssize_t got; (got = NEXT(read)(file, text + held, sizeof text - held)) > 0;) {
     std::string_view rest(text, held + got);
     for (size_t end; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1)) {
-      std::string_view line(rest.data(), end);
+      std::string_view line(rest.begin(), rest.begin() + end);
       int fd = -1;
       uint32_t events = 0;
       uint64_t data = 0;

@@ -8,12 +8,12 @@ import sys
 BODY = b"HTTP/1.1 200 OK\r\nConnection: keep-alive\r\n\r\n" * 3
 
 
-def wsgi(environ, start_response):
+def application(environ, start_response):
     start_response("200 OK", [("Content-Length", str(len(BODY)))])
     return [BODY]
 
 
-async def asgi(scope, receive, send):
+async def app(scope, receive, send):
     await send({"type": "http.response.start", "status": 200, "headers": []})
     await send({"type": "http.response.body", "body": BODY})
 

@@ -1,0 +1,82 @@
+"""Java, C, Go, nginx and FastCGI programs lose nothing to rolling restarts."""
+
+import struct
+import subprocess
+import threading
+
+import pytest
+
+from support.basics import SOURCE
+from support.programs import (APPS, PLAIN_SERVER, assert_lossless_restarts, build_go_example, dial,
+                              start_example, start_program)
+
+
+def test_java(cluster):
+    subprocess.run(["javac", "-d", ".", APPS / "App.java"], cwd=cluster.dir, check=True)
+    subprocess.run(["jar", "cfe", "app.jar", "App", "App.class"], cwd=cluster.dir, check=True)
+    assert_lossless_restarts(cluster, start_example(cluster, "java.yaml"))
+
+
+def test_blocking_accept(cluster):
+    assert_lossless_restarts(cluster, start_program(cluster, [PLAIN_SERVER], workers=3))
+
+
+def test_blocking_accept_through_stdio(cluster):
+    port = start_program(cluster, [PLAIN_SERVER, "stdio"], workers=2)
+    assert_lossless_restarts(cluster, port, keep_alive=False)
+
+
+def test_musl(cluster):
+    source = SOURCE / "tests/programs/plain_server.c"
+    subprocess.run(["musl-gcc", "-D_GNU_SOURCE", "-o", cluster.dir / "server", source], check=True)
+    assert_lossless_restarts(cluster, start_program(cluster, "./server", workers=2), restarts=5)
+
+
+def test_go_by_activation(cluster):
+    build_go_example(cluster)
+    port = start_example(cluster, "go/kume.yaml")
+    assert_lossless_restarts(cluster, port, keep_alive=False, body=b"hello\n")
+
+
+def test_listener_on_standard_input(cluster):
+    port = start_program(cluster, [PLAIN_SERVER, "stdin"], "{}", workers=2, **{"pass": "stdin"})
+    assert_lossless_restarts(cluster, port, keep_alive=False)
+
+
+@pytest.mark.parametrize("service", ["app", "web"])
+def test_behind_nginx_with_upstream_keep_alive(cluster, service):
+    assert_lossless_restarts(cluster, start_example(cluster, "nginx/kume.yaml"), service=service)
+
+
+def fastcgi_get(port, script):
+    def record(kind, content=b""):
+        return struct.pack(">BBHHH", 1, kind, 1, len(content), 0) + content
+
+    fields = {b"SCRIPT_FILENAME": bytes(script), b"REQUEST_METHOD": b"GET"}
+    parameters = b"".join(bytes([len(name), len(value)]) + name + value for name, value in fields.items())
+    try:
+        with dial(port) as connection:
+            begin = record(1, struct.pack(">H6x", 1))
+            connection.sendall(begin + record(4, parameters) + record(4) + record(5))
+            return connection.makefile("rb").read()
+    except OSError as error:
+        return repr(error).encode()
+
+
+def test_php_cgi(cluster):
+    script = cluster.script("index.php", "<?php usleep(20000); echo 6 * 7, ' it is';")
+    port, answers, done = start_example(cluster, "fastcgi.yaml"), [], threading.Event()
+
+    def ask():
+        while not done.wait(0.002):
+            answers.append(fastcgi_get(port, script))
+
+    client = threading.Thread(target=ask)
+    client.start()
+    try:
+        for _ in range(20):
+            cluster.run("restart", "web")
+    finally:
+        done.set()
+        client.join()
+    assert answers and [answer for answer in answers if b"42 it is" not in answer] == []
