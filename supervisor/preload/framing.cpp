@@ -108,6 +108,10 @@ class Follower {
       if (all_.protocol != Protocol::http) return 0;
     }
     const size_t end = bytes.find('\n');
+    // Most fields show by their first letter that they have no bearing on the length.
+    const bool whole_field =
+        own_.part == Part::fields && own_.held == 0 && end != std::string_view::npos && end > 1;
+    if (whole_field && (bytes[0] | 0x20) != 'c' && (bytes[0] | 0x20) != 't') return end + 1;
     std::string_view line = first(bytes, std::min(end, Scanner::kLineSize));
     if (own_.held > 0 || end == std::string_view::npos) {
       const size_t held = std::min<size_t>(own_.held, Scanner::kLineSize);

@@ -119,15 +119,21 @@ int accept_lent(int fd, const View& view, sockaddr* address, socklen_t* size, in
   return accepted;
 }
 
+// The mark can be trusted here: any other socket with this number has been through `listen` since.
+const View* accepting_on(int fd) {
+  const Mark mark = mark_of(fd);
+  return mark.kind == Kind::listener ? &view_of(mark) : identify_listener(fd);
+}
+
 }  // namespace
 
 KUME_HOOK(int, accept, int fd, sockaddr* address, socklen_t* size) {
-  const View* view = identify_listener(fd);
+  const View* view = accepting_on(fd);
   return view != nullptr ? accept_lent(fd, *view, address, size, 0) : NEXT(accept)(fd, address, size);
 }
 
 KUME_HOOK(int, accept4, int fd, sockaddr* address, socklen_t* size, int flags) {
-  const View* view = identify_listener(fd);
+  const View* view = accepting_on(fd);
   return view != nullptr ? accept_lent(fd, *view, address, size, flags)
                          : NEXT(accept4)(fd, address, size, flags);
 }

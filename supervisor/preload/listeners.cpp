@@ -53,8 +53,8 @@ View& mark_listener(int fd, uint32_t offer, Guise guise) {
 }
 
 View* identify_listener(int fd) {
-  if (offers().empty()) return nullptr;
   const Mark mark = mark_of(fd);
+  if (offers().empty() || mark.kind == Kind::connection) return nullptr;
   if (mark.kind == Kind::listener) {
     const uint32_t inode = file_inode(fd);
     // Another thread may be parking it at this moment, or have just done so.
@@ -85,7 +85,7 @@ void park_listener(int fd) {
 }
 
 void announce_waiting() {
-  expecting_wait = false;
+  if (expecting_wait) expecting_wait = false;
   Ledger* shared = attach(Patience::lasting);
   if (shared != nullptr && shared->waiting == 0 && shared->waiting.exchange(1) == 0) tell(verb::kWaiting);
 }

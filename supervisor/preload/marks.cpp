@@ -27,7 +27,11 @@ std::atomic<uint64_t>* make_page(unsigned number) {
 struct stat status_of(int fd) {
   const KeepErrno keep;
   struct stat status = {};
+#if defined(__x86_64__) || defined(__aarch64__)
+  NEXT(syscall)(SYS_fstat, fd, &status);  // glibc's goes through a path look-up, at twice the cost
+#else
   fstat(fd, &status);
+#endif
   return status;
 }
 
@@ -38,7 +42,8 @@ void set_mark(int fd, Mark mark) {
   if (number >= kMarksPerPage * kMarkPages) return;
   std::atomic<uint64_t>* page = mark_pages[number / kMarksPerPage];
   if (page == nullptr && mark.kind != Kind::none) page = make_page(number / kMarksPerPage);
-  if (page != nullptr) page[number % kMarksPerPage] = std::bit_cast<uint64_t>(mark);
+  if (page != nullptr)
+    page[number % kMarksPerPage].store(std::bit_cast<uint64_t>(mark), std::memory_order_release);
 }
 
 uint32_t file_inode(int fd) { return status_of(fd).st_ino; }
