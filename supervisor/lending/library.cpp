@@ -48,12 +48,13 @@ Result<std::string> library_path(const std::string& bin_dir, const std::string& 
 
   // Named by its content, so that running workers keep theirs across an upgrade.
   const std::string content = KUME_TRY(read_file(installed, kMaxLibrarySize));
-  const std::string name = fmt::format("/{}-{:x}.so", kLibraryStem, std::hash<std::string>{}(content));
+  const std::string name =
+      fmt::format("/{}-{:x}.so", kLibraryStem, std::hash<std::string>{}(installed + content));
   // A link needs no right to execute where it lies, which /run seldom gives.
   if (open_to_workers(installed) && open_to_workers(site_dir) && fits_ld_preload(site_dir)) {
     const std::string link = site_dir + name;
-    unlink(link.c_str());
-    if (symlink(installed.c_str(), link.c_str()) < 0) return errno_error("cannot create {}", link);
+    if (symlink(installed.c_str(), link.c_str()) < 0 && errno != EEXIST)
+      return errno_error("cannot create {}", link);
     return link;
   }
   const bool in_site = can_hold_code(site_dir);

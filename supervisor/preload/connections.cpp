@@ -17,19 +17,23 @@ constexpr int kHeadTimeoutMs = 5000;
 
 std::atomic<uint32_t> cursor;
 
-// The table is kept at most half full, so the search for a free entry is short.
+// The extent is kept at twice the entries in use, so the search for a free one is short.
 uint32_t claim_entry(Ledger& shared, uint32_t inode) {
   const uint32_t used = ++shared.used;
-  if (used >= shared.sweep_at && used % (Ledger::kFirstSweep / 4) == 0) tell(verb::kSweep);
+  const bool full = used > Ledger::kCapacity;
+  if (full || (used >= shared.sweep_at && used % (Ledger::kFirstSweep / 4) == 0)) tell(verb::kSweep);
   const uint32_t needed = std::clamp(2 * used, kFirstExtent, Ledger::kCapacity);
   uint32_t extent = shared.extent;
   while (extent < needed && !shared.extent.compare_exchange_weak(extent, needed)) {
   }
-  extent = std::clamp(extent, needed, Ledger::kCapacity);
-  for (uint32_t tries = 0; tries < extent && used <= Ledger::kCapacity; ++tries) {
-    const uint32_t index = cursor++ % extent;
+  uint32_t index = cursor.load(std::memory_order_relaxed);
+  for (uint32_t tries = 0; !full && tries < Ledger::kCapacity; ++tries) {
+    if (++index >= std::min<uint32_t>(shared.extent, Ledger::kCapacity)) index = 0;
     uint32_t free = 0;
-    if (shared.inodes[index] == 0 && shared.inodes[index].compare_exchange_strong(free, inode)) return index;
+    if (shared.inodes[index] == 0 && shared.inodes[index].compare_exchange_strong(free, inode)) {
+      cursor.store(index, std::memory_order_relaxed);
+      return index;
+    }
   }
   --shared.used;
   shared.overflowed = 1;

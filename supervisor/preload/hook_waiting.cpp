@@ -19,11 +19,22 @@ bool note_polled(int fd) {
   return view != nullptr;
 }
 
-void before_poll(const pollfd* watched, nfds_t count) {
-  if (offers().empty()) return;
-  for (nfds_t i = 0; watched != nullptr && i < count; ++i) {
-    if ((watched[i].events & (POLLIN | POLLRDNORM)) != 0 && note_polled(watched[i].fd)) announce_waiting();
+// The supervisor shuts the listener down at a stop, and a program might take that for a fatal error. It is
+// told of a connection instead, and finds none.
+template <class Call>
+int polling(std::span<pollfd> watched, Call call) {
+  if (offers().empty() || watched.data() == nullptr) return call();
+  for (const pollfd& item : watched) {
+    if ((item.events & (POLLIN | POLLRDNORM)) != 0 && note_polled(item.fd)) announce_waiting();
   }
+  const int result = call();
+  for (pollfd& item : watched) {
+    if (result <= 0 || (item.revents & POLLHUP) == 0) continue;
+    const Mark mark = mark_of(item.fd);
+    if (mark.kind == Kind::listener && !mark.parked && item.events != 0)
+      item.revents = item.events & ~POLLOUT;
+  }
+  return result;
 }
 
 void before_select(int count, const fd_set* readable) {
@@ -39,14 +50,25 @@ void check_poll_set(int set) {
   if (watches_a_listener(set)) announce_waiting();
 }
 
+// At the set's first events after retirement, which may be the listener's shutdown.
+void leave_poll_set(int set, std::span<epoll_event> events) {
+  if (mark_of(set).parked) return;
+  const KeepErrno keep;
+  hide_hang_ups(set, events);
+  for_each_marked(Kind::listener, park_listener);
+  set_mark(set, Mark{.kind = Kind::poll_set, .parked = 1});
+}
+
 template <class Call>
-int waiting_on(int set, Call call) {
+int waiting_on(int set, epoll_event* events, Call call) {
   if (offers().empty()) return call();
   // Until the worker is ready, the mark's index says whether a thread sleeps on the set: a listener that is
   // added meanwhile is waited on at once.
   if (!still_starting()) {
     note_poll_set(set);
-    return call();
+    const int result = call();
+    if (result > 0 && ledger.load()->retired != 0) leave_poll_set(set, {events, static_cast<size_t>(result)});
+    return result;
   }
   set_mark(set, Mark{.index = 1, .kind = Kind::poll_set});
   check_poll_set(set);
@@ -58,13 +80,11 @@ int waiting_on(int set, Call call) {
 }  // namespace
 
 KUME_HOOK(int, poll, pollfd* watched, nfds_t count, int timeout) {
-  before_poll(watched, count);
-  return NEXT(poll)(watched, count, timeout);
+  return polling({watched, count}, [&] { return NEXT(poll)(watched, count, timeout); });
 }
 
 KUME_HOOK(int, ppoll, pollfd* watched, nfds_t count, const timespec* timeout, const sigset_t* mask) {
-  before_poll(watched, count);
-  return NEXT(ppoll)(watched, count, timeout, mask);
+  return polling({watched, count}, [&] { return NEXT(ppoll)(watched, count, timeout, mask); });
 }
 
 KUME_HOOK(int, __poll_chk, pollfd* watched, nfds_t count, int timeout, size_t room) {
@@ -107,18 +127,18 @@ KUME_HOOK(int, epoll_ctl, int set, int operation, int fd, epoll_event* event) {
 }
 
 KUME_HOOK(int, epoll_wait, int set, epoll_event* events, int count, int timeout) {
-  return waiting_on(set, [&] { return NEXT(epoll_wait)(set, events, count, timeout); });
+  return waiting_on(set, events, [&] { return NEXT(epoll_wait)(set, events, count, timeout); });
 }
 
 KUME_HOOK(int, epoll_pwait, int set, epoll_event* events, int count, int timeout, const sigset_t* mask) {
-  return waiting_on(set, [&] { return NEXT(epoll_pwait)(set, events, count, timeout, mask); });
+  return waiting_on(set, events, [&] { return NEXT(epoll_pwait)(set, events, count, timeout, mask); });
 }
 
 KUME_HOOK(int, epoll_pwait2, int set, epoll_event* events, int count, const timespec* timeout,
           const sigset_t* mask) {
   const auto call = NEXT_AS(decltype(&hook_epoll_pwait2), epoll_pwait2);
   if (call == nullptr) return fail(ENOSYS);
-  return waiting_on(set, [&] { return call(set, events, count, timeout, mask); });
+  return waiting_on(set, events, [&] { return call(set, events, count, timeout, mask); });
 }
 
 }  // namespace kume::preload

@@ -19,7 +19,8 @@ struct Mark {
   uint32_t index : 17;  // a listener's offer, or a connection's entry in the ledger
   Kind kind : 2;
   Guise guise : 2;
-  uint32_t parked : 1;  // a listener that has been replaced by a socket which is never ready
+  uint32_t parked : 1;  // a listener that has been replaced by a socket which is never ready; a poll set
+                        // whose listeners have been
   uint32_t forks : 10;  // a connection: fork_count when it was accepted
 };
 

@@ -61,6 +61,15 @@ bool watches_a_listener(int set) {
   return found || !listed;
 }
 
+void hide_hang_ups(int set, std::span<epoll_event> events) {
+  for_each_member(set, [&](int fd, epoll_event member) {
+    const Mark mark = mark_of(fd);
+    for (epoll_event& event : mark.kind == Kind::listener ? events : events.first(0)) {
+      if (event.data.u64 == member.data.u64) event.events = EPOLLIN;
+    }
+  });
+}
+
 bool replace_socket(int fd, int replacement) {
   // A set names a socket by its descriptor, so the old one can leave only before the swap, and the new one
   // join only after it.

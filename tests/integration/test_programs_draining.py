@@ -123,8 +123,9 @@ def test_connection_of_a_process_that_died_is_not_waited_for(cluster):
     assert " cut" not in cluster.run("restart", "web").output
 
 
-@pytest.mark.parametrize("command", ["node app.js", "python3 app.py", [PLAIN_SERVER]],
-                         ids=["node", "python", "c"])
+@pytest.mark.parametrize("command", ["node app.js", "python3 app.py", [PLAIN_SERVER],
+                                     "python3 strict.py poll", "python3 strict.py epoll"],
+                         ids=["node", "python", "c", "poll", "epoll"])
 def test_retired_worker_neither_spins_nor_dies_when_the_listener_is_shut_down(cluster, command):
     port = start_program(cluster, command)
     [worker] = cluster.pids("web")
