@@ -10,7 +10,7 @@ int supervise(const Arguments& arguments);
 int check(const Arguments& arguments);
 int import_file(const Arguments& arguments);
 int schema(const Arguments& arguments);
-int drill(const Arguments& arguments);
+int run_drill(const Arguments& arguments);
 
 // one_command.cpp
 int run_one_command(const Arguments& arguments);

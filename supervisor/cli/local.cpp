@@ -1,7 +1,9 @@
 #include "cli/actions.h"
 #include "cli/output.h"
+#include "cli/remote.h"
 #include "config/reference.h"
 #include "daemon/run.h"
+#include "drill/drill.h"
 #include "import/import.h"
 
 // The commands that other parts of the program carry out.
@@ -33,6 +35,14 @@ int schema(const Arguments& arguments) {
   return kDone;
 }
 
-int drill(const Arguments&) { return fail(kFailed, "this build has no drills"); }
+int run_drill(const Arguments& arguments) {
+  const Result<control::Client> client = find_supervisor(arguments);
+  if (!client) return fail(client.error());
+  return drill::run({.site = client->site(),
+                     .service = arguments.operands[0],
+                     .path = arguments.path.empty() ? "/" : arguments.path,
+                     .yes = arguments.yes,
+                     .json = arguments.json});
+}
 
 }  // namespace kume::cli

@@ -94,7 +94,7 @@ std::vector<Verb> declare() {
     {"events", "[SERVICE...]", show_events, "Show starts, exits and rollouts, with their reasons", "",
      {kFollow, kLines, kSince, kJsonLines, kDir},
      {{"events web --since 03:00", "What happened in the night"}}},
-    {"drill", "SERVICE", drill, "Kill and restart workers under load, and report what was lost",
+    {"drill", "SERVICE", run_drill, "Kill and restart workers under load, and report what was lost",
      "This kills one worker, then all of them, then restarts the service. It exits with 1 if a promise was broken.",
      {{"path", 0, "PATH", &A::path, "What to ask the service for; the default is /"},
       {"yes", 'y', "", &A::yes, "Do not ask before killing"},
