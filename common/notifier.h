@@ -15,6 +15,7 @@ class Notifier {
 
   // Sends a line such as READY=1. While the manager's queue is full, it keeps trying.
   void send(std::string_view line);
+  bool is_connected() const { return static_cast<bool>(socket_); }
 
  private:
   bool try_send(std::string_view message) const;

@@ -83,6 +83,11 @@ std::vector<Action> Cluster::step(TimePoint now) {
     if (when <= now) edit(name);
   }
   while (!unreconciled_.empty()) {
+    for (const std::string& name : unreconciled_) {
+      set_membership(waiting_, name, services_.at(name).header().mode == Mode::waiting);
+      set_membership(closing_, name, services_.at(name).header().mode == Mode::closing);
+    }
+    open_gates();
     // In the configuration's order, which is then the order of the spawns.
     std::vector<Service*> batch;
     for (const std::string& name : std::exchange(unreconciled_, {})) batch.push_back(&services_.at(name));
@@ -97,8 +102,6 @@ void Cluster::reconcile(Service& service, TimePoint now) {
   const Mode before = service.header().mode;
   service.reconcile(now);
   const Mode mode = service.header().mode;
-  set_membership(waiting_, service.name(), mode == Mode::waiting);
-  set_membership(closing_, service.name(), mode == Mode::closing);
   deadlines_.erase(service.name());
   if (const auto when = service.deadline()) deadlines_.emplace(service.name(), *when);
   if (mode == Mode::ended && before != mode && service.policy().essential) shut_down(status_of(service));
@@ -106,11 +109,12 @@ void Cluster::reconcile(Service& service, TimePoint now) {
 
 // Starts the services whose dependencies are ready, and stops those whose dependants have gone.
 void Cluster::open_gates() {
-  for (const std::string& name : waiting_) {
+  std::erase_if(waiting_, [&](const std::string& name) {
     const Service& service = services_.at(name);
     if (service.header().mode == Mode::waiting && obstacle(service) == nullptr)
       edit(name).set_mode(Mode::active);
-  }
+    return service.header().mode != Mode::waiting;
+  });
   if (closing_.empty()) return;
 
   std::set<std::string> needed;
@@ -133,9 +137,11 @@ void Cluster::open_gates() {
       std::ranges::none_of(services_, [](const auto& entry) {
         return entry.second.header().mode == Mode::stopped && entry.second.has_processes();
       });
-  for (const std::string& name : closing_) {
-    if (deadlocked || !needed.contains(name)) edit(name).set_mode(Mode::stopped);
-  }
+  std::erase_if(closing_, [&](const std::string& name) {
+    if (!deadlocked && needed.contains(name)) return false;
+    edit(name).set_mode(Mode::stopped);
+    return true;
+  });
 }
 
 std::optional<TimePoint> Cluster::deadline() const {

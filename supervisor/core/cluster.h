@@ -35,6 +35,7 @@ class Cluster {
 
   // Brings the state up to date, and gives what must be done about it.
   std::vector<Action> step(TimePoint now);
+  bool needs_step() const { return !unreconciled_.empty(); }
   std::optional<TimePoint> deadline() const;
   // The services whose state has changed, removed ones too.
   std::map<std::string, Changes> take_changes();

@@ -9,10 +9,6 @@
 namespace kume::core {
 namespace {
 
-bool is_down(const Service& service) {
-  return service.header().mode == Mode::stopped || service.header().mode == Mode::closing;
-}
-
 // Its running workers cannot carry on under the new lifecycle.
 bool changes_type(const Service& service, const config::Policy& next) {
   return service.policy().oneshot != next.oneshot || service.is_scheduled() == next.schedule.empty();
@@ -61,12 +57,12 @@ std::vector<Difference> compare(const Cluster& cluster, const std::vector<config
     const Service* old = cluster.find(spec.name);
     difference.added = old == nullptr;
     difference.starts =
-        spec.policy.autostart && (old == nullptr || (!old->policy().autostart && is_down(*old)));
+        spec.policy.autostart && (old == nullptr || (!old->policy().autostart && old->is_down()));
     if (old == nullptr) continue;
 
-    difference.stops = !spec.policy.autostart && old->policy().autostart && !is_down(*old);
+    difference.stops = !spec.policy.autostart && old->policy().autostart && !old->is_down();
     difference.replaced =
-        !is_down(*old) && !difference.stops && (changes_type(*old, spec.policy) || is_outdated(spec));
+        !old->is_down() && !difference.stops && (changes_type(*old, spec.policy) || is_outdated(spec));
     difference.rescaled = spec.policy.workers != old->policy().workers;
     config::Service rest = spec;
     rest.policy.workers = old->policy().workers;
@@ -78,7 +74,7 @@ std::vector<Difference> compare(const Cluster& cluster, const std::vector<config
   std::set<std::string> needed;
   for (auto difference = differences.rbegin(); difference != differences.rend(); ++difference) {
     const Service* old = cluster.find(difference->spec.name);
-    const bool down = old == nullptr || is_down(*old);
+    const bool down = old == nullptr || old->is_down();
     if (down && needed.contains(difference->spec.name) &&
         !(old != nullptr && old->header().stopped_by_command)) {
       difference->starts = true;

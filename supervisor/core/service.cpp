@@ -9,12 +9,18 @@ namespace kume::core {
 Service::Service(Outbox& outbox, config::Service spec, Header header, std::vector<Slot> slots)
     : outbox_(outbox), spec_(std::move(spec)), header_(std::move(header)), slots_(std::move(slots)) {
   changes_.spec = changes_.header = true;
+  for (int i = 0; i < static_cast<int>(slots_.size()); ++i) edit(i);
   fit_slots();
 }
 
 bool Service::has_processes() const {
   return std::ranges::any_of(
       slots_, [](const Slot& slot) { return slot.incumbent || slot.successor || !slot.leaving.empty(); });
+}
+
+bool Service::may_spawn(int generation) const {
+  return (is_up() || header_.mode == Mode::waiting) &&
+         (generation == header_.generation || is_on_trial(generation));
 }
 
 bool Service::is_ready() const {

@@ -63,7 +63,9 @@ class Service {
   int wanted() const { return header_.scale.value_or(policy().workers); }
   bool is_up() const { return header_.mode == Mode::active || header_.mode == Mode::closing; }
   bool is_scheduled() const { return !policy().schedule.empty(); }
-  bool needs_listeners() const { return is_up() || header_.mode == Mode::waiting; }
+  bool is_down() const { return header_.mode == Mode::stopped || header_.mode == Mode::closing; }
+  // Whether workers of this generation may yet be started without a new command.
+  bool may_spawn(int generation) const;
   bool has_processes() const;
   // Its dependants may start.
   bool is_ready() const;

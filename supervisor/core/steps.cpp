@@ -15,16 +15,12 @@ Failure failed(const std::string& service, const std::string& what, const Exit* 
           exit->last_lines};
 }
 
-bool is_being_stopped(const Service& service) {
-  return service.header().mode == Mode::stopped || service.header().mode == Mode::closing;
-}
-
 Failure interrupted(const Service& service) {
   return {service.name() + ": interrupted, as the service was stopped"};
 }
 
 Progress started(const Cluster& cluster, const Service& service) {
-  if (is_being_stopped(service)) return interrupted(service);
+  if (service.is_down()) return interrupted(service);
   if (service.header().mode == Mode::waiting) {
     const Service* needed = cluster.dead_end(service);
     if (needed == nullptr) return Pending{};
@@ -79,6 +75,13 @@ Step start(std::vector<Launch> launches) {
           }};
 }
 
+Step await(const std::vector<std::string>& services) {
+  std::vector<Launch> launches;
+  launches.reserve(services.size());
+  for (const std::string& name : services) launches.push_back({name});
+  return {.check = start(std::move(launches)).check};
+}
+
 Step stop(std::vector<std::string> services, bool by_command) {
   const auto left = std::make_shared<std::vector<std::string>>(std::move(services));
   return {.begin =
@@ -88,7 +91,7 @@ Step stop(std::vector<std::string> services, bool by_command) {
           .check = [left](Cluster& cluster) -> Progress {
             for (; !left->empty(); left->pop_back()) {
               const Service* service = cluster.find(left->back());
-              if (service == nullptr || !is_being_stopped(*service)) continue;
+              if (service == nullptr || !service->is_down()) continue;
               if (service->header().mode == Mode::closing || service->has_processes()) return Pending{};
             }
             return Done{};
@@ -99,14 +102,14 @@ Step roll(const std::string& service, int generation) {
   const auto was_stopped = std::make_shared<bool>();
   return {.begin =
               [=](Cluster& cluster) {
-                *was_stopped = is_being_stopped(*cluster.find(service));
+                *was_stopped = cluster.find(service)->is_down();
                 if (cluster.find(service)->header().generation != generation)
                   cluster.edit(service).roll(generation);
               },
           .check = [=](Cluster& cluster) -> Progress {
             const Service& rolled = *cluster.find(service);
             if (rolled.header().rollout) return Pending{};
-            if (is_being_stopped(rolled) && !*was_stopped) return interrupted(rolled);
+            if (rolled.is_down() && !*was_stopped) return interrupted(rolled);
             if (rolled.header().generation == generation) return Done{};
             const auto& rejection = rolled.header().rejection;
             Failure failure = failed(service, "the new release failed", rejection ? &*rejection : nullptr);
@@ -117,7 +120,7 @@ Step roll(const std::string& service, int generation) {
 
 std::vector<Step> run(const std::string& service) {
   const Step finish{.check = [=](Cluster& cluster) -> Progress {
-    if (is_being_stopped(*cluster.find(service))) return interrupted(*cluster.find(service));
+    if (cluster.find(service)->is_down()) return interrupted(*cluster.find(service));
     return cluster.find(service)->has_processes() ? Progress(Pending{}) : Done{};
   }};
   const Step again{.begin =

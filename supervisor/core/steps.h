@@ -16,6 +16,8 @@ struct Launch {
 
 // Side by side, as dependencies allow. It ends when each is ready or has failed once.
 Step start(std::vector<Launch> launches);
+// The same wait, for services that are starting already.
+Step await(const std::vector<std::string>& services);
 // Dependants first. It ends when no process is left.
 Step stop(std::vector<std::string> services, bool by_command);
 // A rollout. A oneshot takes the generation for its next run.

@@ -1,0 +1,3 @@
+kume_library(daemon
+  PUBLIC kume_config kume_os
+  PRIVATE kume_core kume_keeper kume_logs kume_lending kume_probes kume_control)

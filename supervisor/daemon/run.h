@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "config/load.h"
@@ -14,6 +15,10 @@ int run(const std::string& config, bool detach);
 
 // Stops what a dead supervisor left at the site: in order, or with SIGKILL at once.
 int stop_leftovers(const os::Site& site, bool kill);
+
+// The keeper, the check before an upgrade and an upgraded supervisor all enter by `main` too. Nothing if
+// this process is none of those.
+std::optional<int> run_internal(int argc, char** argv);
 
 // Loads the configuration as `run` would.
 Result<config::Config> load_config(const std::string& config);

@@ -1,0 +1,1 @@
+kume_library(keeper PUBLIC kume_config kume_os Boost::json PRIVATE kume_logs)

@@ -27,16 +27,20 @@ uint64_t leading_number(std::string_view text) {
   return number;
 }
 
+uint64_t number_after(std::string_view text, std::string_view label) {
+  const size_t found = text.find(label);
+  const size_t start =
+      found == std::string_view::npos ? found : text.find_first_not_of(' ', found + label.size());
+  return start == std::string_view::npos ? 0 : leading_number(text.substr(start));
+}
+
 // prlimit is the quicker, but only /proc shows another user's process.
 uint64_t soft_lock_limit(pid_t pid) {
   rlimit limit{};
   if (::prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0) return limit.rlim_cur;
   if (errno == ESRCH) return 0;
   char buffer[2048];
-  const std::string_view limits = read_proc(pid, "limits", buffer);
-  const size_t line = limits.find("Max file locks");
-  if (line == std::string_view::npos) return 0;
-  return leading_number(limits.substr(limits.find_first_not_of(' ', line + 14)));
+  return number_after(read_proc(pid, "limits", buffer), "Max file locks");
 }
 
 }  // namespace
@@ -91,6 +95,12 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
   return ProcessInfo{.started = static_cast<int64_t>(field[22]) * tick,
                      .cpu = static_cast<int64_t>(field[14] + field[15]) * tick,
                      .rss_bytes = field[24] * ::getpagesize()};
+}
+
+uint64_t proportional_memory(pid_t pid) {
+  char buffer[2048];
+  const auto kibibytes = number_after(read_proc(pid, "smaps_rollup", buffer), "\nPss:");
+  return kibibytes > 0 ? kibibytes * 1024 : process_info(pid).value_or(ProcessInfo{}).rss_bytes;
 }
 
 }  // namespace kume::os

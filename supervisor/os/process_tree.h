@@ -40,4 +40,7 @@ struct ProcessInfo {
 // Nothing for a process that has ended, reaped or not.
 std::optional<ProcessInfo> process_info(pid_t pid);
 
+// Resident bytes, with each shared page divided among those who share it.
+uint64_t proportional_memory(pid_t pid);
+
 }  // namespace kume::os

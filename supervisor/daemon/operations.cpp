@@ -1,0 +1,175 @@
+#include "daemon/operations.h"
+
+#include <algorithm>
+
+namespace kume::daemon {
+
+using Verb = control::Command::Verb;
+
+bool Operations::Operation::meets(const Operation& other) const {
+  return !services ||
+         std::ranges::any_of(*services, [&](const std::string& name) { return other.touches(name); });
+}
+
+Operations::Operations(Context& context, Planner& planner, Releases& releases, Upgrade upgrade)
+    : context_(context), planner_(planner), releases_(releases), upgrade_(std::move(upgrade)) {
+  context.journal.subscribe([this](const logs::Event& event) {
+    for (const Operation& operation : operations_) {
+      if (operation.plan && !event.service.empty() && operation.touches(event.service))
+        operation.reply.progress(event.service + ": " + event.message);
+    }
+  });
+}
+
+void Operations::submit(control::Command command, control::Reply reply) {
+  constexpr size_t kMaxWaiting = 256;
+  Operation operation{std::move(command), std::move(reply)};
+  const Verb verb = operation.command.verb;
+  if (verb != Verb::reload && verb != Verb::upgrade) {
+    const auto names = planner_.select(operation.command);
+    if (!names) return operation.reply.finish({names.error().code, names.error().message});
+    // With the stopped dependencies that it may start.
+    operation.services.emplace();
+    for (std::vector<std::string> unvisited = *names; !unvisited.empty();) {
+      const core::Service& service = *context_.cluster.find(unvisited.back());
+      unvisited.pop_back();
+      if (!operation.services->insert(service.name()).second ||
+          (verb != Verb::start && verb != Verb::restart))
+        continue;
+      for (const std::string& name : service.policy().depends_on) {
+        const core::Service* needed = context_.cluster.find(name);
+        if (needed != nullptr && needed->is_down()) unvisited.push_back(name);
+      }
+    }
+  }
+  if (verb != Verb::stop && operations_.size() >= kMaxWaiting) {
+    return operation.reply.finish({kFailed, fmt::format("{} commands are waiting already", kMaxWaiting)});
+  }
+  for (Operation& earlier : operations_) {
+    if (verb == Verb::stop && !earlier.begun && earlier.services && earlier.meets(operation)) {
+      earlier.outcome = {kFailed, "cancelled by a later `stop`"};
+    }
+  }
+  operations_.push_back(std::move(operation));
+}
+
+bool Operations::must_wait(const Operation& operation) const {
+  if (operation.command.verb == Verb::stop || operation.command.dry_run) return false;
+  for (const Operation& earlier : operations_) {
+    if (&earlier == &operation) break;
+    if (earlier.meets(operation)) return true;
+  }
+  // What a previous supervisor began has no command here.
+  return std::ranges::any_of(context_.cluster.services(), [&](const auto& entry) {
+    const core::Service& service = entry.second;
+    return operation.touches(service.name()) &&
+           (service.header().rollout || (service.is_down() && service.has_processes()));
+  });
+}
+
+bool Operations::advance() {
+  bool moved = false;
+  for (auto each = operations_.begin(); each != operations_.end();) {
+    Operation& operation = *each;
+    if (!operation.begun && !operation.outcome) {
+      if (!must_wait(operation)) {
+        begin(operation);
+        moved = true;
+      } else if (!std::exchange(operation.told_to_wait, true)) {
+        operation.reply.progress("waiting for an earlier change to finish");
+      }
+    }
+    if (operation.plan && !operation.outcome) {
+      moved = operation.plan->advance(context_.cluster) || moved;
+      if (operation.plan->has_finished()) conclude(operation);
+    }
+    if (!operation.outcome) {
+      ++each;
+      continue;
+    }
+
+    // Listeners that only this command held are closed before its client hears of the end.
+    const bool held = operation.begun && !operation.command.dry_run;
+    const control::Reply reply = std::move(operation.reply);
+    const control::Outcome outcome = *std::move(operation.outcome);
+    const auto services = std::move(operation.services);
+    each = operations_.erase(each);
+    if (held) services ? releases_.prune(*services) : releases_.prune_all();
+    finished_.emplace_back(reply, outcome);
+    moved = true;
+  }
+  return moved;
+}
+
+void Operations::answer() {
+  for (const auto& [reply, outcome] : std::exchange(finished_, {})) reply.finish(outcome);
+}
+
+void Operations::begin(Operation& operation) {
+  operation.begun = true;
+  if (operation.command.verb == Verb::upgrade) {
+    return upgrade_(operation.reply, [this, waiting = &operation](const std::string& failure) {
+      for (Operation& each : operations_) {
+        if (&each == waiting) each.outcome = {kFailed, failure};
+      }
+    });
+  }
+  auto order = planner_.plan(operation.command);
+  if (!order) {
+    operation.outcome = {order.error().code, order.error().message};
+    if (operation.command.verb == Verb::reload && !operation.command.dry_run) {
+      context_.journal.write(logs::Level::error, "reload_failed", "",
+                             "the reload changed nothing: " + order.error().message);
+    }
+    return;
+  }
+  operation.order = *std::move(order);
+  operation.plan.emplace(std::move(operation.order.steps));
+  operation.cut_before = connections_cut(operation);
+}
+
+void Operations::conclude(Operation& operation) {
+  const auto& failure = operation.plan->failure();
+  if (operation.order.end) operation.order.end(!failure);
+  const uint64_t cut = std::max(connections_cut(operation), operation.cut_before) - operation.cut_before;
+  operation.outcome = failure ? control::Outcome{kFailed, failure->message, failure->last_lines}
+                              : control::Outcome{0, operation.order.summary};
+  operation.outcome->connections_cut = static_cast<int>(cut);
+
+  if (operation.command.dry_run) return;
+  const bool reload = operation.command.verb == Verb::reload;
+  if (reload && failure) operation.outcome->message += "\nthe reload was undone";
+  std::string line = operation.outcome->message;
+  for (size_t at = 0; (at = line.find('\n', at)) != std::string::npos;) line.replace(at, 1, "; ");
+  // A failure's hint may quote the worker, so only the client sees that.
+  if (reload && failure) line = "the reload failed and was undone";
+  if (reload || !failure)
+    context_.journal.write(failure ? logs::Level::error : logs::Level::info,
+                           !reload   ? "command"
+                           : failure ? "reload_failed"
+                                     : "reload",
+                           "", line);
+}
+
+void Operations::abort(const std::string& why) {
+  for (const Operation& operation : std::exchange(operations_, {}))
+    finished_.emplace_back(operation.reply, control::Outcome{kFailed, why});
+  releases_.prune_all();
+}
+
+void Operations::abort_waiting(const std::string& why) {
+  for (Operation& operation : operations_) {
+    if (&operation != &operations_.front()) operation.reply.finish({kFailed, why});
+    operation.reply = {[](const std::string&) {}, [](const control::Outcome&) {}};
+    if (!operation.begun) operation.outcome.emplace();
+  }
+}
+
+uint64_t Operations::connections_cut(const Operation& operation) const {
+  uint64_t total = 0;
+  for (const auto& [name, service] : context_.cluster.services())
+    total += operation.touches(name) ? service.header().connections_cut : 0;
+  return total;
+}
+
+}  // namespace kume::daemon

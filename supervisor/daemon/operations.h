@@ -1,0 +1,60 @@
+#pragma once
+
+#include <list>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "daemon/planner.h"
+
+namespace kume::daemon {
+
+// The commands that are under way or waiting. One waits for earlier ones that touch the same services; a
+// reload or an upgrade touches them all. `stop` never waits, and cancels those that do.
+class Operations {
+ public:
+  // `upgrade` is called when that command's turn comes, and must call its argument with any failure.
+  using Upgrade = std::function<void(const control::Reply&, std::function<void(const std::string&)> failed)>;
+
+  Operations(Context& context, Planner& planner, Releases& releases, Upgrade upgrade);
+
+  void submit(control::Command command, control::Reply reply);
+  // Call it after each `Cluster::step`. True if anything moved on.
+  bool advance();
+  // Tells the clients of those that have ended. Call it once the keeper has the new state.
+  void answer();
+  // Ends all of them with this failure.
+  void abort(const std::string& why);
+  // For an upgrade: tells every other client at once that its command will not be seen through.
+  void abort_waiting(const std::string& why);
+
+ private:
+  struct Operation {
+    control::Command command;
+    control::Reply reply;
+    std::optional<std::set<std::string>> services;  // unset for all
+    bool begun = false;
+    bool told_to_wait = false;
+    Order order;
+    std::optional<core::Plan> plan;
+    uint64_t cut_before = 0;
+    std::optional<control::Outcome> outcome;
+
+    bool touches(const std::string& service) const { return !services || services->contains(service); }
+    bool meets(const Operation& other) const;
+  };
+
+  bool must_wait(const Operation& operation) const;
+  void begin(Operation& operation);
+  void conclude(Operation& operation);
+  uint64_t connections_cut(const Operation& operation) const;
+
+  Context& context_;
+  Planner& planner_;
+  Releases& releases_;
+  Upgrade upgrade_;
+  std::list<Operation> operations_;
+  std::vector<std::pair<control::Reply, control::Outcome>> finished_;
+};
+
+}  // namespace kume::daemon

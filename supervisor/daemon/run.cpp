@@ -1,0 +1,192 @@
+#include "daemon/run.h"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "common/activation.h"
+#include "common/file.h"
+#include "daemon/detach.h"
+#include "daemon/host.h"
+#include "daemon/leftovers.h"
+#include "daemon/supervisor.h"
+#include "keeper/keeper.h"
+#include "logs/text.h"
+#include "os/self.h"
+
+namespace kume::daemon {
+namespace {
+
+using Purpose = Supervisor::Purpose;
+
+void complain(int fd, const std::string& message, const std::vector<std::string>& last_lines = {}) {
+  std::string text;
+  std::istringstream lines(message);
+  for (std::string line; std::getline(lines, line);) text += logs::terminal_safe(line) + "\n";
+  for (const std::string& line : last_lines) text += "  | " + logs::terminal_safe(line) + "\n";
+  std::ignore = write_all(fd, text);
+}
+
+template <class T>
+Result<T> or_status(Result<T> result, int status) {
+  if (result) return result;
+  return Error{result.error().message, status};
+}
+
+// What is set up once for the process, whatever it goes on to supervise.
+struct Process {
+  CommandLine command = own_command_line();
+  std::vector<Fd> activated;
+  rlimit open_files = os::raise_file_limit();
+  os::Spawner spawner;
+  Fd signals;
+};
+
+Result<Process> set_up_process(std::vector<Fd> activated) {
+  Process process{.activated = std::move(activated)};
+  process.spawner = KUME_TRY(os::Spawner::create());
+  process.signals = KUME_TRY(os::take_signals());
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  return process;
+}
+
+Result<> start_afresh(Context& context, Supervisor& supervisor) {
+  config::Host& host = context.surroundings.host;
+  config::Config config =
+      KUME_TRY(or_status(config::load(context.surroundings.site.config, host), kBadInput));
+  const std::string warning = KUME_TRY(or_status(make_state_dir(host, config), kFailed));
+  Duration patience{};
+  for (const config::Service& service : config.services)
+    patience = std::max(patience, service.policy.stop_timeout);
+  if (const size_t count = stop_leftovers(context.ledger, patience)) {
+    context.journal.write(
+        logs::Level::warning, "leftovers", "",
+        fmt::format("stopped {} processes that were left when both supervisor and keeper died", count));
+  }
+  if (!warning.empty()) context.journal.write(logs::Level::warning, "state_dir", "", warning);
+  return supervisor.start(std::move(config));
+}
+
+// Gives the exit status. An error's `code` is one too.
+Result<int> supervise(Process& process, const os::Claim& claim, Purpose purpose,
+                      const Supervisor::Started& started) {
+  for (;; purpose = Purpose::recover) {
+    auto inheritance = KUME_TRY(or_status(keeper::take_over(claim.site), kFailed));
+    os::Ledger ledger = KUME_TRY(or_status(os::Ledger::open(claim.site.ledger()), kFailed));
+    if (!inheritance && purpose == Purpose::shut_down) {
+      stop_leftovers(ledger, std::chrono::seconds(30));
+      os::clear_site(claim.site);
+      return 0;
+    }
+    Context context(claim, process.spawner, std::move(ledger),
+                    {describe_host(claim.site.config), claim.site, process.open_files});
+    Supervisor supervisor(context, claim, process.signals, process.command, process.activated);
+    if (inheritance) {
+      KUME_TRY(supervisor.adopt(*std::exchange(inheritance, std::nullopt), purpose));
+    } else if (const auto begun = start_afresh(context, supervisor); !begun) {
+      if (context.ledger.entries().empty()) os::clear_site(claim.site);
+      return begun.error();
+    }
+    const int status = supervisor.run(started);
+    if (supervisor.should_start_afresh()) continue;
+    os::clear_site(claim.site);
+    return status;
+  }
+}
+
+int conclude(const Result<int>& result, int error_fd = STDERR_FILENO) {
+  if (!result) complain(error_fd, result.error().message);
+  return result ? *result : result.error().code;
+}
+
+Result<int> claim_and_supervise(const std::string& config, std::vector<Fd> activated, Purpose purpose,
+                                const Supervisor::Started& started) {
+  const os::Claim claim = KUME_TRY(or_status(os::claim_site(config), kFailed));
+  Process process = KUME_TRY(or_status(set_up_process(std::move(activated)), kFailed));
+  std::ignore = ::chdir("/");
+  return supervise(process, claim, purpose, started);
+}
+
+Result<int> kill_leftovers(const std::string& config) {
+  const os::Claim claim = KUME_TRY(or_status(os::claim_site(config), kFailed));
+  os::raise_file_limit();
+  os::Ledger ledger = KUME_TRY(or_status(os::Ledger::open(claim.site.ledger()), kFailed));
+  stop_leftovers(ledger, Duration::zero());
+  kill_keeper(claim.site);
+  os::clear_site(claim.site);
+  return 0;
+}
+
+Result<int> resume(const os::Claim& claim) {
+  Process process = KUME_TRY(or_status(set_up_process({}), kFailed));
+  return supervise(process, claim, Purpose::upgrade, [](const auto&) {});
+}
+
+}  // namespace
+
+int run(const std::string& config, bool detach) {
+  os::fill_standard_fds();
+  auto activated = or_status(take_activated_listeners(), kFailed);
+  if (!activated) return conclude(activated.error());
+  for (const char* name : {"LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES"}) ::unsetenv(name);
+  if (!detach)
+    return conclude(claim_and_supervise(config, *std::move(activated), Purpose::recover, [](const auto&) {}));
+
+  auto detachment = or_status(Detachment::fork(), kFailed);
+  if (!detachment) return conclude(detachment.error());
+  const auto started = [&](const std::optional<core::Failure>& failure) {
+    if (failure)
+      complain(detachment->error_fd(), failure->message + "\nthe supervisor is running; see `status`",
+               failure->last_lines);
+    detachment->finish(failure ? kFailed : 0);
+  };
+  const auto result = claim_and_supervise(config, *std::move(activated), Purpose::recover, started);
+  const int status = conclude(result, detachment->error_fd());
+  if (result) complain(detachment->error_fd(), "everything stopped before start-up had ended; see `events`");
+  detachment->finish(status);
+  return status;
+}
+
+int stop_leftovers(const os::Site& site, bool kill) {
+  // Another user's state is never read with root's powers.
+  const auto become_owner = [&]() -> Result<> {
+    if (site.owner == ::geteuid()) return {};
+    if (::geteuid() != 0) return error("only uid {} or root can stop these workers", site.owner);
+    const os::Account owner = KUME_TRY(os::find_account(std::to_string(site.owner), ""));
+    KUME_TRY(os::become(owner));
+    ::prctl(PR_SET_DUMPABLE, 1);
+    return {};
+  };
+  if (const auto become = or_status(become_owner(), kFailed); !become) return conclude(become.error());
+  os::fill_standard_fds();
+  ::unsetenv("NOTIFY_SOCKET");
+  return conclude(kill ? kill_leftovers(site.config)
+                       : claim_and_supervise(site.config, {}, Purpose::shut_down, [](const auto&) {}));
+}
+
+std::optional<int> run_internal(int argc, char** argv) {
+  if (argc == 2 && std::string_view(argv[0]) == keeper::kProgramName) return keeper::run(argv[1]);
+  if (argc == 2 && std::string_view(argv[1]) == kCheckStateArgument) return check_state();
+  if (const auto claim = claim_after_upgrade()) return conclude(resume(*claim));
+  return std::nullopt;
+}
+
+Result<config::Config> load_config(const std::string& config) {
+  return config::load(config, describe_host(config));
+}
+
+Result<config::Config> check_config(const std::string& config) {
+  const Surroundings surroundings{describe_host(config), {.config = config}};
+  config::Config loaded = KUME_TRY(config::load(config, surroundings.host));
+  std::string faults;
+  for (const config::Service& service : loaded.services) {
+    const auto checked = check_service(service, surroundings, loaded.state_dir);
+    if (!checked)
+      faults += fmt::format("{}{}: {}", faults.empty() ? "" : "\n", config, checked.error().message);
+  }
+  if (!faults.empty()) return Error{faults};
+  return loaded;
+}
+
+}  // namespace kume::daemon

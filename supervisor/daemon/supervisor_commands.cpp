@@ -1,0 +1,131 @@
+#include <csignal>
+#include <future>
+
+#include "config/units.h"
+#include "daemon/snapshot.h"
+#include "daemon/supervisor.h"
+
+namespace kume::daemon {
+
+using namespace std::chrono_literals;
+using Verb = control::Command::Verb;
+
+std::optional<control::Snapshot> Supervisor::snapshot() {
+  const auto promise = std::make_shared<std::promise<control::Snapshot>>();
+  auto future = promise->get_future();
+  context_.loop.post([this, promise] {
+    control::Snapshot taken = take_snapshot(context_, workers_, sockets_, schedules_);
+    taken.state = context_.cluster.exit_status() ? "stopping" : start_up_ ? "starting" : "running";
+    promise->set_value(std::move(taken));
+  });
+  for (const TimePoint deadline = Clock::now() + 10s; !closing_ && Clock::now() < deadline;) {
+    if (future.wait_for(10ms) == std::future_status::ready) return future.get();
+  }
+  return std::nullopt;
+}
+
+void Supervisor::submit(control::Command command, control::Reply reply) {
+  context_.loop.post(
+      [this, command = std::move(command), reply = std::move(reply)] { obey(command, reply); });
+}
+
+void Supervisor::obey(control::Command command, control::Reply reply) {
+  if (command.verb == Verb::shutdown) {
+    shutdown_replies_.push_back(std::move(reply));
+    shut_down("the shutdown command", command.kill);
+  } else if (command.verb == Verb::signal) {
+    send_signal(command, reply);
+  } else if (context_.cluster.exit_status()) {
+    reply.finish({kFailed, "the supervisor is shutting down"});
+  } else {
+    operations_.submit(std::move(command), std::move(reply));
+  }
+}
+
+// The outcome goes to the events.
+void Supervisor::reload_unasked() {
+  obey({.verb = Verb::reload}, {[](const std::string&) {}, [](const control::Outcome&) {}});
+}
+
+void Supervisor::send_signal(const control::Command& command, const control::Reply& reply) {
+  const auto names = planner_.select(command);
+  if (!names) return reply.finish({names.error().code, names.error().message});
+  if (command.number < 1 || command.number >= NSIG)
+    return reply.finish({kBadInput, "there is no such signal"});
+  const std::string signal = config::signal_name(command.number);
+  int total = 0;
+  for (const std::string& name : *names) {
+    const auto& slots = context_.cluster.find(name)->slots();
+    int count = 0;
+    for (int slot = 0; slot < static_cast<int>(slots.size()); ++slot) {
+      core::for_each_worker(slots[slot], [&](const core::Worker& state) {
+        const Worker* worker = workers_.find(state.id);
+        if (worker == nullptr || !worker->is_running() || command.slot.value_or(slot) != slot) return;
+        worker->send(command.number);
+        ++count;
+      });
+    }
+    if (count > 0)
+      context_.journal.write(logs::Level::info, "command", name,
+                             fmt::format("sent {} to {} worker{}", signal, count, count == 1 ? "" : "s"));
+    total += count;
+  }
+  if (total == 0) return reply.finish({kFailed, "no such worker is running"});
+  reply.finish({0, fmt::format("sent {} to {} worker{}", signal, total, total == 1 ? "" : "s")});
+}
+
+// `why` is empty when an essential service has ended, which has been announced.
+void Supervisor::shut_down(const std::string& why, bool kill) {
+  finishing_shutdown_ = false;
+  if (!std::exchange(context_.root.shutting_down, true)) {
+    save(context_.keeper, context_.root);
+    if (!why.empty()) context_.journal.write(logs::Level::info, "shutdown", "", "shutting down, on " + why);
+  }
+  systemd_.send("STOPPING=1");
+  systemd_timer_.after(0s);
+  context_.cluster.shut_down(0);
+  operations_.abort("interrupted: the supervisor is shutting down");
+  if (!kill || give_up_) return;
+  context_.cluster.kill_all();
+  hooks_.cancel_waiting();
+  errands_.kill_all();
+  give_up_ = Clock::now() + 10s;
+}
+
+void Supervisor::upgrade(const control::Reply& reply, const std::function<void(const std::string&)>& failed) {
+  reply.progress("checking " + command_.program);
+  check_new_program(context_, errands_, command_, [this, reply, failed](const Result<std::string>& version) {
+    if (context_.cluster.exit_status()) return;
+    const std::string failure =
+        version ? become_new_program(reply, *version)
+                : fmt::format("{} will not do: {}", command_.program, version.error().message);
+    context_.journal.write(logs::Level::error, "upgrade", "", "not upgraded: " + failure);
+    failed("not upgraded: " + failure);
+  });
+}
+
+// Returns only on failure, with the reason.
+std::string Supervisor::become_new_program(const control::Reply& reply, const std::string& version) {
+  settle();
+  if (context_.cluster.exit_status()) return "the supervisor is shutting down";
+  context_.root.upgraded_at = WallClock::now();
+  save(context_.keeper, context_.root);
+  context_.root.upgraded_at.reset();
+  if (!context_.keeper.confirm()) return "the keeper does not answer; try again";
+
+  reply.finish({0, "upgraded to Kume " + version});
+  operations_.abort_waiting("the supervisor was upgraded before this command's turn came; give it again");
+  close_server();
+  const Error failure = execute_new_program(context_, claim_, command_);
+  closing_ = false;
+  std::ignore = open_server(true);
+  return failure.message;
+}
+
+// Its threads must not wait for this one, which is waiting for them.
+void Supervisor::close_server() {
+  closing_ = true;
+  server_.reset();
+}
+
+}  // namespace kume::daemon

@@ -1,0 +1,132 @@
+#include "daemon/worker.h"
+
+#include <csignal>
+
+namespace kume::daemon {
+
+using namespace std::chrono_literals;
+
+Worker::Worker(WorkerTools& tools, PeerTable& peers, std::shared_ptr<const Release> release,
+               keeper::Process record)
+    : tools_(tools),
+      peers_(peers),
+      release_(std::move(release)),
+      record_(std::move(record)),
+      readiness_timer_(context().loop, [this] { check_readiness(); }),
+      health_timer_(context().loop, [this] { check_health(); }),
+      watchdog_timer_(context().loop, [this] { miss_watchdog(); }),
+      drain_timer_(context().loop, [this] { poll_drain(); }) {}
+
+void Worker::forget() {
+  context().keeper.erase(keeper::process_key(record_.id));
+  if (entry_ != nullptr) context().ledger.release(entry_);
+  if (!record_.peer) return;
+  peers_.clear(*record_.peer);
+  peers_.release(*record_.peer);
+}
+
+const core::Worker* Worker::state() const {
+  return context().cluster.find(record_.service)->find(record_.slot, record_.id);
+}
+
+const config::Policy& Worker::policy() const {
+  const config::Service& current = context().cluster.find(record_.service)->spec();
+  return current.process == release_->spec.process ? current.policy : release_->spec.policy;
+}
+
+std::vector<pid_t> Worker::processes() const {
+  return running_ ? os::tagged_processes()[record_.tag] : std::vector<pid_t>();
+}
+
+std::string Worker::diagnose(const std::vector<std::string>& last_lines) const {
+  std::string hint =
+      lease_ && !lease_->waiting() ? lease_->diagnose(processes(), release_->location.file, last_lines) : "";
+  if (hint.empty() && !last_probe_failure_.empty()) hint = "its last probe: " + last_probe_failure_;
+  return hint;
+}
+
+void Worker::note(logs::Level level, const std::string& kind, const std::string& message) const {
+  context().journal.write(level, kind, record_.service,
+                          fmt::format("worker {} (pid {}) {}", record_.slot, record_.pid, message),
+                          record_.slot, record_.pid);
+}
+
+void Worker::drain() {
+  for (Timer* timer : {&readiness_timer_, &health_timer_, &watchdog_timer_}) timer->cancel();
+  // Why it never got ready is best seen while it still runs.
+  const auto& last = service().slots()[record_.slot].last_exit;
+  if (last && last->worker == record_.id && last->kind == core::Exit::Kind::timeout) hint_ = diagnose({});
+  if (lease_) lease_->retire();
+  poll_drain();
+}
+
+void Worker::poll_drain() {
+  if (running_ && lease_ && !lease_->drain().done) return drain_timer_.after(5ms);
+  service().drained(record_.slot, record_.id, Clock::now());
+}
+
+void Worker::signal_stop() {
+  drain_timer_.cancel();
+  if (!running_ || record_.signalled) return;
+  if (const auto left = lease_ ? lease_->drain() : lending::Lease::Drain{}; !left.done && left.busy > 0) {
+    service().count_cut(left.busy);
+    note(
+        logs::Level::warning, "cut",
+        fmt::format("still had {} busy connection{} at drain_timeout", left.busy, left.busy == 1 ? "" : "s"));
+  }
+  send(policy().stop_signal);
+  send(SIGCONT);  // or a stopped process would never act on it
+  if (policy().stop_scope == config::StopScope::tree)
+    tools_.sweeper.signal(record_.tag, policy().stop_signal);
+  record_.signalled = true;
+  save_record(false);
+}
+
+void Worker::kill() {
+  drain_timer_.cancel();
+  if (running_) note(logs::Level::warning, "kill", "has not stopped, and gets SIGKILL");
+  send(SIGKILL);
+  tools_.sweeper.signal(record_.tag, SIGKILL);
+}
+
+// Our own child's pid stays its own until we reap it.
+void Worker::send(int signal) const {
+  if (handle_) {
+    os::signal_process(handle_, signal);
+  } else if (running_ && record_.pid > 1) {
+    ::kill(record_.pid, signal);
+  }
+}
+
+void Worker::ended() {
+  if (std::exchange(running_, false) && lease_ && !lease_->waiting()) {
+    os::read_notifications(notify_.get(), record_.uid, record_.tag,
+                           [this](const os::Notification& each) { hear(each); });
+  }
+  handle_watch_.reset();
+  handle_.reset();
+  for (Timer* timer : {&readiness_timer_, &health_timer_, &watchdog_timer_, &drain_timer_}) timer->cancel();
+  if (record_.peer) peers_.set_pid(*record_.peer, 0);
+}
+
+void Worker::sweep(std::function<void()> gone) {
+  // Both parts hold this, and the last to finish reports.
+  const auto finish = std::make_shared<std::pair<int, std::function<void()>>>(2, std::move(gone));
+  const auto part_done = [finish] {
+    if (--finish->first == 0) finish->second();
+  };
+  if (lease_) lease_->retire();  // a descendant must not take new connections on its way out
+  const auto* remains = std::get_if<core::Remains>(&state()->phase);
+  const int signal = remains != nullptr && remains->deadline ? policy().stop_signal : SIGKILL;
+  tools_.sweeper.sweep(record_.tag, signal, [this, part_done](size_t survivors) {
+    if (survivors > 0)
+      note(logs::Level::error, "kill", fmt::format("left {} processes that cannot be killed", survivors));
+    part_done();
+  });
+  context().keeper.ask_last_lines(record_.id, [this, part_done](const std::vector<std::string>& lines) {
+    service().last_words(record_.slot, record_.id, lines, hint_.empty() ? diagnose(lines) : hint_);
+    part_done();
+  });
+}
+
+}  // namespace kume::daemon

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/context.h"
+#include "daemon/errands.h"
+#include "daemon/peer_table.h"
+#include "daemon/releases.h"
+#include "daemon/sweeper.h"
+#include "lending/lease.h"
+#include "os/notify_socket.h"
+#include "probes/prober.h"
+
+namespace kume::daemon {
+
+// What workers need beside the context.
+struct WorkerTools {
+  Context& context;
+  Sockets& sockets;
+  Sweeper& sweeper;
+  Errands& errands;
+  probes::Prober& prober;
+  std::string preload;  // the library's path, once a worker has needed it
+};
+
+// One worker's process and descriptors. It carries out the lifecycle's actions, and tells it what it sees.
+// worker_launch.cpp starts it, worker_watch.cpp judges its readiness and health, and worker.cpp ends it.
+class Worker : public std::enable_shared_from_this<Worker> {
+ public:
+  Worker(WorkerTools& tools, PeerTable& peers, std::shared_ptr<const Release> release,
+         keeper::Process record);
+
+  // With `original`, see Invocation::request.
+  Result<> launch(const OpenRelease& open, bool original);
+  // Takes up a previous supervisor's. `ended` is called if its process, which may not be our child, ends.
+  void adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<void()> ended);
+  // Gives up its records. Nothing of it may be left running.
+  void forget();
+
+  const keeper::Process& record() const { return record_; }
+  const Release& release() const { return *release_; }
+  bool is_running() const { return running_; }
+  const core::Worker* state() const;
+  std::vector<pid_t> processes() const;
+  // Why it may not be getting ready, or empty.
+  std::string diagnose(const std::vector<std::string>& last_lines) const;
+
+  // Begins, or brings up to date, the checks that its phase calls for.
+  void watch();
+  void condemn(const std::string& cause, const std::string& detail);
+
+  void drain();
+  void signal_stop();
+  void kill();
+  void send(int signal) const;
+  // Its main process has ended.
+  void ended();
+  // Stops its descendants and collects its last lines, then calls `gone`.
+  void sweep(std::function<void()> gone);
+
+ private:
+  Context& context() const { return tools_.context; }
+  core::Service& service() const { return context().cluster.edit(record_.service); }
+  // A release that is being replaced by another program keeps its own way of being probed and stopped.
+  const config::Policy& policy() const;
+  std::vector<lending::Offer> offers() const;
+  Result<os::SpawnRequest> prepare(const OpenRelease& open, const std::string& notify_name, bool original);
+  void save_record(bool with_fds);
+  void note(logs::Level level, const std::string& kind, const std::string& message) const;
+
+  void listen();
+  void hear(const os::Notification& notification);
+  void hear_channel();
+  void say_ready();
+  bool is_starting() const;
+  void check_readiness();
+  void check_health();
+  void miss_watchdog();
+  void probe(const config::Probe& probe, const std::function<void(const probes::Verdict&)>& done);
+  Result<> start_probe(const config::Probe& probe, const std::function<void(const probes::Verdict&)>& done);
+  void poll_drain();
+
+  WorkerTools& tools_;
+  PeerTable& peers_;
+  std::shared_ptr<const Release> release_;
+  keeper::Process record_;
+  os::Ledger::Entry* entry_ = nullptr;
+  bool running_ = false;
+  Fd handle_;  // of an adopted process
+  Fd out_;
+  Fd err_;
+  Fd notify_;
+  Fd channel_;  // Node's IPC
+  std::unique_ptr<lending::Lease> lease_;
+  std::optional<Watch> handle_watch_;
+  std::optional<Watch> notify_watch_;
+  std::optional<Watch> channel_watch_;
+  std::string channel_text_ = "\n";  // the end of what it has sent
+  bool probing_ = false;
+  int probe_failures_ = 0;
+  std::string last_probe_failure_;
+  std::string hint_;
+  Timer readiness_timer_;
+  Timer health_timer_;
+  Timer watchdog_timer_;
+  Timer drain_timer_;
+};
+
+}  // namespace kume::daemon

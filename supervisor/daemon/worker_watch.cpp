@@ -1,0 +1,182 @@
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "config/units.h"
+#include "daemon/worker.h"
+
+namespace kume::daemon {
+
+using config::Ready;
+using probes::Verdict;
+
+void Worker::listen() {
+  notify_watch_.emplace(context().loop, notify_.get(), EPOLLIN, [this](uint32_t) {
+    os::read_notifications(notify_.get(), record_.uid, record_.tag,
+                           [this](const os::Notification& each) { hear(each); });
+  });
+  if (channel_)
+    channel_watch_.emplace(context().loop, channel_.get(), EPOLLIN, [this](uint32_t) { hear_channel(); });
+}
+
+void Worker::hear(const os::Notification& notification) {
+  if (lease_ && notification.text.starts_with("KUME_")) {
+    lease_->answer(notification.text, notification.fds, offers());
+    if (lease_->waiting()) {
+      for (const config::Listen& listen : release_->spec.process.listen) {
+        if (Socket* socket = tools_.sockets.find(listen.address)) socket->lent = true;
+      }
+    }
+    if (release_->spec.process.ready == Ready::automatic) check_readiness();
+    return;
+  }
+  if (notification.says("READY=1") && release_->spec.process.ready != Ready::node_ipc) say_ready();
+  if (notification.says("WATCHDOG=1") && watchdog_timer_.armed())
+    watchdog_timer_.after(*release_->spec.process.watchdog);
+  if (notification.says("WATCHDOG=trigger")) condemn("watchdog", "triggered its own watchdog");
+}
+
+// Node sends each message as a line of JSON. As with notifications, it is taken only once it is on record.
+void Worker::hear_channel() {
+  char buffer[16384];
+  const ssize_t size = ::recv(channel_.get(), buffer, sizeof buffer, MSG_PEEK);
+  if (size == 0 || (size < 0 && errno != EAGAIN)) channel_watch_.reset();
+  if (size <= 0) return;
+  constexpr std::string_view kReady = "\n\"ready\"\n";
+  if (!record_.said_ready) {
+    channel_text_.append(buffer, size);
+    if (channel_text_.find(kReady) != std::string::npos) say_ready();
+    channel_text_ =
+        channel_text_.substr(channel_text_.size() - std::min(channel_text_.size(), kReady.size()));
+  }
+  ::recv(channel_.get(), buffer, size, 0);
+}
+
+void Worker::say_ready() {
+  if (std::exchange(record_.said_ready, true)) return;
+  save_record(false);
+  context().keeper.commit();
+  if (release_->spec.process.ready != Ready::probe) check_readiness();
+}
+
+bool Worker::is_starting() const {
+  const core::Worker* worker = state();
+  return running_ && worker != nullptr && worker->is<core::Starting>() && !policy().oneshot;
+}
+
+void Worker::watch() {
+  const core::Worker* worker = state();
+  if (!running_ || worker == nullptr) return;
+  if (is_starting() && !readiness_timer_.armed()) check_readiness();
+  if (!worker->is<core::Ready>() && !(policy().oneshot && worker->is<core::Starting>())) return;
+  const auto& watchdog = release_->spec.process.watchdog;
+  if (watchdog && !watchdog_timer_.armed()) watchdog_timer_.after(*watchdog);
+  if (policy().health && !health_timer_.armed() && !probing_) health_timer_.after(policy().health->interval);
+}
+
+void Worker::check_readiness() {
+  if (!is_starting()) return;
+  const auto accept = [this] {
+    readiness_timer_.cancel();
+    last_probe_failure_.clear();
+    service().ready(record_.slot, record_.id, Clock::now());
+    watch();
+  };
+  const config::Process& process = release_->spec.process;
+  if (process.ready == Ready::probe) {
+    // Soon at first, since most programs are up long before a second try would be due.
+    probe(*process.ready_probe, [this, accept](const Verdict& verdict) {
+      if (verdict.kind == Verdict::Kind::passed && is_starting()) return accept();
+      if (!is_starting()) return;
+      const Duration patience =
+          std::max<Duration>((Clock::now() - state()->started) / 4, std::chrono::milliseconds(20));
+      readiness_timer_.after(std::min(patience, release_->spec.process.ready_probe->interval));
+    });
+    return;
+  }
+  if (process.ready != Ready::automatic) {
+    if (record_.said_ready) accept();
+    return;
+  }
+
+  if (lease_ && lease_->waiting()) return accept();
+  // A process needs a moment to load the library, however short `min_uptime` is.
+  const Duration settling =
+      lease_ ? std::max<Duration>(policy().min_uptime, std::chrono::milliseconds(250)) : policy().min_uptime;
+  const TimePoint settled = state()->started + settling;
+  if (!record_.said_ready && Clock::now() < settled) return readiness_timer_.at(settled);
+  if (!lease_ || !lease_->loaded(processes())) return accept();
+  readiness_timer_.after(std::chrono::seconds(1));  // a wrapper may yet become a program without the library
+}
+
+void Worker::check_health() {
+  const core::Worker* worker = state();
+  if (!policy().health || worker == nullptr || !worker->is<core::Ready>() || worker->condemned) return;
+  probe(*policy().health, [this](const Verdict& verdict) {
+    if (!policy().health) return;
+    if (verdict.kind == Verdict::Kind::passed) probe_failures_ = 0;
+    if (verdict.kind == Verdict::Kind::failed && ++probe_failures_ >= policy().health->failures) {
+      condemn("health",
+              fmt::format("failed its health probe {} times in a row: {}", probe_failures_, verdict.reason));
+    }
+    health_timer_.after(policy().health->interval);
+  });
+}
+
+void Worker::miss_watchdog() {
+  // If it was we who were held up, its message is waiting.
+  bool fed = false;
+  os::read_notifications(notify_.get(), record_.uid, record_.tag, [&](const os::Notification& each) {
+    fed = fed || each.says("WATCHDOG=1");
+    hear(each);
+  });
+  const Duration allowed = *release_->spec.process.watchdog;
+  if (fed) return watchdog_timer_.after(allowed);
+  condemn("watchdog", "did not feed its watchdog for " + config::duration_text(allowed));
+}
+
+void Worker::condemn(const std::string& cause, const std::string& detail) {
+  service().condemn(record_.slot, record_.id, cause, detail, Clock::now());
+}
+
+// One at a time. `done` is not called if the worker ends first.
+void Worker::probe(const config::Probe& probe, const std::function<void(const Verdict&)>& done) {
+  if (std::exchange(probing_, true)) return;
+  const auto finish = [weak = weak_from_this(), done](const Verdict& verdict) {
+    const auto self = weak.lock();
+    if (!self || !self->running_) return;
+    self->probing_ = false;
+    if (verdict.kind != Verdict::Kind::passed) self->last_probe_failure_ = verdict.reason;
+    done(verdict);
+  };
+  if (const auto started = start_probe(probe, finish); !started)
+    finish({Verdict::Kind::failed, started.error().message});
+}
+
+Result<> Worker::start_probe(const config::Probe& probe, const std::function<void(const Verdict&)>& done) {
+  const Invocation invocation(*release_, context().surroundings, record_.slot, record_.peer);
+  if (probe.kind == config::Probe::Kind::exec) {
+    config::Environment environment = KUME_TRY(invocation.environment());
+    environment["KUME_PID"] = std::to_string(record_.pid);
+    auto request = KUME_TRY(invocation.request(probe.command, std::move(environment)));
+    return tools_.errands.run(std::move(request), probe.timeout,
+                              [done](const std::optional<std::string>& failure) {
+                                done(failure ? Verdict{Verdict::Kind::failed, "its command " + *failure}
+                                             : Verdict{Verdict::Kind::passed});
+                              });
+  }
+
+  probes::Request request{.probe = probe, .tag = record_.tag, .pid = record_.pid};
+  request.probe.target = KUME_TRY(config::expand(probe.target, invocation.variables()));
+  for (auto& [name, value] : request.probe.headers)
+    value = KUME_TRY(config::expand(value, invocation.variables()));
+  for (const config::Listen& listen : release_->spec.process.listen)
+    request.listeners.push_back(listen.address);
+  const auto& slots = context().cluster.find(record_.service)->slots();
+  request.alone =
+      slots.size() == 1 && slots[0].leaving.empty() && !(slots[0].incumbent && slots[0].successor);
+  tools_.prober.run(std::move(request), done);
+  return {};
+}
+
+}  // namespace kume::daemon

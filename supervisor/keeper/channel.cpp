@@ -1,0 +1,115 @@
+#include "keeper/channel.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <cstring>
+
+#include "os/unix_socket.h"
+
+namespace kume::keeper {
+namespace {
+
+constexpr size_t kChunkSize = 32768;
+constexpr size_t kMaxMessageSize = size_t{64} << 20;
+
+struct Frame {
+  uint32_t value_size;
+  uint16_t key_size;
+  Message::Type type;
+  uint8_t fd_count;
+};
+
+int milliseconds(Duration duration) {
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(duration).count());
+}
+
+}  // namespace
+
+void Channel::send(Message::Type type, std::string_view key, std::string_view value,
+                   std::span<const int> fds) {
+  if (outgoing_.empty() || outgoing_.back().bytes.size() >= kChunkSize || !outgoing_.back().copies.empty() ||
+      outgoing_.back().fds.size() + fds.size() > os::kMaxMessageFds) {
+    outgoing_.emplace_back();
+  }
+  Chunk& chunk = outgoing_.back();
+  const Frame frame{static_cast<uint32_t>(value.size()), static_cast<uint16_t>(key.size()), type,
+                    static_cast<uint8_t>(fds.size())};
+  chunk.bytes.append(reinterpret_cast<const char*>(&frame), sizeof frame).append(key).append(value);
+  chunk.fds.insert(chunk.fds.end(), fds.begin(), fds.end());
+  borrows_fds_ = borrows_fds_ || !fds.empty();
+}
+
+bool Channel::flush() {
+  bool progressed = false;
+  while (!outgoing_.empty()) {
+    Chunk& chunk = outgoing_.front();
+    const ssize_t sent = os::send_with_fds(fd(), chunk.bytes, chunk.fds);
+    if (sent < 0) {
+      if (errno == EPIPE || errno == ECONNRESET) outgoing_.clear();
+      break;
+    }
+    progressed = true;
+    chunk.bytes.erase(0, sent);
+    chunk.fds.clear();
+    chunk.copies.clear();
+    if (chunk.bytes.empty()) outgoing_.pop_front();
+  }
+  if (!std::exchange(borrows_fds_, false)) return progressed;
+  for (Chunk& chunk : outgoing_) {
+    if (!chunk.copies.empty()) continue;
+    for (int& borrowed : chunk.fds)
+      borrowed = chunk.copies.emplace_back(::fcntl(borrowed, F_DUPFD_CLOEXEC, 0)).get();
+  }
+  return progressed;
+}
+
+bool Channel::flush_within(Duration patience) {
+  for (TimePoint deadline = Clock::now() + patience; has_backlog();) {
+    if (flush()) deadline = Clock::now() + patience;
+    if (Clock::now() > deadline) return false;
+    if (has_backlog()) os::wait_for(fd(), POLLOUT, 100);
+  }
+  return true;
+}
+
+std::optional<Message> Channel::receive() {
+  while (!broken_) {
+    if (auto message = parse()) return message;
+    incoming_.erase(0, std::exchange(parsed_, 0));
+    char buffer[16384];
+    os::Received received = os::receive_with_fds(fd(), buffer);
+    if (received.size < 0 && (errno == EAGAIN || errno == EINTR)) break;
+    broken_ = broken_ || received.size <= 0 || received.truncated;
+    if (broken_) break;
+    incoming_.append(buffer, received.size);
+    std::move(received.fds.begin(), received.fds.end(), std::back_inserter(incoming_fds_));
+  }
+  return std::nullopt;
+}
+
+std::optional<Message> Channel::receive_within(Duration patience) {
+  auto message = receive();
+  while (!message && !broken_ && os::wait_for(fd(), POLLIN, milliseconds(patience))) message = receive();
+  return message;
+}
+
+std::optional<Message> Channel::parse() {
+  const std::string_view rest = std::string_view(incoming_).substr(parsed_);
+  Frame frame{};
+  if (rest.size() < sizeof frame) return std::nullopt;
+  std::memcpy(&frame, rest.data(), sizeof frame);
+  const size_t size = sizeof frame + frame.key_size + frame.value_size;
+  broken_ = size > kMaxMessageSize || frame.fd_count > incoming_fds_.size();
+  if (broken_ || rest.size() < size) return std::nullopt;
+
+  Message message{frame.type, std::string(rest.substr(sizeof frame, frame.key_size)),
+                  std::string(rest.substr(sizeof frame + frame.key_size, frame.value_size))};
+  for (; message.fds.size() < frame.fd_count; incoming_fds_.pop_front()) {
+    message.fds.push_back(std::move(incoming_fds_.front()));
+  }
+  parsed_ += size;
+  return message;
+}
+
+}  // namespace kume::keeper

@@ -1,0 +1,221 @@
+#include "keeper/link.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <thread>
+
+#include "common/environment.h"
+#include "keeper/keeper.h"
+#include "os/self.h"
+#include "os/unix_socket.h"
+
+namespace kume::keeper {
+
+using namespace std::chrono_literals;
+using Type = Message::Type;
+
+constexpr auto kPatience = 10s;
+
+Result<std::optional<Inheritance>> take_over(const os::Site& site) {
+  // The keeper hangs up until it has seen the last supervisor go.
+  for (const TimePoint deadline = Clock::now() + kPatience;; std::this_thread::sleep_for(2ms)) {
+    auto socket = os::connect_unix(site.keeper_socket());
+    if (!socket && (socket.error().code == ENOENT || socket.error().code == ECONNREFUSED))
+      return std::optional<Inheritance>();
+    if (!socket) return socket.error();
+    const ucred keeper = os::peer_credentials(socket->get());
+    if (keeper.uid != ::geteuid())
+      return error("the keeper at {} belongs to uid {}, not to us", site.dir, keeper.uid);
+
+    Inheritance inheritance{.connection = Fd(::fcntl(socket->get(), F_DUPFD_CLOEXEC, 0))};
+    Channel channel(*std::move(socket));
+    channel.send(Type::hand_over);
+    channel.flush();
+    while (auto message = channel.receive_within(kPatience)) {
+      if (message->type == Type::commit && !message->fds.empty()) {
+        inheritance.keeper = std::move(message->fds[0]);
+        return std::optional(std::move(inheritance));
+      }
+      inheritance.records[message->key] = {std::move(message->value), std::move(message->fds)};
+    }
+    if (Clock::now() > deadline) {
+      return error(
+          "the keeper (pid {}) did not hand over its workers: it is stopped, or our limit on open files is "
+          "too low; `shutdown --kill` ends it and them",
+          keeper.pid);
+    }
+  }
+}
+
+Link::Link(EventLoop& loop, os::Spawner& spawner, const os::Claim& claim,
+           std::function<void(std::string)> warn)
+    : loop_(loop),
+      spawner_(spawner),
+      claim_(claim),
+      warn_(std::move(warn)),
+      replace_timer_(loop, [this] { replace(); }),
+      question_timer_(loop,
+                      [this] {
+                        for (const auto& [id, done] : std::exchange(questions_, {})) done({});
+                      }),
+      stall_timer_(loop, [this] {
+        if (pid_) ::kill(*pid_, SIGKILL);
+      }) {}
+
+Result<> Link::start(const Fd& predecessor) {
+  KUME_TRY(spawn(predecessor));
+  if (!drain()) return error("the keeper (pid {}) does not answer", *pid_);
+  return {};
+}
+
+Result<> Link::spawn(const Fd& predecessor) {
+  auto [ours, theirs] = KUME_TRY(os::stream_pair());
+  // Our very own program, even if its file has been replaced.
+  os::SpawnRequest request{.program = "/proc/self/exe",
+                           .arguments = {kProgramName, claim_.site.dir},
+                           .dir = "/",
+                           .fds = {-1, STDOUT_FILENO, STDERR_FILENO, theirs.get(), claim_.lock.get()}};
+  for (const auto& [name, value] : os::own_environment())
+    request.environment.push_back(fmt::format("{}={}", name, value));
+  auto spawned = spawner_.spawn(request);
+  if (!spawned) return error("cannot start the keeper: {}", spawned.error().message);
+  pid_ = *spawned;
+  spawned_ = Clock::now();
+  channel_.emplace(std::move(ours));
+  watch_.emplace(loop_, channel_->fd(), EPOLLIN, [this](uint32_t) { hear(); });
+
+  // Waiting for the socket as we go spares a second copy of every fd.
+  size_t queued_fds = 0;
+  for (const auto& [key, record] : records_) {
+    channel_->send(Type::put, key, record.value, record.fds);
+    queued_fds += record.fds.size();
+    if (queued_fds < 256) continue;
+    queued_fds = 0;
+    if (channel_->flush_within(kPatience)) continue;
+    disconnect();
+    ::kill(*pid_, SIGKILL);
+    return {};
+  }
+  channel_->send(Type::commit);
+  const int handle = predecessor.get();
+  channel_->send(Type::activate, {}, {}, std::span(&handle, predecessor ? 1 : 0));
+  for (const auto& [id, done] : questions_) channel_->send(Type::last_lines, std::to_string(id));
+  flush();
+  return {};
+}
+
+bool Link::reaped(pid_t pid) {
+  if (pid != pid_) return false;
+  pid_.reset();
+  disconnect();
+  quick_deaths_ = Clock::now() - spawned_ < 50ms ? quick_deaths_ + 1 : 0;
+  replace_timer_.after(quick_deaths_ < 5 ? 0s : 1s);
+  warn_(fmt::format("the keeper (pid {}) has died; starting another", pid));
+  return true;
+}
+
+void Link::replace() {
+  if (const auto spawned = spawn(Fd()); !spawned) {
+    warn_(spawned.error().message);
+    replace_timer_.after(1s);
+  }
+}
+
+void Link::disconnect() {
+  watch_.reset();
+  channel_.reset();
+  stall_timer_.cancel();
+}
+
+void Link::put(const std::string& key, std::string value, std::vector<int> fds) {
+  const auto [entry, added] = records_.try_emplace(key);
+  if (!added && fds.empty() && entry->second.value == value) return;
+  if (channel_) channel_->send(Type::put, key, value, fds);
+  entry->second.value = std::move(value);
+  if (!fds.empty()) entry->second.fds = std::move(fds);
+  uncommitted_ = true;
+}
+
+bool Link::erase(const std::string& key) {
+  if (records_.erase(key) == 0) return false;
+  if (channel_) channel_->send(Type::erase, key);
+  // Its fds are about to be closed, and its put may still be queued.
+  if (channel_ && channel_->borrows_fds()) flush();
+  uncommitted_ = true;
+  return true;
+}
+
+void Link::commit() {
+  if (!channel_) return;
+  if (std::exchange(uncommitted_, false)) channel_->send(Type::commit);
+  if (channel_->has_backlog()) flush();
+}
+
+std::map<std::string, std::string> Link::values() const {
+  std::map<std::string, std::string> values;
+  for (const auto& [key, record] : records_) values.emplace(key, record.value);
+  return values;
+}
+
+void Link::flush() {
+  if (!channel_) return;
+  const bool progressed = channel_->flush();
+  watch_->change(channel_->has_backlog() ? EPOLLIN | EPOLLOUT : EPOLLIN);
+  // A keeper that takes nothing for long keeps nothing safe.
+  if (!channel_->has_backlog()) {
+    stall_timer_.cancel();
+  } else if (progressed || !stall_timer_.armed()) {
+    stall_timer_.after(kPatience);
+  }
+}
+
+void Link::hear() {
+  flush();
+  while (const auto message = channel_->receive()) {
+    question_timer_.after(2s);
+    if (message->type == Type::dropped) {
+      if (auto counts = decode<DroppedLines>(message->value)) dropped_ = *std::move(counts);
+    } else if (auto question = questions_.extract(whole_number(message->key).value_or(0))) {
+      const auto lines = decode<Lines>(message->value);
+      question.mapped()(lines ? *lines : Lines{});
+    }
+  }
+  if (questions_.empty()) question_timer_.cancel();
+  if (!channel_->is_broken()) return;
+  disconnect();
+  ::kill(*pid_, SIGKILL);  // normally it has ended already
+}
+
+void Link::ask_last_lines(uint32_t id, std::function<void(const Lines&)> done) {
+  questions_.emplace(id, std::move(done));
+  if (channel_) channel_->send(Type::last_lines, std::to_string(id));
+  if (!question_timer_.armed()) question_timer_.after(2s);
+}
+
+bool Link::drain() {
+  commit();
+  return channel_ && channel_->flush_within(kPatience);
+}
+
+bool Link::confirm() {
+  // It answers in order, and about no process before it is active.
+  ask_last_lines(0, [](const Lines&) {});
+  while (questions_.contains(0) && drain() && os::wait_for(channel_->fd(), POLLIN, 10'000)) hear();
+  return channel_ && !questions_.contains(0);
+}
+
+void Link::quit() {
+  if (!pid_ && !spawn(Fd())) return;
+  const Fd process = os::open_process(*pid_);
+  commit();
+  if (channel_) channel_->send(Type::quit);
+  if (!drain() || !os::wait_for(process.get(), POLLIN, 5000)) os::signal_process(process, SIGKILL);
+  if (os::wait_for(process.get(), POLLIN, 1000)) ::waitpid(*pid_, nullptr, 0);
+  pid_.reset();
+  disconnect();
+}
+
+}  // namespace kume::keeper

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/event_loop.h"
+#include "keeper/channel.h"
+#include "keeper/records.h"
+#include "os/site.h"
+#include "os/spawn.h"
+
+namespace kume::keeper {
+
+// What a new supervisor gets from the keeper of a dead one.
+struct Inheritance {
+  Records records;
+  Fd keeper;      // a handle on its process
+  Fd connection;  // while this is open, that keeper leaves the notify sockets to us
+};
+
+// Nothing if no keeper is running.
+Result<std::optional<Inheritance>> take_over(const os::Site& site);
+
+// The supervisor's end. It keeps a keeper running, and its records up to date. It waits for a keeper only
+// as that starts, and in `confirm` and `quit`.
+class Link {
+ public:
+  using Lines = std::vector<std::string>;
+
+  // `warn` is told when the keeper has to be replaced.
+  Link(EventLoop& loop, os::Spawner& spawner, const os::Claim& claim, std::function<void(std::string)> warn);
+
+  // Starts a keeper with the records so far, in place of the inherited one if there is one.
+  Result<> start(const Fd& predecessor);
+  std::optional<pid_t> pid() const { return pid_; }
+  // False if the pid is not the keeper's.
+  bool reaped(pid_t pid);
+
+  // The fds are borrowed until the record is erased; with none, it keeps those it has.
+  void put(const std::string& key, std::string value, std::vector<int> fds = {});
+  bool erase(const std::string& key);
+  // Sends the changes, which take effect together even if we die the next moment.
+  void commit();
+  // Sends what is queued, without committing it. After this, the fds of a replaced record may be closed.
+  void flush();
+  std::map<std::string, std::string> values() const;
+
+  // `done` is called later, in any case: with no lines if the keeper does not answer soon.
+  void ask_last_lines(uint32_t id, std::function<void(const Lines&)> done);
+  const DroppedLines& dropped() const { return dropped_; }
+
+  // Waits until the keeper is active and has everything. False if it does not say so.
+  bool confirm();
+  // Has the keeper finish the logs and exit.
+  void quit();
+
+ private:
+  struct Borrowed {
+    std::string value;
+    std::vector<int> fds;
+  };
+
+  Result<> spawn(const Fd& predecessor);
+  bool drain();
+  void replace();
+  void hear();
+  void disconnect();
+
+  EventLoop& loop_;
+  os::Spawner& spawner_;
+  const os::Claim& claim_;
+  std::function<void(std::string)> warn_;
+  std::map<std::string, Borrowed> records_;
+  bool uncommitted_ = false;
+  std::optional<pid_t> pid_;
+  TimePoint spawned_;
+  int quick_deaths_ = 0;
+  std::optional<Channel> channel_;
+  std::optional<Watch> watch_;
+  std::map<uint32_t, std::function<void(const Lines&)>> questions_;
+  DroppedLines dropped_;
+  Timer replace_timer_;
+  Timer question_timer_;
+  Timer stall_timer_;
+};
+
+}  // namespace kume::keeper
