@@ -64,7 +64,7 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, const std::str
     fds[STDIN_FILENO] = open.sockets[0]->listener.fd();
   }
   if (process.ready == config::Ready::node_ipc) environment["NODE_CHANNEL_FD"] = std::to_string(fds.size());
-  if (activation && process.pass == config::Pass::automatic) {
+  if (!open.sockets.empty() && process.pass != config::Pass::activation) {
     if (tools_.preload.empty()) {
       tools_.preload = KUME_TRY(
           lending::library_path(context().surroundings.host.bin_dir, context().surroundings.site.dir));
