@@ -46,7 +46,8 @@ const Table<Listen>& listen_keys() {
            "Its name in `LISTEN_FDNAMES`."},
           {"backlog", &Listen::backlog, integer(1, 1'000'000), "4096",
            "How many connections may wait. The kernel caps it at `net.core.somaxconn`."},
-          {"mode", &Listen::mode, optional(permissions()), kNone, "The permissions of a Unix socket's path."},
+          {"mode", &Listen::mode, optional(permissions()), described("`0660`"),
+           "The permissions of a Unix socket's path."},
           {"owner", &Listen::owner, text("`USER`, `USER:GROUP` or `:GROUP`"), described("the service's user"),
            "The owner of a Unix socket's path."},
       });

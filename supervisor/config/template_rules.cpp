@@ -133,8 +133,9 @@ void check_templates(const Node& node, Service& service, Reader& reader) {
 void check_hook(const Node& node, const Hook& hook, Reader& reader) {
   if (hook.on.empty() && node.find("on"))
     reader.report(node.place_of("on"), "\"on\" names no event; add one");
-  check_command(node, "command", hook.command, {reader.host.environment, *reader.files, reader.provided},
-                reader);
+  Environment provided = reader.provided;
+  provided.insert({{"KUME_SERVICE", "service"}, {"KUME_WORKER", "0"}});  // those of the event
+  check_command(node, "command", hook.command, {reader.host.environment, kNoVariables, provided}, reader);
 }
 
 }  // namespace kume::config

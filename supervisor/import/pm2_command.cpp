@@ -63,7 +63,7 @@ std::vector<std::string> split_pm2_arguments(std::string_view text) {
     const size_t close = is_quote ? text.find(text[open], open + 1) : npos;
     std::string_view word = text.substr(0, close == npos ? text.find_first_of(kBlanks) : close + 1);
     text.remove_prefix(word.size());
-    if (close != npos && open == 0) word = word.substr(1, word.size() - 2);
+    if (is_quote && open == 0 && word.back() == word[0]) word = word.substr(1, word.size() - 2);
     if (!trim(word).empty()) words.emplace_back(word);
   }
   return words;

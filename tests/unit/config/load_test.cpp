@@ -57,7 +57,7 @@ state_dir: ./state/
 status: {listen: "0.0.0.0:90", token_file: token, tls: {cert: /c.pem, key: k.pem}}
 control: {group: ops}
 logs: {format: json, keep: 3}
-hooks: [{on: [crash, unhealthy], command: notify}]
+hooks: [{on: [crash, unhealthy], command: "notify ${KUME_SERVICE}"}]
 services:
   web:
     command: [app, 010, "${KUME_WORKER}"]
@@ -78,7 +78,8 @@ services:
 )");
   CHECK(loaded.status == Status{Address{"0.0.0.0", 90}, dir + "/token", "/c.pem", dir + "/k.pem"});
   CHECK(loaded.control_group == "ops");
-  CHECK(loaded.hooks == std::vector<Hook>{{{"crash", "unhealthy"}, {.line = "notify"}, dir, 30s}});
+  CHECK(loaded.hooks ==
+        std::vector<Hook>{{{"crash", "unhealthy"}, {.line = "notify ${KUME_SERVICE}"}, dir, 30s}});
   const auto& [name, process, policy, logs] = loaded.services.at(0);
   CHECK(process.command.words == Words{"app", "010", "${KUME_WORKER}"});
   CHECK(process.listen == std::vector<Listen>{{{"::", 81}, true, "web", 4096},
