@@ -60,13 +60,13 @@ Record to_record(Event event) {
 
 std::string label(const Record& record, bool colour) {
   std::string who = record.service.empty() ? "kume" : record.service;
-  if (record.slot) who.append(".").append(std::to_string(*record.slot));
-  if (record.pid) who.append("[").append(std::to_string(*record.pid)).append("]");
+  const bool event = record.stream == Stream::event;  // its message names the worker
+  if (record.slot && !event) who.append(".").append(std::to_string(*record.slot));
+  if (record.pid && !event) who.append("[").append(std::to_string(*record.pid)).append("]");
   std::string out;
   append_painted(out, who, colour ? service_colour(record.service) : 0);
   if (record.stream != Stream::unknown) {
     out += ' ';
-    const bool event = record.stream == Stream::event;
     append_painted(out, event ? record.kind : kStreamWords[static_cast<int>(record.stream)],
                    colour ? kind_colour(record) : 0);
   }

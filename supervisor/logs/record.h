@@ -30,7 +30,7 @@ struct Record {
 
 Record to_record(Event event);
 
-// What stands before the text: `web.0[3070] out: `.
+// What stands before the text: `web.0[3070] out: `, or `web crash: ` for an event.
 std::string label(const Record& record, bool colour);
 
 // Both give one line, without the newline, that is valid UTF-8 and safe for a terminal.

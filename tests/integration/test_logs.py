@@ -204,7 +204,7 @@ def test_the_journal_gets_priorities_and_no_time(cluster):
         ours.settimeout(20)
         cluster.launch(stdout=theirs)
         expected = [r"<6>web\.0\[\d+\] out: plain\n", r"<2>web\.0\[\d+\] out: own\n",
-                    r"<[34]>web\.0\[\d+\] crash: .*\n"]
+                    r"<[34]>web crash: .*\n"]
         while expected:
             line = journal.readline()
             assert re.match(r"<\d>(web|kume)", line)
