@@ -103,8 +103,8 @@ Result<T> call(const os::Site& site, const std::string& target, const std::strin
       KUME_TRY(request.begin(target, body));
       return read(request);
     } catch (const Poco::TimeoutException&) {
-      return error("the supervisor (pid {}) has not answered in {}s; it is stopped or stuck{}", pid,
-                   kAnswerWaitSeconds, body.empty() ? "" : ", and may carry out the command if it recovers");
+      return error("the supervisor (pid {}) has not answered in {}s; it is stopped or stuck", pid,
+                   kAnswerWaitSeconds);
     } catch (const Poco::Exception& failure) {
       // It is ending or upgrading. A question may be asked again; a command may have been carried out.
       if (!body.empty() || attempt == 3) return error("lost the supervisor: {}", failure.displayText());
