@@ -216,7 +216,9 @@ void Api::command(Exchange& exchange) {
   Result<Command> parsed = parse_command(*verb_at(exchange.path), exchange.body);
   if (!parsed) return exchange.refuse(400, parsed.error().message);
   // A supervisor that is stuck takes no command: its client is told that it failed, or has given up.
-  if (!snapshot_or_refuse(exchange) || exchange.client_gone()) return;
+  if (!snapshot_or_refuse(exchange)) return;
+  if (exchange.client_gone())
+    return exchange.refuse(400, "keep the connection open until the command has begun");
   const std::shared_ptr<Mailbox> mailbox = gateway.submit(*std::move(parsed));
   if (!mailbox) return exchange.refuse(503, kNotAnswering);
   const std::unique_ptr<Mailbox, decltype([](Mailbox* open) { open->close(); })> closer(mailbox.get());

@@ -58,7 +58,10 @@ void write(JsonWriter& json, const ServiceView& service, const Readings& reading
   for (const config::Listen& listen : service.listen) json.value(listen.address.text());
   json.close(']').key("protocols").open('[');
   for (const config::Listen& listen : service.listen) json.value(listen.http ? "http" : "tcp");
-  json.close(']').field("respawns", service.respawns).field("queued", service.queued).field("note", service.note);
+  json.close(']')
+      .field("respawns", service.respawns)
+      .field("queued", service.queued)
+      .field("note", service.note);
   json.field("as_configured", service.as_configured).field("ready", service.ready);
   json.field("configured", service.configured).field("wanted", service.wanted);
   json.field("stopped_by_command", service.stopped_by_command).field("oneshot", service.oneshot);
