@@ -43,7 +43,8 @@ def test_on_loopback_looking_is_open_and_the_rest_needs_the_token(cluster):
         assert answer.status == 200 and token[7:].encode() not in answer.body
     for wrong in ("", "Bearer ", "Bearer", token[:-1], token + token[7:], token[7:]):
         headers = {"Authorization": wrong, "Cookie": f"token={token[7:]}"}
-        assert {request(port, f"{path}?token={token[7:]}", headers=headers).status for path in PRIVATE} == {401}
+        for path in PRIVATE:
+            assert request(port, f"{path}?token={token[7:]}", headers=headers).status == 401
         assert {post(port, verb, headers, all=True).status for verb in VERBS} == {401}
     assert cluster.pids("web") == pids
     assert {request(port, path, headers=right).status for path in PRIVATE} == {200}

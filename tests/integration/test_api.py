@@ -10,8 +10,8 @@ import pytest
 
 from support.basics import free_port, wait_for
 from support.client import connect, get_json, request
-from support.status_port import (IDLE, await_backoff, bearer, control_socket, failing, json_lines, post, serve,
-                                 shell)
+from support.status_port import (IDLE, await_backoff, bearer, control_socket, failing, json_lines, post,
+                                 serve, shell)
 
 STREAM = {"Accept": "application/x-ndjson"}
 
@@ -118,8 +118,9 @@ def test_a_dropped_client_abandons_nothing(cluster):
     wait_for(lambda: len(set(cluster.pids("web")) - old) == 3)
 
 
-@pytest.mark.parametrize("data", [b"", b"GET /durum HTTP/1.1\r\nHo", b"GET /api/events?follow=1 HTTP/1.1\r\n\r\n",
-                                  b"GET / HTTP/1.1\r\n\r\n" * 20], ids=["silent", "half", "follow", "deaf"])
+@pytest.mark.parametrize("data", [
+    b"", b"GET /durum HTTP/1.1\r\nHo", b"GET /api/events?follow=1 HTTP/1.1\r\n\r\n",
+    b"GET / HTTP/1.1\r\n\r\n" * 20], ids=["silent", "half", "follow", "deaf"])
 def test_stalled_clients_starve_nobody(cluster, data):
     port = serve(cluster, {"web": IDLE})
     fds = Path(f"/proc/{cluster.process.pid}/fd")

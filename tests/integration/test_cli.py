@@ -117,7 +117,7 @@ def test_completion_offers_commands_options_and_services(cluster, shell_name):
 
 def test_without_a_supervisor_commands_exit_with_3(cluster):
     cluster.write({"web": IDLE})
-    for command in ("status", "restart web", "reload", "upgrade", "shutdown", "dashboard", "top", "drill web"):
+    for command in ("status", "stop web", "reload", "upgrade", "shutdown", "dashboard", "top", "drill web"):
         assert "no supervisor is running" in cluster.run(*command.split(), check=3).stderr
 
 
@@ -217,7 +217,8 @@ def test_unsupervised_workers_are_reported_and_can_be_stopped(cluster):
 
 
 def test_logs_filter_and_need_no_supervisor(cluster):
-    cluster.start({"web": shell("seq 30 | sed s/^/w$KUME_WORKER-/; exec sleep 600", workers=2), "quiet": IDLE})
+    web = shell("seq 30 | sed s/^/w$KUME_WORKER-/; exec sleep 600", workers=2)
+    cluster.start({"web": web, "quiet": IDLE})
     wait_for(lambda: cluster.log("web").count("\n") == 60)
 
     def texts(*arguments):
@@ -229,7 +230,8 @@ def test_logs_filter_and_need_no_supervisor(cluster):
     cluster.run("shutdown")
     assert len(texts()) == len(texts("w*", "--since", "1h")) == 60 and texts("quiet") == []
     assert sorted(texts("--grep", "[7]$", "--worker", 0)) == ["w0-17", "w0-27", "w0-7"]
-    assert {event["service"] for event in json_lines(cluster.run("events", "web", "--json").stdout)} == {"web"}
+    events = json_lines(cluster.run("events", "web", "--json").stdout)
+    assert {event["service"] for event in events} == {"web"}
     cluster.config.write_text("services: [")
     assert "--dir" in cluster.run("logs", check=2).stderr
     assert len(texts("--dir", cluster.dir / "state/logs")) == 60
