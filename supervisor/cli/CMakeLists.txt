@@ -1,7 +1,3 @@
-if(NOT TARGET kume_daemon)
-  return()
-endif()
-
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 
 kume_library(cli PRIVATE kume_control kume_daemon kume_drill kume_import Boost::json)

@@ -7,6 +7,7 @@
 #include "cli/remote.h"
 #include "control/selection.h"
 #include "control/wire.h"
+#include "daemon/host.h"
 #include "daemon/run.h"
 #include "logs/timestamp.h"
 #include "os/self.h"
@@ -34,19 +35,27 @@ Result<LogRequest> request_from(const Arguments& arguments, bool events) {
   return request;
 }
 
+std::vector<LogPlace> places_in(const std::string& dir) {
+  std::vector<LogPlace> places{{"", dir}};
+  for (const std::string& name : logs::logged_services(dir)) places.push_back({name, dir});
+  return places;
+}
+
 // A running supervisor knows best: the file may have been edited or broken since it was read.
 Result<std::vector<LogPlace>> find_places(const Arguments& arguments) {
   if (!arguments.dir.empty()) {
     if (::access(arguments.dir.c_str(), R_OK | X_OK) != 0)
       return errno_error("cannot read {}", arguments.dir);
-    std::vector<LogPlace> places{{"", arguments.dir}};
-    for (const std::string& name : logs::logged_services(arguments.dir))
-      places.push_back({name, arguments.dir});
-    return places;
+    return places_in(arguments.dir);
   }
   if (const auto answer = ask(arguments, "/api/log-dirs")) return control::parse_log_places(*answer);
   const Result<config::Config> config = daemon::load_config(arguments.config());
   if (config) return control::log_places(*config);
+  const std::string usual = daemon::describe_host(arguments.config()).state_dir + "/logs";
+  if (::access(usual.c_str(), R_OK) == 0) {
+    tell(fmt::format("note: the configuration has errors (see `check`), so this reads {}", usual));
+    return places_in(usual);
+  }
   return bad_usage(
       error("no supervisor says where the logs are, and the configuration cannot; name their "
             "directory with --dir, or mend this:\n{}",

@@ -40,6 +40,7 @@ std::string trouble_heading(const View::Service& service, const View::Worker& wo
                   others > 0 ? fmt::format(" and {} more", others) : "", exit_text(*worker.last_exit));
   if (worker.failures > 1) text += fmt::format("; {} failures in a row", worker.failures);
   if (worker.retry_in_s) return text + "; next try in " + span_text(*worker.retry_in_s);
+  if (service.state == "scheduled") return text;
   return text + (worker.pid ? "; trying again now" : "; no further try until `start`");
 }
 

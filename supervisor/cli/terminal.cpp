@@ -23,7 +23,8 @@ std::string clipped(std::string_view line, size_t columns) {
       length = std::min(line.find('m'), line.size() - 1) + 1;
     } else {
       while (length < line.size() && (line[length] & 0xC0) == 0x80) ++length;
-      if ((used += width_of(line.substr(0, length))) > columns) break;
+      used += width_of(line.substr(0, length));
+      if (used > columns) break;
     }
     out += line[0] == '\t' ? " " : line.substr(0, length);
     line.remove_prefix(length);

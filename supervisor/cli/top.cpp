@@ -67,8 +67,8 @@ class Top {
     update([&] {
       screen_.lost.clear();
       show(*std::move(view));
-      if (log_of.empty()) screen_.events = std::move(lines);
-      if (!log_of.empty() && screen_.scrolled == 0) screen_.log = std::move(lines);
+      if (log_of.empty() || screen_.scrolled == 0)
+        (log_of.empty() ? screen_.events : screen_.log) = std::move(lines);
     });
   }
 

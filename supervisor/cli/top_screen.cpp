@@ -99,8 +99,7 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
     const bool idle = current->state == "stopped" || current->state == "failed" || current->state == "done";
     proposed = {.verb = idle ? Command::Verb::start : Command::Verb::stop, .services = {current->name}};
   } else if (key == "+" || key == "=" || (key == "-" && current->wanted > 0)) {
-    const Command scale{
-        Command::Verb::scale, {current->name}, false, current->wanted + (key == "-" ? -1 : 1)};
+    Command scale{Command::Verb::scale, {current->name}, false, current->wanted + (key == "-" ? -1 : 1)};
     if (scale.number == 0) return proposed = scale, std::nullopt;
     view.services[position(*this)].wanted = scale.number;  // the next press may come before the next look
     return scale;

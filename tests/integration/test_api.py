@@ -91,7 +91,7 @@ def test_a_bad_request_is_refused_and_changes_nothing(cluster):
         (b"POST /api/stop HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n", 413),
         (b"POST /api/stop HTTP/1.1\r\nContent-Length: many\r\n\r\n", 400),
         (b"POST /api/shutdown HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", 411),
-        (b"\xff" * 100, 400),
+        (b"\x00" * 100 + b"\r\n\r\n", 400),
     ]:
         with raw(path, data) as connection:
             assert connection.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 %d" % status, data[:40]

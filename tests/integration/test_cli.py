@@ -237,6 +237,13 @@ def test_logs_filter_and_need_no_supervisor(cluster):
     assert len(texts("--dir", cluster.dir / "state/logs")) == 60
 
 
+def test_logs_in_the_default_place_survive_a_broken_file(cluster):
+    cluster.config.write_text("services: {web: {command: echo last words, type: oneshot}}")
+    cluster.start().run("shutdown")
+    cluster.config.write_text("services: [")
+    assert "last words" in cluster.run("logs", "web").stdout
+
+
 @pytest.mark.parametrize("files", [True, False])
 def test_events_are_followed_across_an_upgrade(cluster, files):
     cluster.start({"web": IDLE}, logs={"files": files})
@@ -258,7 +265,7 @@ def test_output_that_cannot_be_written_is_a_failure():
 def test_run_keeps_arguments_literal_and_adopts_after_a_crash(cluster):
     words = ["${HOME}", "$$", "$x", "", "[a,b]", "--", "-n", "it's \"ç\"\n#no", "010", "\\", "\u2028\x7f\x85"]
     home = cluster.dir / "a $dir"
-    program = cluster.script("a $dir/my app", "#!/bin/sh\nwhile sleep 1; do :; done\n")
+    cluster.script("a $dir/my app", '#!/bin/sh\nprintf "%s\\0" "$@" >given; exec "$KUME_BIN/worker"\n')
     line = ["run", "--detach", "-n", "2", "--listen", "unix:app.sock", "--", "./my app", *words]
 
     def launch():
@@ -268,8 +275,7 @@ def test_run_keeps_arguments_literal_and_adopts_after_a_crash(cluster):
         return cluster.pids("myapp")
 
     pids = launch()
-    given = Path(f"/proc/{pids[1]}/cmdline").read_bytes().decode().split("\0")
-    assert given[2:-1] == words and Path(given[1]).name == program.name
+    assert (home / "given").read_bytes().decode().split("\0")[:-1] == words
     assert Path(f"/proc/{pids[1]}/cwd").readlink() == home and (home / "app.sock").is_socket()
     supervisor = cluster.status()["supervisor"]["pid"]
     send_signal(supervisor, signal.SIGKILL)

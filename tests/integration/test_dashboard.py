@@ -143,7 +143,7 @@ def test_beyond_loopback_the_page_is_empty_without_the_token(cluster, browser):
 
 def test_another_sites_page_can_neither_read_nor_act(cluster, browser):
     site = free_port()
-    port = serve(cluster, {"webapp": IDLE, "site": lending(site)})
+    port = serve(cluster, {"webapp": IDLE, "site": lending(site, stop_timeout="100ms")})
     pids = cluster.pids("webapp")
     browser.get(link(cluster))
     shows(browser, "webapp")

@@ -72,7 +72,7 @@ def test_readyz_follows_the_services_and_healthz_the_supervisor(cluster):
 
 def test_a_blocked_worker_shows_as_blocked(cluster):
     web = free_port()
-    port = serve(cluster, {"web": lending(web)})
+    port = serve(cluster, {"web": lending(web, stop_timeout="100ms")})
     [pid] = cluster.pids("web")
     with socket.create_connection(("127.0.0.1", web)) as client:
         client.sendall(b"GET /uye/dogrula-bloklayan HTTP/1.1\r\nHost: x\r\n\r\n" * 3)
