@@ -1,0 +1,107 @@
+"""Start, respawn, status and memory. One life of a manager serves all four sections."""
+
+import collections
+import contextlib
+import functools
+import os
+import signal
+import time
+
+from support.basics import send_signal
+
+from ..managers import PEERS, Floor, Kume
+from ..processes import Trial, all_pids, pss_bytes
+from ..sampling import Samples, interleaved, milliseconds, within
+
+OLD_ENOUGH = 1.2  # seconds; every peer holds back the restart of a worker that lived for less than 1
+BETWEEN_KILLS = 0.04
+
+
+def label(workers):
+    return f"{workers:,} workers"
+
+
+def respawn_times(manager):
+    times = []
+    for pid, _ in within(0.8, manager.mains(manager.workers)[:10]):
+        killed = time.monotonic_ns()
+        send_signal(pid, signal.SIGKILL)
+        time.sleep(BETWEEN_KILLS)
+        times.append((manager.mains(manager.workers + len(times) + 1)[-1][1] - killed) / 1e6)
+    return times
+
+
+def one_life(kind, workers, wanted):
+    """Gives the samples of each wanted section."""
+    with Trial() as trial:
+        manager = kind(trial, workers)
+        launched = time.monotonic_ns()
+        manager.launch()
+        last_main = max(when for _, when in manager.mains(workers))
+        found = {"start": [(last_main - launched) / 1e6]}
+        if wanted & {"respawn", "status", "pss"}:
+            time.sleep(max(0, last_main / 1e9 + OLD_ENOUGH - time.monotonic()))
+        if "status" in wanted and manager.status:
+            # supervisorctl exits with 3 until its next tick has seen the workers run.
+            list_workers = functools.partial(trial.run, manager.status, check=kind is Kume)
+            found["status"] = [milliseconds(list_workers) for _ in within(0.2, range(7))]
+        if "respawn" in wanted:
+            found["respawn"] = respawn_times(manager)
+        if "pss" in wanted:
+            found["pss"] = [pss_bytes(manager.own_processes()) / 1e6]
+        return found
+
+
+@functools.cache
+def survey(settings):
+    samples = collections.defaultdict(Samples)
+    for workers in settings.workers:
+        for kind in interleaved([Kume, *PEERS, Floor], settings.rounds(3), allowance=9):
+            for section, values in one_life(kind, workers, set(settings.sections)).items():
+                samples[section].add(label(workers), kind.name, *values)
+    return samples
+
+
+def compare(results, samples, measure, unit, relation, limits, kinds=PEERS):
+    """Sets a target for each number of workers in `limits` that was run."""
+    for workers, limit in limits.items():
+        if label(workers) in samples.rows:
+            medians = samples.medians(label(workers))
+            others = {kind.name: medians[kind.name] for kind in kinds}
+            results.ratio(f"{measure}, {label(workers)}", medians[Kume.name], unit, relation, limit, others)
+
+
+def respawn(settings, results):
+    samples = survey(settings)["respawn"]
+    results.medians("SIGKILL to the replacement's `main`, ms", samples)
+    compare(results, samples, "Respawn", "ms", "at most", {100: 0.5, 1000: 0.5})
+    compare(results, samples, "Respawn", "ms", "at most", {100: 1.3, 1000: 1.3}, [Floor])
+
+
+def start(settings, results):
+    samples = survey(settings)["start"]
+    results.medians("Launch to the last worker's `main`, ms", samples)
+    compare(results, samples, "Start", "ms", "at most", dict.fromkeys(settings.workers, 0.5))
+
+
+def status(settings, results):
+    samples = survey(settings)["status"]
+    results.medians("Listing every worker, ms", samples)
+    compare(results, samples, "`status`", "ms", "faster by", {100: 15, 1000: 15},
+            [kind for kind in PEERS if kind.name in ("supervisord", "PM2")])
+
+
+def other_kume_programs():
+    count = 0
+    for pid in all_pids():
+        with contextlib.suppress(OSError):
+            count += os.path.basename(os.readlink(f"/proc/{pid}/exe")) in ("supervisor", "worker")
+    return count
+
+
+def pss(settings, results):
+    samples = survey(settings)["pss"]
+    results.medians("PSS of the manager's own processes, MB", samples)
+    compare(results, samples, "Memory", "MB", "at most", {100: 1, 1000: 0.5})
+    if count := other_kume_programs():
+        results.notes.append(f"Kume's figures are too low: {count} other Kume programs shared its pages.")
