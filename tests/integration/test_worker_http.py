@@ -1,6 +1,7 @@
 """A lone worker's HTTP."""
 
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -65,6 +66,19 @@ def test_a_client_that_reads_late_gets_every_answer(workers):
     assert call(workers.port, "/durum").status == 200
     assert wire.stream.read().count(b'"R-12"}]}') == count
     sender.join()
+
+
+@pytest.mark.parametrize("size", [100, 16384, 16385, 40_000])
+def test_a_request_and_the_end_of_input_may_arrive_together(workers, size):
+    process = workers.alone("--request-timeout", "1h", "--idle-timeout", "1h")
+    wire = Wire(workers.port)
+    assert wire.ask("/durum").answer().status == 200
+    process.send_signal(signal.SIGSTOP)
+    head = GET + "Content-Length: %05d\r\n\r\n"
+    body = "x" * (size - len(head % 0))
+    wire.send(head % len(body) + body).socket.shutdown(socket.SHUT_WR)
+    process.send_signal(signal.SIGCONT)
+    assert wire.answer().status == 200 and wire.ends()
 
 
 def test_http_1_0_keeps_a_connection_only_on_request(workers):

@@ -6,13 +6,20 @@
 
 namespace kume {
 
-ThreadPool::~ThreadPool() {
+constexpr Duration kIdleLimit = std::chrono::milliseconds(200);
+
+ThreadPool::ThreadPool(EventLoop& loop, Options options)
+    : loop_(loop), options_(std::move(options)), idle_timer_(loop, [this] { end_threads(); }) {}
+
+void ThreadPool::end_threads() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
   wake_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+  stopping_ = false;
 }
 
 void ThreadPool::submit(Job job) {
@@ -34,6 +41,7 @@ void ThreadPool::start(Job job) {
     return job.done(false);
   }
   ++running_;
+  idle_timer_.cancel();
   {
     const std::lock_guard lock(mutex_);
     started_.push_back(std::move(job));
@@ -42,7 +50,7 @@ void ThreadPool::start(Job job) {
 }
 
 void ThreadPool::finish(const Job& job) {
-  --running_;
+  if (--running_ == 0) idle_timer_.after(kIdleLimit);
   while (running_ < options_.threads && !waiting_.empty()) {
     Job next = std::move(waiting_.front());
     waiting_.pop_front();

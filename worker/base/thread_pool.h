@@ -8,8 +8,10 @@
 
 namespace kume {
 
-// Runs slow work beside an event loop, on a fixed number of threads that start when first needed. Only the
-// loop's thread may call it.
+// Runs slow work beside an event loop, on a fixed number of threads. Only the loop's thread may call it.
+//
+// The threads start when needed and end once the pool is idle: while a process has more than one, the kernel
+// counts references to a descriptor in every system call, which slows the loop.
 class ThreadPool {
  public:
   struct Options {
@@ -24,9 +26,9 @@ class ThreadPool {
     std::function<bool()> abandoned;     // if given, and true while the job waits, the job is dropped
   };
 
-  ThreadPool(EventLoop& loop, Options options) : loop_(loop), options_(std::move(options)) {}
+  ThreadPool(EventLoop& loop, Options options);
   // Waits for the jobs that are running. The loop must not run afterwards.
-  ~ThreadPool();
+  ~ThreadPool() { end_threads(); }
 
   // If the queue is full, `done(false)` is called before it returns.
   void submit(Job job);
@@ -37,12 +39,14 @@ class ThreadPool {
   void finish(const Job& job);
   void drop_abandoned();
   void run_thread();
+  void end_threads();
 
   EventLoop& loop_;
   Options options_;
   std::list<Job> waiting_;
   size_t running_ = 0;
   std::vector<std::thread> threads_;
+  Timer idle_timer_;
 
   std::mutex mutex_;  // guards the two below
   std::list<Job> started_;

@@ -1,6 +1,7 @@
 #include "http/connection.h"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "http/server.h"
 
@@ -13,6 +14,21 @@ using namespace std::chrono_literals;
 constexpr size_t kInputBacklog = size_t{32} * 1024;
 constexpr size_t kOutputBacklog = size_t{64} * 1024;
 constexpr Duration kLinger = 1s;
+
+// libc's recv and send are cancellation points, which costs each call two atomic operations for nothing.
+ssize_t receive_from(const Fd& socket, char* buffer, size_t size) {
+  return ::syscall(SYS_recvfrom, socket.get(), buffer, size, 0, nullptr, nullptr);
+}
+ssize_t send_to(const Fd& socket, std::string_view bytes, int flags) {
+  return ::syscall(SYS_sendto, socket.get(), bytes.data(), bytes.size(), flags, nullptr, 0);
+}
+
+// The kernel's last tick, a few milliseconds ago at most, for a fraction of the cost of Clock::now().
+TimePoint roughly_now() {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return TimePoint(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
+}
 
 // Keeps an idle connection small.
 void discard(std::string& buffer, size_t count) {
@@ -44,6 +60,7 @@ void Connection::serve() {
 void Connection::on_events(uint32_t events) {
   if ((events & (EPOLLERR | EPOLLHUP)) != 0 && phase_ == Phase::kHandling) return server_.remove(*this);
   if ((events & EPOLLIN) != 0) receive();
+  if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) caught_up_ = false;  // the end is still to be read
   advance();
 }
 
@@ -65,7 +82,8 @@ void Connection::on_timer() {
 // True if the stream had anything to tell.
 bool Connection::receive() {
   char block[16384];
-  const ssize_t got = ::recv(socket_.get(), block, sizeof block, 0);
+  const ssize_t got = receive_from(socket_, block, sizeof block);
+  caught_up_ = got < std::ssize(block);
   if (got < 0 && errno == EAGAIN) return false;
   if (got <= 0) {
     input_ended_ = true;
@@ -137,7 +155,7 @@ bool Connection::flush() {
   if (output_.empty()) return true;
   // MSG_MORE lets the last answer and the FIN share a packet.
   const int flags = MSG_NOSIGNAL | (phase_ == Phase::kClosing ? MSG_MORE : 0);
-  const ssize_t sent = ::send(socket_.get(), output_.data(), output_.size(), flags);
+  const ssize_t sent = send_to(socket_, output_, flags);
   if (sent < 0) return errno == EAGAIN;
   discard(output_, sent);
   if (wait_ == Wait::kRoomToWrite) wait_ = Wait::kNothing;
@@ -146,6 +164,8 @@ bool Connection::flush() {
 
 void Connection::await(Wait wait, uint32_t events) {
   if (wait != wait_) set_deadline(wait);
+  // Edge triggering spares epoll a second look at the socket, but is safe only with nothing left to read.
+  if (events == EPOLLIN) events |= EPOLLRDHUP | (caught_up_ ? uint32_t{EPOLLET} : 0);
   try {
     if (watch_) return watch_->change(events);
     watch_.emplace(server_.loop_, socket_.get(), events, [this](uint32_t ready) { on_events(ready); });
@@ -161,7 +181,7 @@ void Connection::set_deadline(Wait wait) {
   Duration allowed = timeouts.request;
   if (wait == Wait::kNextRequest) allowed = server_.draining_ ? timeouts.idle_in_drain : timeouts.idle;
   if (wait == Wait::kClientClose) allowed = kLinger;
-  deadline_ = Clock::now() + allowed;  // the loop's own time is stale after a handler that blocked
+  deadline_ = roughly_now() + allowed;  // the loop's own time is stale after a handler that blocked
   if (!timer_.armed() || deadline_ < timer_due_) timer_.at(timer_due_ = deadline_);
 }
 

@@ -63,6 +63,7 @@ class Connection {
   Wait wait_ = Wait::kNothing;
   bool in_handler_ = false;
   bool has_answered_ = false;
+  bool caught_up_ = false;  // the last read emptied the socket
   bool input_ended_ = false;
   bool must_linger_ = false;
 };
