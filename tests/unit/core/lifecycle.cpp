@@ -1,0 +1,252 @@
+#include "catch.h"
+#include "core/reload.h"
+#include "core/restart_policy.h"
+#include "core/steps.h"
+#include "world.h"
+
+namespace kume::core::test {
+
+using config::Restart;
+using Ids = std::vector<WorkerId>;
+
+TEST_CASE("each restart policy meets each kind of exit") {
+  struct Row {
+    Restart policy;
+    Exit::Kind kind;
+    int value;
+    bool restarts;
+  };
+  using enum Exit::Kind;
+  for (const Row& row : std::vector<Row>{{Restart::always, code, 0, true},
+                                         {Restart::always, code, 1, true},
+                                         {Restart::always, signal, 9, true},
+                                         {Restart::on_failure, code, 0, false},
+                                         {Restart::on_failure, code, 3, false},
+                                         {Restart::on_failure, code, 1, true},
+                                         {Restart::on_failure, signal, 3, true},
+                                         {Restart::on_failure, unknown, 0, true},
+                                         {Restart::never, code, 0, false},
+                                         {Restart::never, code, 1, false},
+                                         {Restart::never, signal, 9, false}}) {
+    World world;
+    config::Service web = spec("web");
+    web.policy.restart = row.policy;
+    web.policy.success_codes = {0, 3};
+    world.start(web);
+    world.exit(1, row.value, row.kind);
+    CAPTURE(row.policy, row.kind, row.value);
+    CHECK(world.running("web").size() == (row.restarts ? 1 : 0));
+  }
+}
+
+TEST_CASE("a first failure is replaced at once, and further ones wait, doubling up to the cap") {
+  World world;
+  world.start(spec("web"));
+  world.exit(1, 1);
+  REQUIRE(world.running("web") == Ids{2});
+  for (Duration least = 100ms; least < 10min; least *= 2) {
+    world.exit(world.last_id, 1);
+    const Duration wait = *world.cluster.deadline() - world.now;
+    CHECK(wait >= std::min<Duration>(least, 24s));
+    CHECK(wait <= std::min<Duration>(least * 5 / 4, 30s));
+    world.pass(wait - 1ms);
+    CHECK(world.running("web").empty());
+    world.pass(1ms);
+  }
+  CHECK(world.reported(Report::Kind::crash_loop) == 1);
+  world.cooperate();
+  world.pass(10s);
+  world.exit(world.last_id, 1);
+  CHECK(world.running("web").size() == 1);
+}
+
+TEST_CASE("max_restarts gives up, and an essential service then ends the cluster with its status") {
+  World world;
+  config::Service web = spec("web");
+  web.policy.backoff.max_restarts = 1;
+  web.policy.essential = true;
+  world.start(web);
+  world.start(spec("other"));
+  world.exit(1, 7);
+  CHECK_FALSE(world.cluster.exit_status());
+  world.exit(3, SIGSEGV, Exit::Kind::signal);
+  CHECK(world.cluster.exit_status() == 128 + SIGSEGV);
+  CHECK(world.processes.at(2).signalled);
+}
+
+TEST_CASE("a stop drains, then signals, then kills") {
+  World world;
+  world.prompt = false;
+  world.start(spec("web"));
+  const Plan& plan = world.run({steps::stop({"web"}, true)});
+  const Process& process = world.processes.at(1);
+  world.pass(30s - 1ms);
+  CHECK((process.draining && !process.signalled));
+  world.pass(30s);
+  CHECK((process.signalled && !process.killed));
+  world.pass(1ms);
+  CHECK(process.killed);
+  world.exit(1, SIGKILL, Exit::Kind::signal);
+  CHECK_FALSE(plan.has_finished());
+  world.sweep(1);
+  world.settle();
+  CHECK(plan.has_finished());
+}
+
+TEST_CASE("a rollout") {
+  World world;
+  config::Service web = spec("web", 8);
+  web.policy.overlap = GENERATE(true, false);
+  CAPTURE(web.policy.overlap);
+  world.start(web);
+  world.cooperate();
+  const Plan& plan = world.run({steps::roll("web", 2)});
+  CHECK(world.processes.at(1).draining != web.policy.overlap);
+  if (!web.policy.overlap) {
+    CHECK(world.last_id == 8);
+    world.exit(1, 0);
+  }
+  REQUIRE(world.last_id == 9);
+  const auto finish = [&] {
+    for (int i = 0; i < 20; ++i) world.cooperate();
+    REQUIRE(plan.has_finished());
+    REQUIRE(world.running("web").size() == 8);
+    for (const WorkerId id : world.running("web"))
+      CHECK(world.processes.at(id).generation == (plan.failure() ? 1 : 2));
+  };
+
+  SECTION("proves its canary, then goes on in batches") {
+    world.pass(5s);
+    world.ready(9);
+    world.pass(999ms);
+    CHECK(world.last_id == 9);
+    world.pass(1ms);
+    if (web.policy.overlap) CHECK(world.last_id == 11);
+    finish();
+    CHECK_FALSE(plan.failure());
+  }
+  SECTION("fails if the canary dies soon after it is ready") {
+    world.ready(9);
+    world.pass(300ms);
+    world.exit(9, 1);
+    finish();
+    CHECK(plan.failure()->last_lines == std::vector<std::string>{"last words of 9"});
+    CHECK(plan.failure()->message.ends_with("the previous release is still running"));
+    CHECK(world.processes.contains(1) == web.policy.overlap);
+  }
+  SECTION("fails if the canary is never ready") {
+    world.pass(60s);
+    CHECK(world.processes.at(9).signalled);
+    finish();
+    CHECK(plan.failure()->message.find("was not ready within 1m") != std::string::npos);
+  }
+  SECTION("restores the slots that it had taken when a later worker fails") {
+    world.ready(9);
+    world.pass(1s);
+    while (world.last_id == 9) world.cooperate();
+    world.exit(world.last_id, 1);
+    finish();
+    CHECK(plan.failure());
+  }
+  SECTION("replaces a crashed old worker with the old release meanwhile") {
+    world.exit(5, 1);
+    CHECK(world.processes.at(10).generation == 1);
+  }
+  SECTION("gives way to a stop") {
+    world.run({steps::stop({"web"}, true)});
+    REQUIRE(plan.failure());
+    CHECK(world["web"].header().generation == 1);
+  }
+}
+
+TEST_CASE("an unhealthy worker stays until its replacement is ready") {
+  World world;
+  world.start(spec("web"));
+  world.cooperate();
+  world.cluster.edit("web").condemn(0, 1, "health", "failed", world.now);
+  world.settle();
+  world.exit(2, 1);
+  world.pass(1s);
+  CHECK_FALSE(world.processes.at(1).draining);
+  world.ready(3);
+  CHECK(world.processes.at(1).signalled);
+  CHECK(world["web"].header().restarts == std::map<std::string, uint64_t>{{"health", 1}});
+}
+
+TEST_CASE("dependencies start in order and side by side, and stop in reverse") {
+  World world;
+  for (const auto& each :
+       {spec("db"), spec("cache"), oneshot("migrate", {"db"}), spec("web", 1, {"migrate"})})
+    world.start(each);
+  CHECK(world.last_id == 2);
+  world.ready(2);
+  world.ready(1);
+  CHECK(world.running("migrate") == Ids{3});
+  world.pass(2h);
+  CHECK(world.running("web").empty());
+  world.exit(3, 0);
+  REQUIRE(world.running("web") == Ids{4});
+
+  world.cluster.shut_down(0);
+  world.settle();
+  CHECK((world.processes.at(4).signalled && world.processes.at(2).signalled));
+  CHECK_FALSE(world.processes.at(1).draining);
+  world.exit(4, 0);
+  CHECK(world.processes.at(1).signalled);
+}
+
+TEST_CASE("a oneshot whose end was not seen is not run again") {
+  World world;
+  config::Service job = oneshot("job");
+  job.policy.restart = Restart::on_failure;
+  world.start(job);
+  world.exit(1, 0, Exit::Kind::unknown);
+  world.pass(1h);
+  CHECK(world.last_id == 1);
+  CHECK_FALSE(world["job"].is_ready());
+}
+
+TEST_CASE("a scheduled job runs only when due, never overlaps and is not interrupted") {
+  World world;
+  config::Service job = oneshot("job");
+  job.policy.schedule = "* * * * *";
+  world.start(job);
+  CHECK(world.last_id == 0);
+  for (int minute = 0; minute < 3; ++minute) {
+    world.cluster.due("job");
+    world.pass(1min);
+  }
+  world.run({steps::roll("job", 2)});
+  CHECK(world.last_id == 1);
+  CHECK_FALSE(world.processes.at(1).draining);
+  CHECK(world.reported(Report::Kind::skipped) == 2);
+  world.exit(1, 1);
+  world.cluster.due("job");
+  world.settle();
+  CHECK(world.processes.at(2).generation == 2);
+}
+
+TEST_CASE("a reload whose last service fails undoes the others") {
+  World world;
+  for (const char* name : {"a", "gone", "b"}) world.start(spec(name));
+  world.cooperate();
+  std::vector next{spec("a", 3), spec("added"), spec("b")};
+  auto differences = compare(world.cluster, next, [](const config::Service&) { return true; });
+  for (Difference& difference : differences) difference.generation = 2;
+  const Plan& plan = world.run(reload_steps(world.cluster, differences));
+  for (int i = 0; i < 50 && !plan.has_finished(); ++i) {
+    const Ids b = world.running("b");
+    if (b.size() == 2) world.exit(b[1], 1);
+    world.pass(1s);
+    if (world.running("b").size() == 1) world.cooperate();
+  }
+  REQUIRE((plan.has_finished() && plan.failure()));
+  CHECK(world.cluster.find("added") == nullptr);
+  CHECK(world.running("gone") == Ids{2});
+  CHECK(world.running("b") == Ids{3});
+  REQUIRE(world.running("a").size() == 1);
+  CHECK(world.processes.at(world.running("a")[0]).generation == 1);
+  CHECK(world["a"].spec() == spec("a"));
+}
+
+}  // namespace kume::core::test
