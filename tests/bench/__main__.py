@@ -7,12 +7,13 @@ import sys
 import time
 import traceback
 
-from . import markdown, processes
+from . import docs, markdown, processes, setting
 from .results import Results
-from .sections import fleet, idle, logs
+from .sections import drills, fleet, growth, idle, log_growth, logs, preload, scaling, store, worker
 
 SECTIONS = {run.__name__: run for run in (
-    fleet.respawn, fleet.start, fleet.pss, fleet.status, idle.idle, logs.logs)}
+    fleet.respawn, fleet.start, fleet.pss, fleet.status, idle.idle, logs.logs, worker.worker, scaling.scaling,
+    store.store, drills.drills, preload.preload, growth.growth, log_growth.log_growth)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,39 +29,59 @@ class Settings:
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION",
-                        help=f"{', '.join(SECTIONS)} (default: all)")
+                        help=f"{', '.join(SECTIONS)} (default: all, in about 7 minutes)")
     parser.add_argument("--quick", action="store_true", help="one round and small sizes: rough figures")
     parser.add_argument("--workers", type=int, action="append", metavar="N",
                         help="a size for respawn, start, pss and status (default: 10, 100 and 1000)")
-    parser.add_argument("--json", action="store_true", help="print one document, with every sample")
+    parser.add_argument("--json", action="store_true", help="print one document, with the samples")
+    parser.add_argument("--update-docs", action="store_true",
+                        help="rewrite the figures and chart of docs/performance.md; sections that are not "
+                             "named keep those of their last full run in this build directory")
     arguments = parser.parse_args()
     for name in set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {name!r}; choose from {', '.join(SECTIONS)}")
+    if not all(1 <= count <= 1000 for count in arguments.workers or []):
+        parser.error("--workers must be from 1 to 1000, the most that runit takes")
+    arguments.full = not arguments.quick and not arguments.workers
+    if arguments.update_docs and not arguments.full:
+        parser.error("--update-docs takes full runs only, without --quick or --workers")
     return arguments
+
+
+def measure(name, settings):
+    """Gives nothing if the section fails: the others are still worth having."""
+    print(f"bench: {name}", file=sys.stderr)
+    began, results = time.monotonic(), Results()
+    try:
+        SECTIONS[name](settings, results)
+    except Exception:
+        traceback.print_exc()
+        return None
+    return vars(results) | {"date": time.strftime("%Y-%m-%d"), "seconds": round(time.monotonic() - began, 1)}
 
 
 def main():
     arguments = parse_arguments()
-    settings = Settings(tuple(arguments.sections or SECTIONS),
+    settings = Settings(tuple(dict.fromkeys(arguments.sections or SECTIONS)),
                         tuple(arguments.workers or ([100] if arguments.quick else [10, 100, 1000])),
                         arguments.quick)
     processes.take_charge()
-    found, failed = {}, []
+    machine, found = setting.describe(), {}
     for name in settings.sections:
-        print(f"bench: {name}", file=sys.stderr)
-        began, results = time.monotonic(), Results()
-        try:
-            SECTIONS[name](settings, results)
-        except Exception:  # the other sections are still worth having
-            traceback.print_exc()
-            failed.append(name)
-            continue
-        found[name] = vars(results) | {"seconds": time.monotonic() - began}
-        if not arguments.json:
-            print(markdown.details(found[name]), end="\n\n", flush=True)
-    document = {"sections": found, "failed": failed}
+        if section := measure(name, settings):
+            found[name] = section
+            if arguments.full:
+                docs.keep(name, section | machine)
+            if not arguments.json:
+                print(markdown.details(section), end="\n\n", flush=True)
+    failed = [name for name in settings.sections if name not in found]
+    document = {**machine, "sections": found, "failed": failed}
     print(json.dumps(document) if arguments.json else markdown.targets(found.values()))
-    return f"bench: failed: {', '.join(failed)}" if failed else 0
+    if failed:
+        return f"bench: these sections failed, and can be run again by name: {' '.join(failed)}"
+    if arguments.update_docs and (missing := docs.update(SECTIONS)):
+        return f"bench: the docs were not updated, as these have never been run in full: {' '.join(missing)}"
+    return 0
 
 
 if __name__ == "__main__":

@@ -1,0 +1,140 @@
+"""HTTP servers of several workers each, and how each is given a new release."""
+
+import json
+import shutil
+import signal
+
+from support.basics import WORKER, free_port, send_signal, wait_for
+
+from .load import APPS, get
+from .managers import pm2, pm2_daemon, prepare_kume, prepare_pm2
+from .processes import children_by_parent
+
+
+class Server:
+    """A subclass has a `name`, and a `launch` that starts it and gives its manager's pid."""
+
+    def __init__(self, trial, workers=3, delay_ms=0):
+        self.trial, self.count, self.port = trial, workers, free_port()
+        self.env = {"PORT": str(self.port), "DELAY_MS": str(delay_ms)}
+        self.pid = self.launch()
+        wait_for(lambda: get(self.port, "/durum"), what=self.name)
+
+    def copy_app(self, name):
+        self.app = self.trial.write(f"{self.port}/{name}", (APPS / name).read_text())
+        return self.app
+
+    def workers(self):
+        return children_by_parent()[self.pid]
+
+    def deploy(self):
+        """Replaces the workers with the release on disk, or at least begins to."""
+        send_signal(self.pid, signal.SIGHUP)
+
+    def break_release(self):
+        self.app.write_text("this does not parse (\n")
+
+
+class UnderKume(Server):
+    def launch(self):
+        service = {"workers": self.count, "env": self.env, **self.service()}
+        self._command = prepare_kume(self.trial, {"web": service}, str(self.port))
+        self.trial.run([*self._command, "--detach"])
+        return self._status()["supervisor"]["pid"]
+
+    def _status(self):
+        return json.loads(self.trial.run([*self._command, "status", "--json"], check=False))
+
+    def workers(self):
+        return [worker["pid"] for worker in self._status()["services"][0]["workers"] if worker["pid"]]
+
+    def deploy(self):
+        self.trial.run([*self._command, "restart", "web"], check=False)
+
+
+class KumeWorker(UnderKume):
+    name = "Kume's worker"
+
+    def __init__(self, trial, options=(), **settings):
+        self._options = [str(option) for option in options]
+        super().__init__(trial, **settings)
+
+    def service(self):
+        self.app = self.trial.dir / f"worker-{self.port}"
+        self.app.symlink_to(WORKER)
+        return {"command": [str(self.app), *self._options], "listen": self.port, "pass": "activation"}
+
+    def break_release(self):
+        self.app.unlink()
+        self.app.symlink_to(shutil.which("false"))
+
+
+class KumeNode(UnderKume):
+    name = "Node under Kume"
+
+    def service(self):
+        return {"command": ["node", str(self.copy_app("app.js"))], "listen": f"http://127.0.0.1:{self.port}"}
+
+
+class BareNode(Server):
+    name = "Node alone"
+
+    def launch(self):
+        return self.trial.start(["node", self.copy_app("app.js")], self.env).pid
+
+    def workers(self):
+        return [self.pid]
+
+
+class NodeCluster(Server):
+    name = "Node cluster"
+
+    def launch(self):
+        return self.trial.start(["node", self.copy_app("app.js")], self.env | {"FORKS": str(self.count)}).pid
+
+
+class Pm2Node(Server):
+    name = "Node under PM2"
+
+    def launch(self):
+        app = {"name": "web", "script": str(self.copy_app("app.js")), "exec_mode": "cluster",
+               "instances": self.count, "env": self.env}
+        self.trial.run(prepare_pm2(self.trial, app))
+        return pm2_daemon(self.trial)
+
+    def deploy(self):
+        self.trial.run([pm2(), "reload", "web"], check=False)
+
+
+class Gunicorn(Server):
+    name = "gunicorn"
+
+    def launch(self):
+        command = ["gunicorn", "-w", self.count, "-b", f"127.0.0.1:{self.port}",
+                   "--chdir", self.copy_app("app.py").parent, "app:app"]
+        return self.trial.start(command, self.env).pid
+
+
+class Nginx(Server):
+    name = "nginx"
+
+    def launch(self):
+        temp_paths = " ".join(f"{use}_temp_path tmp;"
+                              for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        self.app = self.trial.write(f"{self.port}/nginx.conf", f"""
+daemon off;
+pid nginx.pid;
+worker_processes {self.count};
+events {{}}
+http {{
+  {temp_paths}
+  access_log off;
+  keepalive_requests 100000000;
+  default_type "application/json; charset=utf-8";
+  server {{
+    listen 127.0.0.1:{self.port};
+    return 200 '{{"pid":13070,"oduncSayaci":0,"isciler":[13070,13071,13072]}}';
+  }}
+}}
+""")
+        return self.trial.start(["nginx", "-p", self.app.parent, "-c", self.app, "-e", "stderr"]).pid
