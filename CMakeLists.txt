@@ -21,6 +21,7 @@ include(cmake/Poco.cmake)
 add_subdirectory(common)
 add_subdirectory(supervisor)
 add_subdirectory(worker)
+include(cmake/Install.cmake)
 
 if(KUME_TESTS)
   enable_testing()

@@ -1,0 +1,18 @@
+# The worker and the libraries under lib/kume install themselves, from their own folders.
+if(NOT CMAKE_INSTALL_BINDIR STREQUAL bin)
+  message(FATAL_ERROR "CMAKE_INSTALL_BINDIR must be bin: the programs find ../lib/kume from there")
+endif()
+
+install(TARGETS supervisor)
+install(PROGRAMS systemd/after-stop DESTINATION lib/kume)
+install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME kume.conf)
+install(FILES conf/kume.schema.json DESTINATION share/kume)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/kume OPTIONAL)
+install(DIRECTORY docs conf/examples DESTINATION share/doc/kume)
+install(FILES conf/kume.yaml DESTINATION share/doc/kume/examples)
+install(FILES systemd/kume.yaml DESTINATION share/doc/kume/examples RENAME system.yaml)
+
+install(CODE "
+  set(source [[${PROJECT_SOURCE_DIR}]])
+  set(supervisor [[$<TARGET_FILE:supervisor>]])")
+install(SCRIPT cmake/InstallGenerated.cmake)

@@ -1,0 +1,60 @@
+# Runs during `cmake --install`, as only then is the prefix known. Install.cmake sets `source` and `supervisor`.
+get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
+string(REGEX REPLACE "/$" "" prefix "${prefix}")
+
+# Makes room for a file under the prefix, and sets `target` to where it goes.
+macro(prepare path)
+  set(target "$ENV{DESTDIR}${prefix}/${path}")
+  message(STATUS "Installing: ${target}")
+  get_filename_component(directory "${prefix}/${path}" DIRECTORY)
+  file(INSTALL DESTINATION "${directory}" TYPE DIRECTORY FILES "")
+  file(REMOVE "${target}")
+  list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${prefix}/${path}")
+endmacro()
+
+macro(install_link path destination)
+  prepare(${path})
+  file(CREATE_LINK ${destination} "${target}" SYMBOLIC)
+endmacro()
+
+macro(install_text path variable)
+  prepare(${path})
+  file(WRITE "${target}" "${${variable}}")
+  file(CHMOD "${target}" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+endmacro()
+
+macro(install_output path)
+  execute_process(COMMAND "${supervisor}" ${ARGN} OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+  install_text(${path} text)
+endmacro()
+
+macro(install_unit file scope)
+  file(READ "${source}/systemd/${file}" text)
+  string(REPLACE "%" "%%" escaped "${prefix}")
+  string(REPLACE " " "%%20" in_url "${escaped}")
+  string(REPLACE "\"/usr/local/" "\"${escaped}/" text "${text}")
+  string(REPLACE "file:/usr/local/" "file:${in_url}/" text "${text}")
+  if(escaped MATCHES " ")
+    string(REPLACE "/usr/bin/env supervisor" "\"${escaped}/bin/supervisor\"" text "${text}")
+  else()
+    string(REPLACE "/usr/bin/env supervisor" "${escaped}/bin/supervisor" text "${text}")
+  endif()
+  get_filename_component(name ${file} NAME)
+  install_text(lib/systemd/${scope}/${name} text)
+endmacro()
+
+install_link(bin/kume supervisor)
+
+install_output(share/man/man1/supervisor.1 manual)
+install_link(share/man/man1/kume.1 supervisor.1)
+
+install_output(share/bash-completion/completions/kume completions bash)
+install_link(share/bash-completion/completions/supervisor kume)
+install_output(share/fish/vendor_completions.d/kume.fish completions fish)
+install_link(share/fish/vendor_completions.d/supervisor.fish kume.fish)
+install_output(share/zsh/site-functions/_kume completions zsh)
+
+install_unit(kume.service system)
+install_unit(kume@.service system)
+install_unit(kume.socket system)
+install_unit(user/kume.service user)
