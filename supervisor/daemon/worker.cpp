@@ -1,5 +1,7 @@
 #include "daemon/worker.h"
 
+#include <sys/wait.h>
+
 #include <csignal>
 
 namespace kume::daemon {
@@ -96,6 +98,13 @@ void Worker::send(int signal) const {
   } else if (running_ && record_.pid > 1) {
     ::kill(record_.pid, signal);
   }
+}
+
+std::optional<int> Worker::adopted_status() const {
+  // After an upgrade it is still our child.
+  int status = 0;
+  if (record_.pid > 1 && ::waitpid(record_.pid, &status, WNOHANG) == record_.pid) return status;
+  return handle_ ? os::foreign_exit_status(handle_, record_.pid) : std::nullopt;
 }
 
 void Worker::ended() {

@@ -56,6 +56,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void signal_stop();
   void kill();
   void send(int signal) const;
+  // The wait status of an adopted process that has ended, if it can still be had.
+  std::optional<int> adopted_status() const;
   // Its main process has ended.
   void ended();
   // Stops its descendants and collects its last lines, then calls `gone`.

@@ -1,7 +1,5 @@
 #include "daemon/workers.h"
 
-#include <sys/wait.h>
-
 #include <algorithm>
 #include <csignal>
 
@@ -99,14 +97,9 @@ void Workers::exited(Worker& worker, core::Exit exit) {
   context_.cluster.edit(worker.record().service).exited(worker.record().slot, std::move(exit));
 }
 
-// After an upgrade it is still our child, and its status can be had.
 void Workers::adopted_ended(Worker& worker) {
-  int status = 0;
-  const pid_t pid = worker.record().pid;
-  const bool known = pid > 1 && ::waitpid(pid, &status, WNOHANG) == pid;
-  exited(worker,
-         known ? exit_from(status)
-               : core::Exit{.reason = "ended, with a status that only its first supervisor could have seen"});
+  const std::optional<int> status = worker.adopted_status();
+  exited(worker, status ? exit_from(*status) : core::Exit{.reason = "ended with an unknown status"});
 }
 
 std::vector<core::Action> Workers::adopt(std::map<core::WorkerId, SavedProcess> saved) {

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -69,6 +70,27 @@ Fd open_process(pid_t pid) { return Fd(static_cast<int>(::syscall(SYS_pidfd_open
 
 bool signal_process(const Fd& process, int signal) {
   return ::syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0) == 0;
+}
+
+std::optional<int> foreign_exit_status(const Fd& process, pid_t pid) {
+  // The last field. It reads 0 to those who may not trace the process, so a 0 counts only if we may.
+  char buffer[1024];
+  const std::string_view stat = read_proc(pid, "stat", buffer);
+  const bool zombie = stat.find(") Z ") != std::string_view::npos;
+  const auto status = static_cast<int>(leading_number(stat.substr(stat.rfind(' ') + 1)));
+  char link[64];
+  const bool may_trace = ::readlink(fmt::format("/proc/{}/ns/pid", pid).c_str(), link, sizeof link) > 0;
+  // A signal still reaches it only if it has not been reaped, and so the pid was still its own.
+  if (zombie && (status != 0 || may_trace) && signal_process(process, 0)) return status;
+
+  struct {                    // the first version of the kernel's pidfd_info
+    uint64_t mask = 1U << 3;  // PIDFD_INFO_EXIT
+    uint8_t others[52] = {};
+    int32_t exit_code = 0;
+  } info;
+  if (::ioctl(process.get(), _IOWR(0xFF, 11, decltype(info)), &info) == 0 && (info.mask & 1U << 3) != 0)
+    return info.exit_code;
+  return std::nullopt;
 }
 
 bool signal_tagged(pid_t pid, Tag tag, int signal) {

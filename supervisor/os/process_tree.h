@@ -27,6 +27,9 @@ std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_
 // A handle that turns readable when the process ends, and never names a later one with the same pid.
 Fd open_process(pid_t pid);
 bool signal_process(const Fd& process, int signal);
+// The wait status of an ended process that is not our child. Linux tells it while the process is a zombie,
+// and from 6.15 on also afterwards.
+std::optional<int> foreign_exit_status(const Fd& process, pid_t pid);
 
 // Signals the process only if it still carries the tag. False if it is gone or may not be signalled.
 bool signal_tagged(pid_t pid, Tag tag, int signal);

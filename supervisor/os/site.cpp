@@ -167,6 +167,12 @@ Result<Claim> claim_site(const std::string& config) {
 void clear_site(const Site& site) {
   std::error_code ignored;
   fs::remove_all(site.dir, ignored);
+  // A configuration that was generated for a single command lies beside its site.
+  const fs::path config = site.config;
+  if (config.parent_path() == fs::path(site.dir).parent_path() &&
+      config.filename().native().starts_with("run-")) {
+    fs::remove(config, ignored);
+  }
 }
 
 }  // namespace kume::os

@@ -1,6 +1,7 @@
 """The supervisor's own death, and the keeper's."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -53,6 +54,19 @@ def test_it_replaces_those_that_died_and_applies_the_file(cluster):
     cluster.start({"app": idle(workers=3), "job": job, "new": idle()})
     assert all_ready(cluster, "app", 3, without=[dead])[1] == kept and len(cluster.pids("new")) == 1
     assert cluster.service("job")["state"] == "failed" and (cluster.dir / "runs").read_text() == "\n"
+
+
+@pytest.mark.skipif(tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15), reason="needs Linux 6.15")
+def test_an_adopted_oneshot_that_succeeds_lets_its_dependant_start(cluster):
+    cluster.write({"job": shell("until test -e go; do sleep 0.02; done", type="oneshot"),
+                   "app": idle(depends_on=["job"])})
+    cluster.launch()
+    wait_for(lambda: "started, generation" in cluster.console())
+    kill(cluster.process.pid)
+    cluster.launch()
+    wait_for(lambda: "has adopted 1" in cluster.console())
+    (cluster.dir / "go").touch()
+    all_ready(cluster, "app", 1)
 
 
 def test_a_broken_file_does_not_keep_it_from_adopting(cluster):
