@@ -2,6 +2,7 @@
 
 #include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parse.hpp>
+#include <utility>
 
 #include "logs/text.h"
 #include "logs/timestamp.h"
@@ -104,8 +105,10 @@ View::Service service_from(const json::value& source) {
                         .wanted = fields.number("wanted"),
                         .notes = notes_from(fields),
                         .workers = fields.list("workers", worker_from)};
+  int counted = -1;  // a slot has two workers while one replaces the other
   for (const View::Worker& worker : service.workers) {
-    if (worker.state == "ready" || worker.state == "blocked") ++service.ready;
+    if (worker.state != "ready" && worker.state != "blocked") continue;
+    if (std::exchange(counted, worker.slot) != worker.slot) ++service.ready;
   }
   return service;
 }

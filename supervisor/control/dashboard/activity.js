@@ -15,7 +15,7 @@ let eventItems = new Map();
 /** @param {Entry} event @returns {HTMLElement} */
 function eventItem(event) {
   return element("li", { error: "bad", warning: "busy" }[event.level] ?? "",
-    element("time", "", timeText(event.time)), element("span", "", element("b", "", source(event)), ` ${event.message}`));
+    element("time", "", timeText(event.time)), element("span", "", element("b", "", event.service || "kume"), ` ${event.message}`));
 }
 
 /** @param {AbortSignal} signal */

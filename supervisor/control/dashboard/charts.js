@@ -47,12 +47,13 @@ function recordSamples(services) {
 function drawCharts(figures, service) {
   const { samples } = trends.get(service.name);
   const latest = samples.at(-1);
+  const span = Math.max(latest.time - samples[0].time, CHART_SPAN_MS / 6);
   CHARTS.forEach(({ key, label, floor, text, applies }, index) => {
     const figure = figures[index];
     figure.root.hidden = !applies(service);
     const peak = Math.max(...samples.map((sample) => sample[key]));
     const points = samples.map((sample) => [
-      (100 - (100 * (latest.time - sample.time)) / CHART_SPAN_MS).toFixed(1),
+      (100 - (100 * (latest.time - sample.time)) / span).toFixed(1),
       (31 - (26 * sample[key]) / Math.max(peak, floor)).toFixed(1),
     ]);
     setText(figure.label, label);

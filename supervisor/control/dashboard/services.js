@@ -7,7 +7,7 @@ const FIRST_SERVICES = 20;
 const workerState = (worker) => (worker.blocked && worker.state === "ready" ? "blocked" : worker.state);
 
 /** @param {Exit} exit @returns {string} */
-const exitText = (exit) => `${exit.reason}, ${spanText(exit.ago_s)} ago`;
+const exitText = (exit) => `${exit.reason.replace(/^was /, "")}, ${spanText(exit.ago_s)} ago`;
 
 /** @type {[string, string, (worker: WorkerView) => unknown][]} heading, class and content */
 const COLUMNS = [
@@ -88,7 +88,7 @@ class ServiceCard {
     const { parts } = this;
     if (service.wanted !== this.service?.wanted) parts.count.value = service.wanted;
     this.service = service;
-    const ready = service.workers.filter((worker) => worker.state === "ready").length;
+    const ready = new Set(service.workers.filter((w) => w.state === "ready").map((w) => w.slot)).size;
     const next = service.next_run && `next run ${timeText(service.next_run)}`;
     setState(parts.state, service.state);
     setText(parts.facts, [next ?? `${ready} of ${service.wanted} ready`, ...service.listen].join(" · "));
@@ -101,7 +101,7 @@ class ServiceCard {
     setText(parts.note, notes.filter(Boolean).join("; "));
     parts.stop.hidden = ["stopped", "done"].includes(service.state);
     parts.start.hidden = !["stopped", "done", "failed", "scheduled"].includes(service.state);
-    parts.charts.hidden = TONES[service.state] === "idle";
+    parts.charts.hidden = !trends.get(service.name).samples.some((sample) => sample.memory + sample.queue > 0);
     this.showRollout(service.rollout);
     this.showTrouble(service.workers);
     this.showWorkers(service);
@@ -150,7 +150,7 @@ class ServiceCard {
     this.rows = rows;
     arrange(parts.rows, [...rows.values()]);
     parts.table.classList.toggle("reporting", reports(service));
-    parts.scroller.hidden = rows.size === 0;
+    parts.scroller.hidden = !service.workers.some((worker) => worker.pid || worker.last_exit);
     parts.more.hidden = service.workers.length <= FIRST_WORKERS;
     const rest = service.workers.length - this.limit;
     setText(parts.more, rest > 0 ? `Show ${Math.min(rest, 250)} more of ${service.workers.length} workers` : "Show fewer");
