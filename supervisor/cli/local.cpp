@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "config/reference.h"
+#include "control/server.h"
 #include "daemon/run.h"
 #include "drill/drill.h"
 #include "import/import.h"
@@ -17,6 +18,9 @@ int check(const Arguments& arguments) {
     tell(checked.error().message);
     return kBadUsage;
   }
+  const std::vector<std::string> faults = control::find_faults(*checked);
+  for (const std::string& fault : faults) tell(checked->path + ": " + fault);
+  if (!faults.empty()) return kBadUsage;
   const size_t count = checked->services.size();
   print(safe_lines(fmt::format("{} is valid: {} service{}\n", checked->path, count, count == 1 ? "" : "s")));
   return kDone;

@@ -25,7 +25,8 @@ Cell number_cell(uint64_t number) { return {std::to_string(number)}; }
 Cell cpu_cell(double percent) { return {fmt::format("{:.1f}%", percent)}; }
 
 std::string exit_text(const View::Exit& exit) {
-  return fmt::format("{}, {} ago", exit.reason.substr(exit.reason.starts_with("was ") ? 4 : 0), span_text(exit.ago_s));
+  return fmt::format("{}, {} ago", exit.reason.substr(exit.reason.starts_with("was ") ? 4 : 0),
+                     span_text(exit.ago_s));
 }
 
 bool in_trouble(const View::Worker& worker) {

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -60,6 +61,15 @@ Result<std::string> read_token(const std::string& path) {
   return token;
 }
 
+// One that another user has planted, or can have read, is worth nothing.
+std::optional<std::string> kept_token(const std::string& path) {
+  struct stat file{};
+  const bool ours_alone =
+      ::lstat(path.c_str(), &file) == 0 && file.st_uid == ::geteuid() && (file.st_mode & 077) == 0;
+  const Result<std::string> token = ours_alone ? read_token(path) : Error{};
+  return token ? std::optional(*token) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Refusal> StatusAccess::check(const Exchange& request, Clearance needed) const {
@@ -72,12 +82,18 @@ std::optional<Refusal> StatusAccess::check(const Exchange& request, Clearance ne
   return Refusal{401, "this needs the token, as \"Authorization: Bearer TOKEN\"; see `supervisor dashboard`"};
 }
 
+Result<std::optional<std::string>> given_token(const config::Status& status) {
+  Result<std::string> found = read_token(status.token_file);
+  if (found) return std::optional(*std::move(found));
+  if (found.error().code == ENOENT) return std::optional<std::string>();
+  return error("status.token_file: {}", found.error().message);
+}
+
 Result<std::string> load_token(const config::Config& config) {
   const bool ours = config.status.token_file.empty();
   const std::string path = ours ? config.state_dir + "/.token" : config.status.token_file;
-  Result<std::string> found = read_token(path);
-  if (found) return found;
-  if (!ours && found.error().code != ENOENT) return error("status.token_file: {}", found.error().message);
+  const std::optional<std::string> found = ours ? kept_token(path) : KUME_TRY(given_token(config.status));
+  if (found) return *found;
   std::string made = random_word() + random_word();
   const Result<> saved = replace_file(path, made + "\n", 0600);
   if (!saved && !ours) return error("status.token_file: {}", saved.error().message);

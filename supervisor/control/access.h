@@ -32,6 +32,9 @@ struct StatusAccess {
   bool operator==(const StatusAccess&) const = default;
 };
 
+// What `status.token_file` holds; nothing if there is no such file yet.
+Result<std::optional<std::string>> given_token(const config::Status& status);
+
 // The token in `status.token_file`, or else the one kept under `state_dir`. A missing file is made. Where
 // the state directory cannot be written, a new token lasts until the next reload.
 Result<std::string> load_token(const config::Config& config);

@@ -30,6 +30,14 @@ void send_page(Exchange& exchange, int status) {
   exchange.answer(status, "text/html; charset=utf-8", dashboard_page(nonce));
 }
 
+// The supervisor's own errors, such as a failed reload's, may quote the configuration or an env file.
+logs::Event for_anyone(logs::Event event) {
+  if (event.service.empty() && event.level == logs::Level::error) {
+    event.message = fmt::format("had an error ({}); `supervisor events` has the details", event.kind);
+  }
+  return event;
+}
+
 void send_records(Exchange& exchange, logs::Reader& reader, bool follow) {
   std::string batch;
   while (true) {
@@ -105,6 +113,7 @@ void Api::handle(Exchange& exchange, const Guard& guard) {
     exchange.set_header("Allow", route.method);
     return exchange.refuse(405, fmt::format("use {} here", route.method));
   }
+  exchange.trusted = !guard(Clearance::trusted);
   if (route.needs == Clearance::trusted) exchange.favour();
   (this->*route.serve)(exchange);
 }
@@ -199,7 +208,7 @@ void Api::recent(Exchange& exchange) {
     std::string text;
     for (size_t i = batch.size() - std::min<uint64_t>(last.value_or(batch.size()), batch.size());
          i < batch.size(); ++i) {
-      text += logs::to_json(batch[i]) + '\n';
+      text += logs::to_json(exchange.trusted ? batch[i] : for_anyone(batch[i])) + '\n';
     }
     return text;
   };

@@ -22,6 +22,7 @@ class Exchange {
   Parameters parameters;
   std::string body;
   int socket = -1;
+  bool trusted = false;  // the client may give commands; known once it has been let in
 
   virtual std::optional<std::string> header(const std::string& name) const = 0;
   virtual void set_header(const std::string& name, const std::string& value) = 0;

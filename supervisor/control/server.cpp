@@ -31,6 +31,13 @@ Result<std::string> dashboard_link(const StatusSettings& status) {
                      query_value(status.access.token));
 }
 
+Result<std::optional<gid_t>> control_group(const config::Config& config) {
+  if (config.control_group.empty()) return std::optional<gid_t>();
+  const Result<os::Account> account = os::find_account("", config.control_group);
+  if (!account) return error("control.group: {}", account.error().message);
+  return std::optional(account->gid);
+}
+
 class Servers final : public Server {
  public:
   Servers(Backend& backend, os::Site site) : api_(std::make_shared<Api>(backend)), site_(std::move(site)) {}
@@ -48,12 +55,7 @@ class Servers final : public Server {
   }
 
   Result<> configure(const config::Config& config) override {
-    std::optional<gid_t> group;
-    if (!config.control_group.empty()) {
-      const Result<os::Account> account = os::find_account("", config.control_group);
-      if (!account) return error("control.group: {}", account.error().message);
-      group = account->gid;
-    }
+    const std::optional<gid_t> group = KUME_TRY(control_group(config));
     StatusSettings settings = KUME_TRY(status_settings(config));
     Result<> applied = open_to(group);
     if (applied) applied = apply(std::move(settings));
@@ -139,6 +141,18 @@ class Servers final : public Server {
 };
 
 }  // namespace
+
+std::vector<std::string> find_faults(const config::Config& config) {
+  std::vector<std::string> faults;
+  const auto note = [&](const auto& result) {
+    if (!result) faults.push_back(result.error().message);
+  };
+  const config::Status& status = config.status;
+  note(control_group(config));
+  if (status.listen && !status.tls_cert.empty()) note(load_tls(status.tls_cert, status.tls_key));
+  if (status.listen && !status.token_file.empty()) note(given_token(status));
+  return faults;
+}
 
 Result<std::unique_ptr<Server>> Server::open(Backend& backend, const os::Site& site) {
   ::unlink(site.control_socket().c_str());  // the site is ours

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "common/result.h"
 #include "config/spec.h"
@@ -24,5 +25,8 @@ class Server {
   // Adds to the recent events that clients can read and follow.
   virtual void publish(const logs::Event& event) = 0;
 };
+
+// What `configure` would refuse, as far as that shows without binding or creating anything.
+std::vector<std::string> find_faults(const config::Config& config);
 
 }  // namespace kume::control

@@ -77,7 +77,35 @@ def test_the_token_is_private_lasts_and_can_be_rotated(cluster):
     file.unlink()
     cluster.run("reload")
     assert request(port, "/api/logs", headers=first).status == 401
-    assert request(port, "/api/logs", headers=bearer(cluster)).status == 200
+    second = bearer(cluster)
+    assert request(port, "/api/logs", headers=second).status == 200
+    file.chmod(0o644)
+    cluster.run("reload")
+    assert bearer(cluster) != second and stat.S_IMODE(file.stat().st_mode) == 0o600
+
+
+def test_check_tries_the_certificate_the_token_and_the_group(cluster):
+    (cluster.dir / "junk").write_text("junk")
+    status = {"listen": free_port(), "token_file": "junk", "tls": {"cert": "junk", "key": "junk"}}
+    cluster.write({"web": IDLE}, status=status, control={"group": "no-such-group"})
+    faults = cluster.run("check", check=2).stderr
+    assert all(key in faults for key in ("status.tls", "status.token_file", "control.group"))
+
+
+def test_the_open_routes_never_quote_the_configuration(cluster):
+    env = cluster.dir / "env"
+    env.write_text("KEY=hunter2\n")
+    port = serve(cluster, {"web": {**IDLE, "env_file": "env"}})
+    env.write_text("KEY hunter2\nOTHER='hunter2\n")
+    cluster.run("restart", "web", check=None)
+    for broken in ({"command": "app --password=hunter2 | tee"}, {**IDLE, "env": {"KEY": "hunter2${UNSET}"}},
+                   {"command": "PASSWORD=hunter2 app"}, {**IDLE, "workers": "hunter2"},
+                   {"command": ["sh --password=hunter2"]}):
+        cluster.write({"web": broken}, status={"listen": port})
+        assert cluster.run("reload", check=None).returncode != 0
+    assert not any(b"hunter2" in request(port, path).body for path in VIEWS)
+    assert b"reload_failed" in request(port, "/api/events").body
+    assert b"hunter2" in request(port, "/api/events", headers=bearer(cluster)).body
 
 
 def test_a_token_file_is_read_as_people_save_it(cluster):

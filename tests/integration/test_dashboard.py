@@ -60,7 +60,7 @@ def test_a_guest_watches_a_worker_die_and_come_back(cluster, browser):
 
 
 def test_the_link_signs_in_and_the_actions_work_by_keyboard(cluster, browser):
-    serve(cluster, {"web": {**IDLE, "min_uptime": "1500ms"}})
+    serve(cluster, {"web": {**IDLE, "min_uptime": "1s"}})
     browser.get(link(cluster))
     count = part(browser, "web", "count")
     assert "token" not in browser.current_url
@@ -94,6 +94,16 @@ def test_the_log_is_live_searchable_and_only_text(cluster, browser):
     cluster.run("restart", "web")
     shows(browser, f"from {cluster.pids('web')[0]}", "#log")
     assert len(text(browser, "#log").splitlines()) == 2
+
+
+def test_the_log_catches_up_with_a_flood(cluster, browser):
+    flood = shell("echo waiting; until test -e go; do sleep 0.1; done; seq 500000; exec sleep 600")
+    serve(cluster, {"web": flood}, logs={"console": False})
+    browser.get(link(cluster))
+    shows(browser, "waiting", "#log")
+    (cluster.dir / "go").touch()
+    shows(browser, "500000", "#log")
+    assert len(text(browser, "#log").splitlines()) == 500
 
 
 def test_it_says_when_it_has_lost_the_supervisor(cluster, browser):

@@ -56,6 +56,7 @@ async function followLog() {
   try {
     const response = await call(`api/logs?${query}`, { signal: stream.signal });
     log.replaceChildren();
+    let backlog = 0;
     for await (const lines of batches(response)) {
       const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 30;
       log.append(...lines.slice(-LOG_LINES).map((line) => logLine(JSON.parse(line))));
@@ -63,7 +64,10 @@ async function followLog() {
       for (let extra = log.childElementCount - (atEnd ? 1 : 5) * LOG_LINES; extra > 0; extra--) log.firstChild.remove();
       if (atEnd) log.scrollTop = log.scrollHeight;
       await new Promise((resume) => setTimeout(resume, 100)); // a flood must leave the page time to answer
-      if (stream.signal.aborted) return;
+      // Rather than fall ever further behind a flood, start again from its end.
+      backlog = lines.length > 50 ? backlog + lines.length : 0;
+      if (backlog > 3 * LOG_LINES) stream.abort();
+      if (stream.signal.aborted) break;
     }
   } catch (failure) {
     if (failure instanceof Refusal && failure.status === 400) return log.replaceChildren(element("div", "quiet", failure.message));
@@ -76,7 +80,8 @@ function offerLogs(services) {
   const select = byId("log-service");
   const names = services.map((service) => service.name);
   if (select.dataset.names !== names.join("/")) {
-    const chosen = select.value;
+    // Following a great many logs at once is work for the supervisor, so that has to be asked for.
+    const chosen = select.length === 0 && names.length > FIRST_SERVICES ? names[0] : select.value;
     select.dataset.names = names.join("/");
     select.replaceChildren(new Option("All services", ""), ...names.map((name) => new Option(name, name, false, name === chosen)));
     followLog();

@@ -48,8 +48,9 @@ async function look() {
   showServices(status.services);
   offerLogs(status.services);
   const { pid, upgrades, events } = status.supervisor;
-  if (eventsShown !== `${pid} ${upgrades} ${events}`) await showEvents(signal);
-  eventsShown = `${pid} ${upgrades} ${events}`;
+  const latest = [pid, upgrades, events, Boolean(token.get())].join();
+  if (eventsShown !== latest) await showEvents(signal);
+  eventsShown = latest;
 }
 
 function signOut() {

@@ -6,6 +6,9 @@ const FIRST_SERVICES = 20;
 /** @param {WorkerView} worker @returns {string} */
 const workerState = (worker) => (worker.blocked && worker.state === "ready" ? "blocked" : worker.state);
 
+/** @param {WorkerView} worker @returns {boolean} */
+const diedLately = (worker) => worker.last_exit?.ago_s < 60 && worker.last_exit.code !== 0;
+
 /** @param {Exit} exit @returns {string} */
 const exitText = (exit) => `${exit.reason.replace(/^was /, "")}, ${spanText(exit.ago_s)} ago`;
 
@@ -137,7 +140,7 @@ class ServiceCard {
   /** @param {Service} service */
   showWorkers(service) {
     const { parts } = this;
-    const urgent = (/** @type {WorkerView} */ w) => workerState(w) !== "ready" || w.last_exit?.ago_s < 60;
+    const urgent = (/** @type {WorkerView} */ w) => workerState(w) !== "ready" || diedLately(w);
     const rows = new Map();
     for (const worker of firstOf(service.workers, this.limit, urgent)) {
       const key = `${worker.slot} ${worker.pid}`;
@@ -166,7 +169,7 @@ function showServices(services) {
   const filter = byId("filter");
   filter.hidden = services.length <= 6 && !filter.value;
   const matching = services.filter((service) => service.name.toLowerCase().includes(filter.value.trim().toLowerCase()));
-  const shown = firstOf(matching, serviceLimit, (service) => !service.as_configured);
+  const shown = firstOf(matching, serviceLimit, (service) => !service.as_configured || service.workers.some(diedLately));
   for (const name of cards.keys()) if (!trends.has(name)) cards.delete(name);
   for (const service of shown) {
     if (!cards.has(service.name)) cards.set(service.name, new ServiceCard(service.name));
