@@ -82,9 +82,12 @@ class Call {
     return body;
   }
 
-  void each_line(const Client::LineHandler& handler) {
+  Result<> each_line(const Client::LineHandler& handler) {
     session_.socket().setReceiveTimeout(0);
-    for (std::string line; std::getline(*answer_, line) && !answer_->eof();) handler(line);
+    std::string line;
+    while (std::getline(*answer_, line) && !answer_->eof()) handler(line);
+    if (answer_->bad() || !line.empty()) return error("the supervisor's answer was cut");
+    return {};
   }
 
  private:
@@ -126,16 +129,13 @@ Result<std::string> Client::get(const std::string& target) const {
 }
 
 Result<> Client::stream(const std::string& target, const LineHandler& handler) const {
-  return call<std::monostate>(site_, target, "", [&](Call& request) {
-    request.each_line(handler);
-    return Result<>();
-  });
+  return call<std::monostate>(site_, target, "", [&](Call& request) { return request.each_line(handler); });
 }
 
 Result<Outcome> Client::send(const Command& command, const LineHandler& progress) const {
   return call<Outcome>(site_, "/api/" + verb_name(command.verb), command_json(command), [&](Call& request) {
     Result<Outcome> outcome = error("the supervisor ended before the command did; see `supervisor status`");
-    request.each_line([&](std::string_view line) {
+    (void)request.each_line([&](std::string_view line) {
       const auto item = parse_progress_or_outcome(line);
       if (!item) {
         outcome = item.error();

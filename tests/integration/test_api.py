@@ -107,6 +107,18 @@ def test_a_connection_serves_several_requests(cluster):
     connection.close()
 
 
+def test_the_status_server_can_be_a_unix_socket(cluster):
+    cluster.start({"web": IDLE}, status={"listen": "unix:status.sock"})
+    cluster.process.kill()
+    cluster.process.wait()
+    cluster.start()
+    path = cluster.dir / "status.sock"
+    assert (request(path, "/metrics").status, request(path, "/api/logs").status) == (200, 401)
+    assert path.stat().st_mode & 0o777 == 0o600
+    cluster.run("shutdown")
+    assert not path.exists()
+
+
 def test_a_dropped_client_abandons_nothing(cluster):
     cluster.start({"web": {**IDLE, "workers": 3, "min_uptime": "500ms"}})
     old = set(cluster.pids("web"))
