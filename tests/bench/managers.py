@@ -130,7 +130,6 @@ class Supervisord(Manager):
 [supervisord]
 nodaemon=true
 childlogdir=%(here)s
-minfds={max(1024, 8 * self.workers)}
 [unix_http_server]
 file=%(here)s/socket
 [supervisorctl]

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import ctypes
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -23,6 +24,9 @@ def take_charge():
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
     for number in INTERRUPTS:
         signal.signal(number, signal.default_int_handler)
+    # supervisord's own way to more descriptors, minfds, would slow each of its spawns.
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 16384), hard))
 
 
 def all_pids():

@@ -62,9 +62,9 @@ def time_jobs(samples, column, jobs):
 
 
 def judge(results, measure, samples, small, large, allowed):
-    """Counts the jobs that took over `allowed(job)` times as long, with 10 ms to spare for noise."""
+    """Counts the jobs that took over `allowed(job)` times as long, with 3 ms to spare for noise."""
     medians = {row: samples.medians(row) for row in samples.rows}
-    outgrown = [row for row, times in medians.items() if times[large] > allowed(row) * times[small] + 10]
+    outgrown = [row for row, times in medians.items() if times[large] > allowed(row) * times[small] + 3]
     results.limit(measure, len(outgrown), "", "at most", 0)
     if outgrown:
         results.notes.append(f"Grew faster than their job: {', '.join(outgrown)}.")

@@ -10,6 +10,8 @@ from .growth import Stand, judge, time_jobs
 
 FILES = 10
 LINE = "{:%Y-%m-%dT%H:%M:%S}.000000Z s0.0[3070] out: " + "x" * 55 + "\n"  # 100 bytes
+COMMANDS = ["status", "restart s0", "upgrade", "events -n 20", "logs -n 20", "logs -n 20 --json",
+            "logs -n 20 --worker 0", "logs -n 20 --grep x"]
 SEARCH = "`logs --grep` for either of two words, with no match"
 
 
@@ -37,8 +39,7 @@ def time_log(size, samples, column):
         since = write_log(stand.state / "logs", size)
         samples.add("`--detach`", column, milliseconds(stand.run, "--detach"))
         time_jobs(samples, column, {
-            **stand.jobs(["status", "restart s0", "upgrade", "events -n 20", "logs -n 20", "logs -n 20 --json",
-                          "logs -n 20 --worker 0", "logs -n 20 --grep x"], ["/api/logs?lines=20"]),
+            **stand.jobs(COMMANDS, ["/api/logs?lines=20"]),
             "`logs --since`, 20 lines": lambda: stand.run(f"logs --since {since}"),
             "`logs -f`, to its first line": lambda: stand.first_output("logs -f", b"xxx"),
             SEARCH: lambda: stand.run("logs --grep timeout|refused")})

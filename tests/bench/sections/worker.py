@@ -13,8 +13,9 @@ def worker(settings, results):
     with Trial() as trial:
         with pinned(split_cpus()[0]):
             servers = [kind(trial) for kind in (KumeWorker, NodeCluster, Nginx)]
+        node = servers[1]
         for row, warm_up in ((KEEP_ALIVE, 2), (NEW, 1)):
-            wrk(trial, servers[1].port, "/durum", keep_alive=row == KEEP_ALIVE, seconds=warm_up)  # for the JIT
+            wrk(trial, node.port, "/durum", keep_alive=row == KEEP_ALIVE, seconds=warm_up)  # for the JIT
             for server in interleaved(servers, settings.rounds(5)):
                 pids = tree(server.pid)
                 before = cpu_seconds(pids)
