@@ -37,6 +37,8 @@ class ResponseReader {
 
   // False if the bytes are not HTTP.
   bool take(std::string_view bytes) {
+    // The parser would wait for a blank line before it objected.
+    if (!parser_->got_some() && !std::string_view("HTTP/").starts_with(bytes.substr(0, 5))) return false;
     pending_ += bytes;
     while (!pending_.empty() && !done()) {
       char sink[16384];

@@ -38,6 +38,7 @@ void prepend(std::string& list, const std::string& item) { list = list.empty() ?
 bool complains_of_address_in_use(std::span<const std::string> lines) {
   return std::ranges::any_of(lines, [](const std::string& line) {
     return strcasestr(line.c_str(), "already in use") != nullptr ||
+           strcasestr(line.c_str(), "address in use") != nullptr ||
            line.find("EADDRINUSE") != std::string::npos;
   });
 }
@@ -144,17 +145,18 @@ class SharedLease final : public Lease {
                      "`start_timeout`, and if it waits through io_uring, set `ready` and `pass: activation`";
     }
     const bool in_use = complains_of_address_in_use(last_lines);
-    if (ended && !in_use) return "";
+    if (ended && !in_use) {
+      const std::string text = explain(inspect_program(program));
+      return text.empty() ? "" : "if it could not bind its port: " + text;
+    }
     for (const pid_t pid : processes) {
       if (std::string text = explain(inspect_process(pid)); !text.empty()) return text;
     }
     if (std::string text = explain(inspect_program(program)); !text.empty()) return text;
     if (in_use) {
       return "it tried to bind a port that is in use, and Kume holds those under `listen`. The socket can't "
-             "be "
-             "lent to a static, Go or setuid program, or through a wrapper that clears the environment; have "
-             "it "
-             "serve descriptor 3 (systemd's socket activation) and set `pass: activation`";
+             "be lent to a static, Go or setuid program, or through a wrapper that clears the environment; "
+             "have it serve descriptor 3 (systemd's socket activation) and set `pass: activation`";
     }
     return fmt::format("it has not listened on {}; if it is only slow, raise `start_timeout`", wanted());
   }

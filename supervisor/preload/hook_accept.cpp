@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "preload/borrowing.h"
 #include "preload/connections.h"
@@ -15,41 +16,58 @@ namespace {
 constexpr int kSliceMs = 500;  // how soon a sleeper notices another thread's shutdown of the listener
 constexpr int kPauseMs = 10;
 
-// Sleeps as a blocking accept would: a signal ends the sleep, unless its handler asks for SA_RESTART.
-// poll ignores that flag, so such signals are blocked meanwhile, and noticed through a signalfd.
+// Treats signals as a blocking accept would: one that has a handler ends the call, unless the handler asks
+// for SA_RESTART. All are held back except during a sleep, or one that came between sleeps would end
+// nothing. poll ignores SA_RESTART, so signals with that flag are noticed through a signalfd instead.
 class Sleeper {
  public:
-  explicit Sleeper(bool restartable) {
-    pthread_sigmask(SIG_BLOCK, nullptr, &mask_);
-    if (!restartable) return;
-    sigset_t restarting;
-    sigemptyset(&restarting);
-    for (int number = 1; number < NSIG; ++number) {
-      struct sigaction action;
-      if (sigismember(&mask_, number) == 0 && sigaction(number, nullptr, &action) == 0 &&
-          (action.sa_flags & SA_RESTART) != 0 && action.sa_handler != SIG_DFL &&
-          action.sa_handler != SIG_IGN) {
-        sigaddset(&restarting, number);
-      }
-    }
-    if (sigisemptyset(&restarting) == 0) signals_ = signalfd(-1, &restarting, SFD_CLOEXEC);
-    if (signals_ >= 0) sigorset(&mask_, &mask_, &restarting);
+  explicit Sleeper(bool restartable) : unexamined_(restartable) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &original_);
+    asleep_ = original_;
   }
   Sleeper(const Sleeper&) = delete;
   ~Sleeper() {
     const KeepErrno keep;
     if (signals_ >= 0) NEXT(close)(signals_);
+    pthread_sigmask(SIG_SETMASK, &original_, nullptr);
   }
 
   // False if a signal ended it.
   bool sleep(int fd, int milliseconds) {
+    if (std::exchange(unexamined_, false)) watch_restarting_signals();
     pollfd watched[] = {{fd, POLLIN, 0}, {signals_, POLLIN, 0}};
     const timespec limit{milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
-    return NEXT(ppoll)(watched, 2, &limit, &mask_) >= 0;
+    if (NEXT(ppoll)(watched, 2, &limit, &asleep_) < 0) return false;
+    if (watched[1].revents != 0) run_restarting_handlers();
+    return true;
   }
 
  private:
-  sigset_t mask_;
+  void watch_restarting_signals() {
+    sigemptyset(&restarting_);
+    for (int number = 1; number < NSIG; ++number) {
+      struct sigaction action;
+      if (sigismember(&original_, number) == 0 && sigaction(number, nullptr, &action) == 0 &&
+          (action.sa_flags & SA_RESTART) != 0 && action.sa_handler != SIG_DFL &&
+          action.sa_handler != SIG_IGN) {
+        sigaddset(&restarting_, number);
+      }
+    }
+    if (sigisemptyset(&restarting_) == 0) signals_ = signalfd(-1, &restarting_, SFD_CLOEXEC);
+    if (signals_ >= 0) sigorset(&asleep_, &original_, &restarting_);
+  }
+
+  void run_restarting_handlers() {
+    pthread_sigmask(SIG_UNBLOCK, &restarting_, nullptr);
+    pthread_sigmask(SIG_BLOCK, &restarting_, nullptr);
+  }
+
+  bool unexamined_;
+  sigset_t original_;
+  sigset_t asleep_;
+  sigset_t restarting_;
   int signals_ = -1;
 };
 
@@ -98,25 +116,26 @@ int try_accept(int fd, const View& view, sockaddr* address, socklen_t* size, int
   return fail(EAGAIN);
 }
 
-int accept_lent(int fd, const View& view, sockaddr* address, socklen_t* size, int flags) {
-  announce_waiting();
-  int accepted = try_accept(fd, view, address, size, flags);
-  if (accepted >= 0 || errno != EAGAIN || view.blocking == Blocking::no) return accepted;
-  // The program was told of a connection that another worker then took. To block now would stall whatever
-  // else it polls.
-  if (view.polled) return fail(view.blocking == Blocking::yes ? ECONNABORTED : EAGAIN);
-
+int accept_blocking(int fd, const View& view, sockaddr* address, socklen_t* size, int flags) {
   const int64_t timeout = view.timeout.tv_sec * int64_t{1000} + (view.timeout.tv_usec + 999) / 1000;
   const uint32_t began = coarse_milliseconds();
-  Sleeper sleeper(timeout == 0);
-  do {
+  for (Sleeper sleeper(timeout == 0);;) {
+    const int accepted = try_accept(fd, view, address, size, flags);
+    if (accepted >= 0 || errno != EAGAIN) return accepted;
     const int64_t left = timeout > 0 ? timeout - (coarse_milliseconds() - began) : kSliceMs;
     if (left <= 0) return fail(EAGAIN);
     if (!sleeper.sleep(fd, std::min<int64_t>(left, kSliceMs))) return -1;
     if (identify_listener(fd) == nullptr) return fail(EBADF);
-    accepted = try_accept(fd, view, address, size, flags);
-  } while (accepted < 0 && errno == EAGAIN);
-  return accepted;
+  }
+}
+
+int accept_lent(int fd, const View& view, sockaddr* address, socklen_t* size, int flags) {
+  announce_waiting();
+  if (view.blocking != Blocking::no && !view.polled) return accept_blocking(fd, view, address, size, flags);
+  const int accepted = try_accept(fd, view, address, size, flags);
+  // The program was told of a connection that another worker then took. To block now would stall whatever
+  // else it polls.
+  return accepted < 0 && errno == EAGAIN && view.blocking == Blocking::yes ? fail(ECONNABORTED) : accepted;
 }
 
 // The mark can be trusted here: any other socket with this number has been through `listen` since.

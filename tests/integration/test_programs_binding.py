@@ -9,10 +9,10 @@ import subprocess
 
 import pytest
 
-from support.basics import BUILD, SOURCE, SUPERVISOR, alive, free_port, send_signal, wait_for
+from support.basics import BUILD, SUPERVISOR, alive, free_port, send_signal, wait_for
 from support.client import request
 from support.programs import (BODY, PLAIN_SERVER, QUICK, assert_lossless_restarts, build_go_example,
-                              copy_apps, start_program)
+                              build_plain_server, copy_apps, start_program)
 
 LIBRARY = BUILD / "lib/kume/libkume_preload.so"
 
@@ -59,6 +59,19 @@ def test_app_that_binds_once_serves_every_listener_with_that_port(cluster):
         cluster.run("reload") if cluster.process else cluster.start()
         assert [get_from(host, port, "/") for host in hosts] == [BODY, BODY]
         assert_lossless_restarts(cluster, port, keep_alive=False, restarts=2)
+
+
+def test_app_that_binds_each_host_keeps_their_clients_apart(cluster):
+    port, hosts = free_port(), ["127.0.0.1", "127.0.0.2"]
+    command = python(f"""
+servers = {{socket.create_server((host, port)): host for host in {hosts}}}
+while True:
+    for server in select.select(servers, [], [])[0]:
+        with server.accept()[0] as client:
+            client.recv(99)
+            client.send(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + servers[server].encode())""")
+    cluster.start({"web": {"command": command, "listen": [f"{host}:{port}" for host in hosts], **QUICK}})
+    assert [get_from(host, port, "/").decode() for host in hosts * 3] == hosts * 3
 
 
 def test_wrapper_that_closes_descriptors_and_unsets_notify_socket(cluster):
@@ -147,10 +160,24 @@ def failed_release(cluster, command):
 
 
 def test_static_program_is_told_to_use_activation(cluster):
-    source = SOURCE / "tests/programs/plain_server.c"
-    subprocess.run(["musl-gcc", "-static", "-D_GNU_SOURCE", "-o", cluster.dir / "server", source], check=True)
+    build_plain_server(cluster, "musl-gcc", "-static")
     output = failed_release(cluster, "./server")
     assert "statically linked" in output and "pass: activation" in output
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_setuid_program_is_told_to_use_activation(cluster):
+    if os.statvfs(cluster.dir).f_flag & os.ST_NOSUID:
+        pytest.skip("setuid has no effect here")
+    server = shutil.copy(PLAIN_SERVER, cluster.dir / "server")
+    shutil.chown(server, "nobody")
+    server.chmod(0o4700)
+    assert "is setuid" in failed_release(cluster, "./server")
+
+
+def test_program_built_with_address_sanitizer(cluster):
+    build_plain_server(cluster, "gcc", "-fsanitize=address")
+    assert_lossless_restarts(cluster, start_program(cluster, "./server"), restarts=2)
 
 
 def test_go_program_that_binds_is_told_to_use_activation(cluster):

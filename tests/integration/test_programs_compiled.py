@@ -6,9 +6,8 @@ import threading
 
 import pytest
 
-from support.basics import SOURCE
-from support.programs import (APPS, PLAIN_SERVER, assert_lossless_restarts, build_go_example, dial,
-                              start_example, start_program)
+from support.programs import (APPS, PLAIN_SERVER, assert_lossless_restarts, build_go_example,
+                              build_plain_server, dial, start_example, start_program)
 
 
 def test_java(cluster):
@@ -27,8 +26,7 @@ def test_blocking_accept_through_stdio(cluster):
 
 
 def test_musl(cluster):
-    source = SOURCE / "tests/programs/plain_server.c"
-    subprocess.run(["musl-gcc", "-D_GNU_SOURCE", "-o", cluster.dir / "server", source], check=True)
+    build_plain_server(cluster, "musl-gcc")
     assert_lossless_restarts(cluster, start_program(cluster, "./server", workers=2), restarts=5)
 
 
@@ -79,4 +77,6 @@ def test_php_cgi(cluster):
     finally:
         done.set()
         client.join()
+    cluster.run("stop", "web")
+    assert "SIGKILL" not in cluster.console()
     assert answers and [answer for answer in answers if b"42 it is" not in answer] == []

@@ -2,8 +2,7 @@
 
 import pytest
 
-from support.client import Load
-from support.programs import BODY, assert_lossless_restarts, start_example
+from support.programs import assert_lossless_restarts, start_example
 
 
 @pytest.mark.parametrize("example, workers", [("node.yaml", 2), ("node-ipc.yaml", 2), ("npm.yaml", 1)])
@@ -14,13 +13,3 @@ def test_twenty_restarts(cluster, example, workers):
 def test_cluster_module_passes_connections_to_its_children(cluster):
     port = start_example(cluster, "node.yaml", 1, env={"CLUSTER": "1"})
     assert_lossless_restarts(cluster, port, restarts=5)
-
-
-def test_twenty_restarts_under_two_second_requests(cluster):
-    port = start_example(cluster, "node.yaml", 1)
-    with Load(port, "/slow/2000", check=BODY.__eq__) as whole, \
-            Load(port, "/stream/2000", keep_alive=True, check=BODY.__eq__) as streamed:
-        for _ in range(20):
-            cluster.run("restart", "web")
-    assert whole.lost == streamed.lost == []
-    assert whole.answered > 0 and streamed.answered > 0

@@ -22,14 +22,23 @@ def test_uvicorn(cluster):
     assert_lossless_restarts(cluster, start_example(cluster, "uvicorn.yaml", 1))
 
 
+def test_uvicorn_with_its_own_workers(cluster):
+    port = start_program(cluster, "uvicorn --workers 2 --no-access-log --port ${PORT} app:app")
+    assert_lossless_restarts(cluster, port, restarts=3)
+
+
 def test_gunicorn(cluster):
     assert_lossless_restarts(cluster, start_example(cluster, "gunicorn.yaml"))
 
 
 def test_gunicorn_release_whose_import_fails_late_never_replaces_the_old(cluster):
-    port = start_example(cluster, "gunicorn.yaml")
+    current = cluster.dir / "current"
+    current.symlink_to(".")
+    port = start_example(cluster, "gunicorn.yaml", dir="current")
     before = cluster.pids("web")
-    cluster.script("app.py", "import time\ntime.sleep(3)\nimport a_missing_module\n")
+    cluster.script("broken/app.py", "import time\ntime.sleep(3)\nimport a_missing_module\n")
+    current.unlink()
+    current.symlink_to("broken")
     with Load(port, check=BODY.__eq__) as load:
         output = cluster.run("restart", "web", check=1).output
     assert "boot" in output or "a_missing_module" in output

@@ -51,6 +51,11 @@ def start_program(cluster, command, listen="http://127.0.0.1:{}", **keys):
     return port
 
 
+def build_plain_server(cluster, *compiler):
+    source = SOURCE / "tests/programs/plain_server.c"
+    subprocess.run([*compiler, "-D_GNU_SOURCE", "-o", cluster.dir / "server", source], check=True)
+
+
 def build_go_example(cluster):
     subprocess.run(["go", "build", "-o", cluster.dir / "app", EXAMPLES / "go/main.go"], check=True)
 
