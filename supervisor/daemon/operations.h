@@ -19,6 +19,7 @@ class Operations {
   Operations(Context& context, Planner& planner, Releases& releases, Upgrade upgrade);
 
   void submit(control::Command command, control::Reply reply);
+  bool empty() const { return operations_.empty(); }
   // Call it after each `Cluster::step`. True if anything moved on.
   bool advance();
   // Tells the clients of those that have ended. Call it once the keeper has the new state.

@@ -165,8 +165,9 @@ void Supervisor::tell_systemd() {
   const std::string status =
       stopping ? "stopping" : fmt::format("{} of {} services ready{}", ready, wanted, behind);
   if (status != std::exchange(systemd_status_, status)) systemd_.send("STATUS=" + status);
-  // Our own timeouts bound a start and a stop, so systemd's need only catch a supervisor that hangs.
-  if (!start_up_ && !stopping) return;
+  // Our own timeouts bound a start, a reload and a stop, so systemd's need only catch a supervisor that
+  // hangs.
+  if (!start_up_ && !stopping && operations_.empty()) return;
   systemd_.send("EXTEND_TIMEOUT_USEC=10000000");
   systemd_timer_.after(500ms);
 }

@@ -39,6 +39,7 @@ void Supervisor::obey(control::Command command, control::Reply reply) {
     reply.finish({kFailed, "the supervisor is shutting down"});
   } else {
     operations_.submit(std::move(command), std::move(reply));
+    if (!systemd_timer_.armed()) systemd_timer_.after(200ms);
   }
 }
 
