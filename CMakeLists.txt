@@ -14,7 +14,11 @@ find_package(OpenSSL REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
-set(Boost_USE_STATIC_LIBS ON CACHE BOOL "Link Boost statically, which spares each start a library")
+# Linking Boost statically spares each start a library, but some distributions ship only the shared one.
+find_library(BOOST_JSON_ARCHIVE libboost_json.a)
+if(BOOST_JSON_ARCHIVE)
+  set(Boost_USE_STATIC_LIBS ON CACHE BOOL "Link Boost statically")
+endif()
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json)
 include(cmake/Poco.cmake)
 

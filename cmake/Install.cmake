@@ -4,12 +4,13 @@ if(NOT CMAKE_INSTALL_BINDIR STREQUAL bin)
 endif()
 
 install(TARGETS supervisor)
-install(PROGRAMS systemd/after-stop DESTINATION lib/kume)
+install(PROGRAMS systemd/after-stop systemd/upgrade-units DESTINATION lib/kume)
 install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME kume.conf)
+install(FILES packaging/worker.1 DESTINATION share/man/man1)
 install(FILES conf/kume.schema.json DESTINATION share/kume)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/kume OPTIONAL)
 install(DIRECTORY docs conf/examples DESTINATION share/doc/kume)
-install(FILES conf/kume.yaml DESTINATION share/doc/kume/examples)
+install(FILES conf/kume.yaml conf/alerts.yaml DESTINATION share/doc/kume/examples)
 install(FILES systemd/kume.yaml DESTINATION share/doc/kume/examples RENAME system.yaml)
 
 install(CODE "

@@ -19,7 +19,7 @@ _ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HO
 
 def install(prefix, destdir=""):
     subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True, stdout=subprocess.DEVNULL,
-                   env={**os.environ, "DESTDIR": str(destdir)})
+                   env={**os.environ, "DESTDIR": str(destdir)}, umask=0o022)
 
 
 def _join_network(namespace):
