@@ -37,15 +37,15 @@ def get_json(target, path):
 
 
 class Load:
-    """Sends requests while its `with` block runs, for ten minutes at most.
+    """Sends requests while its `with` block runs, for `limit` seconds at most.
 
     A request is lost unless it gets a whole 200 answer whose body passes `check`.
     """
 
-    def __init__(self, target, path="/", clients=4, keep_alive=False, check=None, pause=0.002):
+    def __init__(self, target, path="/", clients=4, keep_alive=False, check=None, pause=0.002, limit=600):
         self.answered, self.lost, self.worst = 0, [], 0.0
         self._done, self._lock = threading.Event(), threading.Lock()
-        arguments = (target, path, keep_alive, check, pause)
+        arguments = (target, path, keep_alive, check, pause, limit)
         self._threads = [threading.Thread(target=self._run, args=arguments) for _ in range(clients)]
 
     def __enter__(self):
@@ -58,8 +58,8 @@ class Load:
         for thread in self._threads:
             thread.join()
 
-    def _run(self, target, path, keep_alive, check, pause):
-        connection, deadline = None, time.monotonic() + 600
+    def _run(self, target, path, keep_alive, check, pause, limit):
+        connection, deadline = None, time.monotonic() + limit
         while not self._done.wait(pause) and (began := time.monotonic()) < deadline:
             try:
                 connection = connection or connect(target)

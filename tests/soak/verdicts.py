@@ -1,0 +1,61 @@
+"""What is judged at the end: the log, and the growth of the supervisor and the keeper."""
+
+import collections
+import os
+import re
+import statistics
+import sys
+from pathlib import Path
+
+LINE = re.compile(r"\S+ logger\.\d+\[\d+\] (out|err): (?:(count-\w+) (\d+)|this release is broken)\n")
+MEMORY_NOISE_KB = 128  # one step of the allocator's heap
+
+
+def check_log(cluster):
+    """Every line that a logger wrote must be there once, in its stream's order. Gives their number."""
+    files = sorted((cluster.dir / "state/logs").glob("logger.log*"),
+                   key=lambda path: -int(path.name.partition(".log.")[2] or 0))
+    seen = collections.Counter()
+    for path in files:
+        with path.open() as lines:
+            for line in lines:
+                found = LINE.fullmatch(line)
+                assert found, f"{path.name}: a damaged line: {line!r}"
+                stream, name, number = found.groups()
+                if name:
+                    due = 2 * seen[name, stream] + (stream == "err")
+                    assert int(number) == due, f"{path.name}: line {due} was due, not {line!r}"
+                    seen[name, stream] += 1
+    for path in (cluster.dir / "counts").iterdir():
+        written = int.from_bytes(path.read_bytes(), sys.byteorder)
+        logged = seen[path.name, "out"] + seen[path.name, "err"]
+        # A logger can end between writing a line and counting it.
+        assert logged - written in (0, 1), f"{path.name} wrote {written} lines, and the log has {logged}"
+    assert seen, "the log is empty"
+    return sum(seen.values())
+
+
+def measure(managers):
+    figures = {}
+    for role, pid in managers.items():
+        memory = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        figures[role, "kB"] = sum(map(int, re.findall(r"^(?:Anonymous|Swap): +(\d+)", memory, re.M)))
+        figures[role, "fds"] = len(os.listdir(f"/proc/{pid}/fd"))
+    return figures
+
+
+def check_flat(samples):
+    """Compares the last third of the samples with the middle one; the first is left for buffers to fill."""
+    third, grown = len(samples) // 3, []
+    if third < 3:
+        print("too short a run to judge memory and fds")
+        return
+    for role, unit in samples[0]:
+        series = [sample[role, unit] for sample in samples]
+        # A probe or a client holds an fd for a moment, so only the least count tells.
+        typical, noise = (min, 0) if unit == "fds" else (statistics.median_low, MEMORY_NOISE_KB)
+        before, after = typical(series[-2 * third:-third]), typical(series[-third:])
+        print(f"{role}: {series[0]}, then {before}, then {after} {unit}")
+        if after > before + noise:
+            grown.append(f"the {role}'s {unit} grow: {series}")
+    assert not grown, "\n".join(grown)
