@@ -61,11 +61,12 @@ bool Supervisor::has_finished() const {
 }
 
 void Supervisor::take_signals() {
-  const int signal = os::next_signal(signals_);
+  const auto [signal, pid] = os::next_signal(signals_);
   if (signal == SIGCHLD) {
-    reap();
-    // The replacement comes before whatever else is in this batch of events.
+    // Waiting for any child walks them all, so the one that is named is replaced first.
+    if (pid > 0) reap(pid);
     settle();
+    reap();
   } else if (signal == SIGHUP) {
     reload_unasked();
   } else if (signal == SIGTERM || signal == SIGINT || signal == SIGQUIT) {
@@ -75,9 +76,9 @@ void Supervisor::take_signals() {
 }
 
 // As PID 1 or a subreaper we are also given orphans, which need nothing more.
-void Supervisor::reap() {
+void Supervisor::reap(pid_t which) {
   int status = 0;
-  for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+  for (pid_t pid = 0; pid != which && (pid = ::waitpid(which, &status, WNOHANG)) > 0;) {
     if (!workers_.reaped(pid, status) && !errands_.reaped(pid, status)) context_.keeper.reaped(pid);
   }
 }

@@ -41,7 +41,7 @@ class Supervisor final : public control::Backend {
 
  private:
   void take_signals();
-  void reap();
+  void reap(pid_t which = -1);
   void settle();
   void save_changes();
   void perform(const std::vector<core::Action>& actions);

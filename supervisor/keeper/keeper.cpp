@@ -43,7 +43,7 @@ class Keeper {
       : site_(std::move(site)),
         signals_(std::move(signals)),
         signal_watch_(loop_, signals_.get(), EPOLLIN,
-                      [this](uint32_t) { done_ = done_ || os::next_signal(signals_) == SIGTERM; }),
+                      [this](uint32_t) { done_ = done_ || os::next_signal(signals_).number == SIGTERM; }),
         supervisor_(std::make_unique<Connection>(loop_, Fd(3), [this] { hear_supervisor(); })) {}
 
   int run() {

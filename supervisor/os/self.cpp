@@ -107,9 +107,10 @@ Result<Fd> take_signals() {
   return signals;
 }
 
-int next_signal(const Fd& signals) {
+Signal next_signal(const Fd& signals) {
   signalfd_siginfo info;
-  return ::read(signals.get(), &info, sizeof info) == sizeof info ? static_cast<int>(info.ssi_signo) : 0;
+  if (::read(signals.get(), &info, sizeof info) != sizeof info) return {};
+  return {static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid)};
 }
 
 }  // namespace kume::os

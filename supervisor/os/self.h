@@ -29,7 +29,10 @@ void fill_standard_fds();
 // signalfd on which they arrive instead. Call it before any thread starts.
 Result<Fd> take_signals();
 
-// The next signal from that fd, or 0.
-int next_signal(const Fd& signals);
+struct Signal {
+  int number = 0;  // 0 if none is waiting
+  pid_t pid = 0;   // for SIGCHLD, one of the children that it stands for
+};
+Signal next_signal(const Fd& signals);
 
 }  // namespace kume::os
