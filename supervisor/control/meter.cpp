@@ -42,13 +42,19 @@ std::optional<Figures> figures_of(const WorkerView& worker, const std::vector<Pe
                  .busy = std::chrono::nanoseconds(busy ? now_ns - entry.busy_since_ns : 0)};
 }
 
-// By tag, without the workers themselves.
+// By tag, without the workers themselves. Other clusters' processes are passed over before the dear part.
 std::map<os::Tag, std::vector<pid_t>> descendants(const Snapshot& snapshot) {
   std::unordered_set<pid_t> workers;
+  std::unordered_set<os::Tag> tags;
   for (const ServiceView& service : snapshot.services) {
-    for (const WorkerView& worker : service.workers) workers.insert(worker.pid.value_or(0));
+    for (const WorkerView& worker : service.workers) {
+      if (!worker.pid) continue;
+      workers.insert(*worker.pid);
+      tags.insert(worker.tag);
+    }
   }
-  return os::tagged_processes([&](pid_t pid) { return workers.contains(pid); });
+  return os::tagged_processes(
+      [&](pid_t pid) { return workers.contains(pid) || !tags.contains(os::tag_of(pid).value_or(0)); });
 }
 
 uint64_t requests(const Reading& reading) { return reading.figures ? reading.figures->requests : 0; }
