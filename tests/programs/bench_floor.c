@@ -4,7 +4,8 @@
 #include <unistd.h>
 
 static void spawn(char** command) {
-  if (vfork() == 0) {  // NOLINT(clang-analyzer-security.insecureAPI.vfork): it is what is measured
+  // NOLINTNEXTLINE(bugprone-unsafe-functions,clang-analyzer-security.insecureAPI.vfork): the point of it
+  if (vfork() == 0) {
     execv(command[0], command);
     _exit(127);
   }

@@ -56,7 +56,7 @@ def one_life(kind, workers, wanted):
 def survey(settings):
     samples = collections.defaultdict(Samples)
     for workers in settings.workers:
-        for kind in interleaved([Kume, *PEERS, Floor], settings.rounds(3), allowance=9):
+        for kind in interleaved([Kume, *PEERS, Floor], settings.rounds(3), allowance=7):
             for section, values in one_life(kind, workers, set(settings.sections)).items():
                 samples[section].add(label(workers), kind.name, *values)
     return samples
