@@ -4,6 +4,7 @@ find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 set(CMAKE_CXX_FLAGS_RELEASE "-O0") # tests are compiled more often than they are run
 
+add_subdirectory(fuzz)
 add_subdirectory(unit)
 
 # Programs that the integration tests and the benchmark run: one C file each.

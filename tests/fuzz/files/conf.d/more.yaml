@@ -1,0 +1,3 @@
+services:
+  included:
+    command: sleep 1
