@@ -10,7 +10,7 @@ from app import Handler
 
 listener = socket.create_server(("", int(os.environ["PORT"])))
 waiter = getattr(select, sys.argv[1])()
-waiter.register(listener, select.POLLIN)
+waiter.register(listener, select.POLLIN | (select.EPOLLEXCLUSIVE if "exclusive" in sys.argv else 0))
 while True:
     assert waiter.poll() == [(listener.fileno(), select.POLLIN)]
     try:

@@ -111,6 +111,14 @@ def test_upgraded_connection_lasts_until_drain_timeout_and_is_reported(cluster):
     assert "1 connection" in output and " cut" in output
 
 
+def test_wake_up_that_only_the_retired_worker_got_is_passed_on(cluster):
+    port = start_program(cluster, "python3 strict.py epoll exclusive")
+    with accepted(cluster, port):
+        restart = begin_restart(cluster)
+        assert request(port).body == BODY
+    end_restart(restart)
+
+
 def test_connection_of_a_process_that_died_is_not_waited_for(cluster):
     port = start_program(cluster, "node app.js", env={"CLUSTER": "1"}, drain_timeout="10m")
     connection = connect(port)
