@@ -73,7 +73,8 @@ Result<int> serve(const Options& options, std::unique_ptr<store::Backend> backen
   const routes::Services services(pool, store);
   routes::Router router;
   routes::Desk desk(router, services, peers);
-  routes::Members members(router, services, options.policy);
+  routes::Attempts attempts(loop, services, options.policy);
+  const routes::Members members(router, services, attempts, options.policy);
   const routes::Holds holds(router, services, members, options.policy);
 
   Timer patience(loop, [] {});

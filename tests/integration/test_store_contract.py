@@ -8,7 +8,7 @@ import pytest
 
 from support.basics import wait_for
 from support.stores import BOOK, CHEAP_PASSWORDS, log_in, new_member, register
-from support.workers import Wire, call
+from support.workers import POOLED, Wire, call, is_deriving
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_a_member_registers_logs_in_and_logs_out(serve):
 
 
 def test_one_of_many_who_want_a_name_gets_it(serve):
-    port = serve("--member-attempts", 100)
+    port = serve()
     wires = [Wire(port) for _ in range(20)]
     for number, wire in enumerate(wires):
         wire.ask("/uye/kayit", "POST", {"uye": "ali", "parola": str(number)})
@@ -128,8 +128,35 @@ def test_attempts_are_limited_across_workers_and_lock_nobody_else_out(serve):
     assert 1 <= int(guesses[-1].headers["Retry-After"]) <= 60
     assert log_in(port, "ali").status == 429
     assert log_in(port, "veli").status == 200
-    assert [register(port, f"uye{n}").status for n in range(5)] == [201] * 3 + [429] * 2
+    assert [register(port, f"uye{n}").status for n in range(10)] == [201] * 8 + [429] * 2
+    assert [log_in(port, f"uye{n}", "guess").status for n in range(6)] == [401] * 4 + [429] * 2
     assert [log_in(port, "ali", source="127.0.0.3").status for _ in range(6)] == [200] * 6
+
+
+def log_in_together(port, passwords):
+    wires = [Wire(port) for _ in passwords]
+    for wire, password in zip(wires, passwords):
+        wire.ask("/uye/giris", "POST", {"uye": "Şükrü", "parola": password})
+    return collections.Counter(wire.answer().status for wire in wires)
+
+
+def test_right_passwords_use_up_no_limit_and_parallel_guesses_do(serve):
+    port = serve("--client-attempts", 40, "--password-cost", 8)
+    assert register(port, "Şükrü", "çığ").status == 201
+    for _ in range(3):
+        assert log_in_together(port, ["çığ"] * 30) == {200: 30}
+    assert log_in_together(port, ["cig"] * 30) == {401: 10, 429: 20}
+
+
+def test_attempts_that_a_full_pool_refused_use_up_no_limit(workers, store):
+    workers.join(*CHEAP_PASSWORDS, "--store", store, "--pool-threads", 1, "--pool-queue", 0,
+                 "--member-attempts", 1, "--client-attempts", 1)
+    assert register(workers.port, "ali").status == 201
+    heavy = Wire(workers.port).ask(POOLED)
+    wait_for(lambda: is_deriving(workers.processes[0].pid))
+    statuses = [log_in(workers.port, "ali").status for _ in range(3)]
+    assert statuses[0] == 503 and 429 not in statuses
+    assert heavy.answer().status == log_in(workers.port, "ali").status == 200
 
 
 def test_the_limit_ends_with_its_window(serve):

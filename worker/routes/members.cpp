@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "base/say.h"
 #include "common/environment.h"
 #include "routes/json.h"
 
@@ -72,13 +71,19 @@ void with_login(const Services& services, const Request& request, const Reply& r
 
 }  // namespace
 
-Members::Members(Router& router, const Services& services, const Policy& policy)
-    : services_(services), policy_(policy) {
+Members::Members(Router& router, const Services& services, Attempts& attempts, const Policy& policy)
+    : services_(services), attempts_(attempts), policy_(policy) {
   router.add("POST", "/uye/kayit", [this](const Request& request, const Reply& reply) {
-    admit(request, reply, &Members::register_if_free);
+    const auto fields = read_fields(request, reply, {kName, kPassword});
+    if (!fields) return;
+    const Attempt attempt{attempts_.registration(request, reply), fields->front(), fields->back()};
+    attempts_.admit(attempt, [this, attempt] { register_if_free(attempt); });
   });
   router.add("POST", "/uye/giris", [this](const Request& request, const Reply& reply) {
-    admit(request, reply, &Members::check_password);
+    const auto fields = read_fields(request, reply, {kName, kPassword});
+    if (!fields) return;
+    const Attempt attempt{attempts_.login(request, reply, fields->front()), fields->front(), fields->back()};
+    attempts_.admit(attempt, [this, attempt] { check_password(attempt); });
   });
   router.add("POST", "/uye/cikis", [this](const Request& request, const Reply& reply) {
     with_login(services_, request, reply, Kind::kRemove,
@@ -96,34 +101,10 @@ void Members::authenticate(const Request& request, const Reply& reply,
              [then = std::move(then)](const Outcome& login) { then(login.found.at(0).value); });
 }
 
-// Both limits are the client's own. One on the name alone would let anybody lock its member out.
-void Members::admit(const Request& request, const Reply& reply, Step next) {
-  const auto fields = read_fields(request, reply, {kName, kPassword});
-  if (!fields) return;
-  if (!request.forwarded_for.empty() && !policy_.proxies.any() && !std::exchange(mentioned_proxy_, true)) {
-    say("X-Forwarded-For is ignored; behind a proxy, name it in --trusted-proxy or its clients share one "
-        "limit");
-  }
-  const std::string& name = (*fields)[0];
-  const std::string client =
-      "attempts:" + policy_.proxies.client(reply.client_address(), request.forwarded_for);
-  const Attempt attempt{reply, name, (*fields)[1], client + "/" + name};
-  count(reply, attempt.counter, policy_.member_attempts, [this, attempt, client, next] {
-    count(attempt.reply, client, policy_.client_attempts, [this, attempt, next] { (this->*next)(attempt); });
-  });
-}
-
-void Members::count(const Reply& reply, std::string key, uint64_t limit, std::function<void()> then) const {
-  services_.ask(reply,
-                {.kind = Kind::kAdd,
-                 .key = std::move(key),
-                 .number = 1,
-                 .lifetime = std::chrono::ceil<store::Lifetime>(policy_.attempt_window)},
-                [reply, limit, then = std::move(then)](const Outcome& attempts) {
-                  if (std::cmp_less_equal(attempts.count, limit)) return then();
-                  const auto wait = std::chrono::ceil<std::chrono::seconds>(attempts.remaining);
-                  reply.fail(429, "cok_deneme", fmt::format("Retry-After: {}\r\n", wait.count()));
-                });
+void Members::derive(const Attempt& attempt, const std::string& salt, ScryptCost cost,
+                     std::function<void(const std::string&)> then) const {
+  services_.derive(attempt.reply, attempt.password, salt, cost, std::move(then),
+                   [this, attempt] { attempts_.was_not_tried(attempt); });
 }
 
 // The look beforehand only spares the pool: the insertion decides.
@@ -147,7 +128,7 @@ void Members::save_member(const Attempt& attempt) const {
                     reply.send({201, json_object("uye", name)});
                   });
   };
-  services_.derive(attempt.reply, attempt.password, record.salt, record.cost(), std::move(insert));
+  derive(attempt, record.salt, record.cost(), std::move(insert));
 }
 
 void Members::check_password(const Attempt& attempt) const {
@@ -156,12 +137,12 @@ void Members::check_password(const Attempt& attempt) const {
         // An unknown name takes as long as a wrong password, and no key matches its empty one.
         const PasswordRecord record = member.found.empty() ? PasswordRecord{policy_.password_cost, "none"}
                                                            : PasswordRecord::parse(member.found[0].value);
-        services_.derive(attempt.reply, attempt.password, record.salt, record.cost(),
-                         [this, attempt, expected = record.key](const std::string& key) {
-                           if (!same_secret(key, expected))
-                             return unauthorized(attempt.reply, "giris_yanlis");
-                           open_login(attempt);
-                         });
+        derive(attempt, record.salt, record.cost(),
+               [this, attempt, expected = record.key](const std::string& key) {
+                 if (same_secret(key, expected)) return open_login(attempt);
+                 attempts_.login_failed(attempt);
+                 unauthorized(attempt.reply, "giris_yanlis");
+               });
       });
 }
 
@@ -169,17 +150,14 @@ void Members::open_login(const Attempt& attempt) const {
   const Reply& reply = attempt.reply;
   const auto token = random_token();
   if (!token) return reply.fail(500, "turetme");
-  store::Operation login{.kind = Kind::kInsert,
-                         .key = login_key(*token),
-                         .value = attempt.name,
-                         .lifetime = std::chrono::ceil<store::Lifetime>(policy_.login_lifetime)};
-  // The right password clears this client's count on this name.
-  services_.ask(reply, {Kind::kRemove, attempt.counter},
-                [this, reply, login, token = *token](const Outcome&) {
-                  services_.ask(reply, login, [reply, token](const Outcome&) {
-                    reply.send({200, json_object("oturum", token), "Cache-Control: no-store\r\n"});
-                  });
-                });
+  const store::Operation login{.kind = Kind::kInsert,
+                               .key = login_key(*token),
+                               .value = attempt.name,
+                               .lifetime = std::chrono::ceil<store::Lifetime>(policy_.login_lifetime)};
+  attempts_.login_succeeded(attempt);
+  services_.ask(reply, login, [reply, token = *token](const Outcome&) {
+    reply.send({200, json_object("oturum", token), "Cache-Control: no-store\r\n"});
+  });
 }
 
 }  // namespace kume::routes

@@ -8,12 +8,13 @@ constexpr std::string_view kRetrySoon = "Retry-After: 1\r\n";
 }  // namespace
 
 void Services::derive(const http::Reply& reply, std::string password, std::string salt, ScryptCost cost,
-                      std::function<void(const std::string&)> then) const {
+                      std::function<void(const std::string&)> then, std::function<void()> refused) const {
   auto key = std::make_shared<std::optional<std::string>>();
   auto work = [key, cost, password = std::move(password), salt = std::move(salt)] {
     *key = scrypt(password, salt, cost);
   };
-  auto done = [key, reply, then = std::move(then)](bool ran) {
+  auto done = [key, reply, then = std::move(then), refused = std::move(refused)](bool ran) {
+    if (!ran && refused) refused();
     if (!ran) return reply.fail(503, "havuz_dolu", kRetrySoon);
     if (!*key) return reply.fail(500, "turetme");
     then(**key);
@@ -27,6 +28,10 @@ void Services::ask(const http::Reply& reply, store::Operation operation,
     if (!outcome) return reply.fail(503, "depo_yok", kRetrySoon);
     then(*outcome);
   });
+}
+
+void Services::tell(store::Operation operation) const {
+  store_.submit(std::move(operation), [](const Result<store::Outcome>&) {});
 }
 
 }  // namespace kume::routes

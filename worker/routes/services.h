@@ -13,12 +13,14 @@ class Services {
  public:
   Services(ThreadPool& pool, store::Store& store) : pool_(pool), store_(store) {}
 
-  // scrypt, on the pool.
+  // scrypt, on the pool. `refused` is told if the pool did not run it.
   void derive(const http::Reply& reply, std::string password, std::string salt, ScryptCost cost,
-              std::function<void(const std::string& key)> then) const;
+              std::function<void(const std::string& key)> then, std::function<void()> refused = {}) const;
   // One operation on the store, once it is committed.
   void ask(const http::Reply& reply, store::Operation operation,
            std::function<void(const store::Outcome&)> then) const;
+  // One whose outcome no request waits for.
+  void tell(store::Operation operation) const;
 
  private:
   ThreadPool& pool_;
