@@ -125,6 +125,17 @@ def test_draining_serves_all_that_was_accepted(workers):
     assert process.wait(20) == 0
 
 
+def test_a_pipeline_that_is_kept_full_does_not_hold_up_a_drain(workers):
+    process = workers.alone("--store", f"sqlite:{workers.dir}/odunc.db")
+    wire = Wire(workers.port).send("GET /odunc HTTP/1.1\r\nHost: test\r\n\r\n" * 200)
+    assert wire.answer().status == 200
+    process.terminate()
+    wait_for(lambda: is_refused(workers.port))
+    assert any(wire.ask("/odunc").answer().headers["Connection"] == "close" for _ in range(1000))
+    wire.close()
+    assert process.wait(20) == 0
+
+
 def test_a_lone_worker_serves_its_queue_before_it_closes_the_listener(workers):
     process = workers.alone()
     process.send_signal(signal.SIGSTOP)
