@@ -9,6 +9,7 @@
 #include "control/wire.h"
 #include "daemon/host.h"
 #include "daemon/run.h"
+#include "logs/text.h"
 #include "logs/timestamp.h"
 #include "os/self.h"
 
@@ -68,6 +69,7 @@ class Printer {
  public:
   explicit Printer(bool json) : json_(json) {}
   void operator()(const logs::Record& record) const {
+    if (logs::is_skip_note(record)) return tell(logs::terminal_safe(record.text));
     print(json_ ? logs::render_json(record) : logs::render_text(record, colour_));
     print("\n");
   }
@@ -101,6 +103,7 @@ Result<> read_through(const control::Client& client, const std::string& path, Lo
     const WallTime asked = WallClock::now();
     Result<> read = client.stream(path + control::query_string(request), [&](std::string_view line) {
       const Result<logs::Record> record = control::parse_record(line);
+      if (record && logs::is_skip_note(*record)) return show(*record);
       if (!record || (record->time == latest && repeats-- > 0)) return;
       at_latest = record->time == latest ? at_latest + 1 : 1;
       latest = record->time;

@@ -43,6 +43,7 @@ struct Feed {
   Source source;
   Pipe pipes[2];
   Tail tail;
+  bool inherited = false;  // its earlier lines went through another Capture
 };
 
 class PipeCapture final : public Capture {
@@ -71,6 +72,7 @@ class PipeCapture final : public Capture {
   }
 
   void resume() override {
+    for (auto& [id, feed] : feeds_) feed.inherited = true;
     for (const auto& [key, lane] : std::exchange(inherited_, {})) {
       Feed gone;
       Pipe pipe{.feed = &gone, .lane = lane};
@@ -86,6 +88,9 @@ class PipeCapture final : public Capture {
     Feed& feed = found->second;
     for (Pipe& pipe : feed.pipes) drain(pipe);
     Tail tail = feed.tail;
+    if (feed.inherited && tail.size() < Tail::kLines) {
+      if (Tail stored = outputs_.recall(feed.source); stored.size() > tail.size()) tail = std::move(stored);
+    }
     for (const Pipe& pipe : feed.pipes) {
       if (pipe.lane != nullptr) tail.add(pipe.lane->bytes());
     }

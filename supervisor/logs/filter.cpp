@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <clocale>
 #include <cstring>
 
 #include "logs/text.h"
@@ -13,6 +14,22 @@ namespace {
 bool contains(std::string_view text, std::string_view part) {
   return ::memmem(text.data(), text.size(), part.data(), part.size()) != nullptr;
 }
+
+// While it lives, a pattern's `.` and `[...]` mean characters of UTF-8 in this thread, and not bytes.
+class InUtf8 {
+ public:
+  InUtf8() = default;
+  InUtf8(const InUtf8&) = delete;
+  InUtf8& operator=(const InUtf8&) = delete;
+  ~InUtf8() { ::uselocale(before_); }
+
+ private:
+  static locale_t utf8() {
+    static const auto loaded = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    return loaded;
+  }
+  locale_t before_ = ::uselocale(utf8());
+};
 
 }  // namespace
 
@@ -30,6 +47,7 @@ Result<Filter> Filter::create(const Query& query) {
     filter.stored_as_typed_ = escaped == query.grep;
     return filter;
   }
+  const InUtf8 locale;
   auto regex = std::make_unique<regex_t>();
   if (const int code = ::regcomp(regex.get(), query.grep.c_str(), REG_EXTENDED | REG_NOSUB)) {
     char cause[200];
@@ -44,8 +62,8 @@ bool Filter::may_match(std::string_view line) const {
   return !stored_as_typed_ || contains(line, query_.grep);
 }
 
-bool Filter::matches(const Record& record) const {
-  if (query_.since && (!record.time || *record.time < *query_.since)) return false;
+bool Filter::matches(const Record& record, bool just_written) const {
+  if (query_.since && (record.time ? *record.time < *query_.since : !just_written)) return false;
   if (query_.worker && record.slot != query_.worker && record.pid != query_.worker) return false;
   const auto names = [&](const std::string& glob) {
     return ::fnmatch(glob.c_str(), record.service.c_str(), 0) == 0;
@@ -55,6 +73,7 @@ bool Filter::matches(const Record& record) const {
   }
   const auto found_in = [this](const std::string& text) {
     if (!regex_) return contains(text, query_.grep);
+    const InUtf8 locale;
     regmatch_t range{.rm_so = 0, .rm_eo = static_cast<regoff_t>(text.size())};
     return ::regexec(regex_.get(), text.c_str(), 1, &range, REG_STARTEND) == 0;
   };

@@ -16,7 +16,8 @@ class Filter {
 
   // False if the stored line cannot match, which spares parsing it.
   bool may_match(std::string_view line) const;
-  bool matches(const Record& record) const;
+  // `just_written` stands in for the time of a raw line, which has none.
+  bool matches(const Record& record, bool just_written = false) const;
 
  private:
   struct FreeRegex {

@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "logs/cursor.h"
+#include "logs/parse.h"
+
 namespace kume::logs {
 namespace {
 
@@ -101,6 +104,26 @@ void Outputs::show(const Service& to, const Record& origin, std::string_view lin
   const size_t count = count_lines(lines);
   spool_.losses(origin.service).console += count;
   unshown_[origin.service] += count;
+}
+
+Tail Outputs::recall(const Source& source) {
+  constexpr size_t kMaxRead = size_t{256} << 10;  // all logging waits meanwhile
+  const config::Logs& settings = service(source.service).settings;
+  if (!settings.files) return {};
+  auto cursor = Cursor::open({settings.dir, source.service}, false);
+  std::vector<std::string> newest_first;
+  for (size_t read = 0; cursor && read < kMaxRead && newest_first.size() < Tail::kLines;) {
+    const Result<Cursor::Line> line = cursor->previous();
+    const Cursor::Line text = line ? *line : Cursor::Line();
+    if (!text) break;
+    read += text->size() + 1;
+    Record record = parse_line(source.service, *text);
+    if (record.pid == source.pid && record.slot == source.slot)
+      newest_first.push_back(std::move(record.text));
+  }
+  Tail tail;
+  for (; !newest_first.empty(); newest_first.pop_back()) tail.add(newest_first.back() + '\n');
+  return tail;
 }
 
 bool Outputs::must_wait(const std::string& name) {

@@ -8,6 +8,7 @@
 #include "logs/console.h"
 #include "logs/log_file.h"
 #include "logs/spool.h"
+#include "logs/tail.h"
 
 namespace kume::logs {
 
@@ -22,6 +23,8 @@ class Outputs {
 
   // Writes and consumes the first `length` bytes of the lane, as lines.
   void write(Lane& lane, size_t length);
+  // The source's lines near the end of its service's files.
+  Tail recall(const Source& source);
   // The console is the service's only log, and is behind but moving: leave the output in its pipe.
   bool must_wait(const std::string& service);
 

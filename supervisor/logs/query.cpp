@@ -16,6 +16,7 @@ namespace {
 struct Track {
   Cursor cursor;
   Record head;
+  bool skipped = false;  // it starts at its end
 };
 
 // Orders the tracks' heads. Ties go by the order of the logs, the same way in both directions.
@@ -29,14 +30,28 @@ class MergingReader final : public Reader {
     for (const Log& log : query_.logs) {
       waiting_.push_back(tracks_.size());
       tracks_.push_back({KUME_TRY(Cursor::open(log, query_.follow))});
-      Cursor& cursor = tracks_.back().cursor;
-      if (query_.since || query_.worker) KUME_TRY(require_stamps(cursor));
-      if (!query_.last) KUME_TRY(query_.since ? cursor.seek(*query_.since) : cursor.rewind());
+      auto& [cursor, head, skipped] = tracks_.back();
+      if (query_.since || query_.worker) skipped = KUME_TRY(is_raw(cursor));
+      if (skipped) {
+        const std::string text = fmt::format(
+            "the log of {} is in the raw format, which records neither time nor worker", log.service);
+        notes_.push_back({.service = log.service, .stream = Stream::kume, .text = text});
+      } else if (!query_.last) {
+        KUME_TRY(query_.since ? cursor.seek(*query_.since) : cursor.rewind());
+      }
     }
+    if (!notes_.empty() && notes_.size() == tracks_.size()) return Error{notes_.front().text};
+    std::reverse(notes_.begin(), notes_.end());
     return query_.last ? step_back(*query_.last) : Result<>();
   }
 
   Result<std::optional<Record>> next() override {
+    if (!notes_.empty()) {
+      std::optional<Record> note = std::move(notes_.back());
+      notes_.pop_back();
+      note->text.insert(0, "skipped: ");
+      return note;
+    }
     // A log that never runs dry must not keep the others from being looked at.
     if (!waiting_.empty() && (ready_.empty() || Clock::now() - polled_ > kFollowInterval)) {
       for (const size_t index : std::exchange(waiting_, {})) KUME_TRY(step_forward(index));
@@ -51,15 +66,19 @@ class MergingReader final : public Reader {
   }
 
  private:
-  static Result<> require_stamps(Cursor& cursor) {
+  // A few lines that another program has appended do not make a log raw.
+  static Result<bool> is_raw(Cursor& cursor) {
     const Cursor::Position end = cursor.position();
     const std::string& service = cursor.log().service;
-    const Cursor::Line line = KUME_TRY(cursor.previous());
-    if (line && !service.empty() && !parse_line(service, *line).time) {
-      return error("the log of {} is in the raw format, which records neither time nor worker", service);
+    bool raw = false;
+    for (int count = 0; count < 64 && !service.empty(); ++count) {
+      const Cursor::Line line = KUME_TRY(cursor.previous());
+      if (!line) break;
+      raw = !parse_line(service, *line).time;
+      if (!raw) break;
     }
     cursor.move_to(end);
-    return {};
+    return raw;
   }
 
   // A raw line has only its file's time.
@@ -69,11 +88,11 @@ class MergingReader final : public Reader {
   }
 
   Result<> step_forward(size_t index) {
-    auto& [cursor, head] = tracks_[index];
+    auto& [cursor, head, skipped] = tracks_[index];
     while (const Cursor::Line line = KUME_TRY(cursor.next())) {
       if (!filter_.may_match(*line)) continue;
       head = parse_line(cursor.log().service, *line);
-      if (!filter_.matches(head)) continue;
+      if (!filter_.matches(head, skipped)) continue;
       ready_.push(key(index));
       return {};
     }
@@ -82,6 +101,7 @@ class MergingReader final : public Reader {
   }
 
   Result<bool> find_previous(Track& track) {
+    if (track.skipped) return false;
     while (const Cursor::Line line = KUME_TRY(track.cursor.previous())) {
       if (!query_.since && !filter_.may_match(*line)) continue;
       track.head = parse_line(track.cursor.log().service, *line);
@@ -113,6 +133,7 @@ class MergingReader final : public Reader {
   Query query_;
   Filter filter_;
   std::vector<Track> tracks_;
+  std::vector<Record> notes_;  // still to be given, from the back
   std::priority_queue<Key, std::vector<Key>, std::greater<>> ready_;
   std::vector<size_t> waiting_;  // tracks that have no head for now
   TimePoint polled_;

@@ -37,6 +37,9 @@ struct Query {
 // such moment) in local time, or RFC 3339.
 Result<WallTime> parse_since(std::string_view text, WallTime now);
 
+// Whether a Reader made this record, to say that it left out the service's log.
+inline bool is_skip_note(const Record& record) { return record.stream == Stream::kume && !record.time; }
+
 // How long a follower should wait after `next` has given nothing.
 inline constexpr std::chrono::milliseconds kFollowInterval{50};
 
@@ -44,7 +47,8 @@ inline constexpr std::chrono::milliseconds kFollowInterval{50};
 // not depend on how much comes before.
 class Reader {
  public:
-  // An error for a bad `grep`, an unreadable file, or `since` or `worker` on a log in the raw format.
+  // An error for a bad `grep`, an unreadable file, or `since` or `worker` when every log is raw. If only
+  // some are, a note on each comes first (see `is_skip_note`), and what they hold so far is left out.
   static Result<std::unique_ptr<Reader>> open(Query query);
   virtual ~Reader() = default;
 

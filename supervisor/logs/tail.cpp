@@ -8,7 +8,6 @@
 namespace kume::logs {
 
 void Tail::add(std::string_view lines) {
-  constexpr size_t kLines = 20;
   constexpr size_t kLength = 400;
   if (lines.empty()) return;
   if (lines.ends_with('\n')) lines.remove_suffix(1);

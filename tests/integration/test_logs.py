@@ -280,6 +280,27 @@ def test_logs_selects_lines_with_or_without_a_supervisor(cluster):
     assert "not a time" in cluster.run("logs", "--since", "soon", check=2).output
 
 
+def test_a_raw_log_among_others_is_skipped_aloud(cluster):
+    cluster.start({"a": python(cluster, "print('stamped')"),
+                   "b": python(cluster, "print('bare')", logs={"format": "raw"})})
+    wait_for(lambda: len(records(cluster, "logs")) == 2)
+    for option in ("--since", "1h"), ("--worker", 0):
+        assert selected(cluster, *option) == ["stamped"]
+        assert "skipped: the log of b is in the raw format" in cluster.run("logs", *option).stderr
+        assert "raw format" in cluster.run("logs", "b", *option, check=2).stderr
+
+
+def test_a_workers_last_lines_outlast_the_keeper(cluster):
+    cluster.start({"web": python(cluster, "print('I am', os.getpid())", workers=2, restart="never")})
+    wait_for(lambda: len(records(cluster, "logs")) == 2)
+    victim, old_keeper = cluster.pids("web")[0], keeper(cluster)
+    send_signal(old_keeper, signal.SIGKILL)
+    wait_for(lambda: not alive(old_keeper) and keeper(cluster) != old_keeper, what="a new keeper")
+    send_signal(victim, signal.SIGKILL)
+    shown = wait_for(lambda: re.findall(r"\| (.*)", cluster.run("status", "web", check=None).stdout))
+    assert shown == [f"I am {victim}"]
+
+
 def test_following_goes_across_rotations_and_restarts(cluster):
     cluster.start({"web": counter(cluster, batch=10)}, logs={"max_size": "20KB", "keep": 1000})
     seen = []

@@ -128,6 +128,30 @@ TEST_CASE("a raw log gives its lines, and refuses what it cannot know") {
   CHECK(!Reader::open({.logs = logs, .worker = 0}));
 }
 
+TEST_CASE("a raw log among others is skipped with a note, and can still be followed") {
+  const Scratch scratch;
+  scratch.append("raw.log", "old\n");
+  scratch.append("web.log", stored("web", 1, "one") + "a line from another program\n");
+  const std::vector<Log> logs = {{scratch.dir, "raw"}, {scratch.dir, "web"}};
+  const Lines expected{"skipped: the log of raw is in the raw format, which records neither time nor worker",
+                       "one"};
+  CHECK(texts({.logs = logs, .last = 5, .worker = 3070}) == expected);
+  const auto follower = open_reader({.logs = logs, .since = kStart, .follow = true});
+  CHECK(texts(*follower) == expected);
+  scratch.append("raw.log", "new\n");
+  CHECK(texts(*follower) == Lines{"new"});
+}
+
+TEST_CASE("a pattern matches characters, not bytes") {
+  const Scratch scratch;
+  scratch.append("web.log", "Ayşe\ndağ\n\xff Ali\n");
+  const std::vector<Log> logs = {{scratch.dir, "web"}};
+  CHECK(texts({.logs = logs, .grep = "Ay.e"}) == Lines{"Ayşe"});
+  CHECK(texts({.logs = logs, .grep = "[şç]"}) == Lines{"Ayşe"});
+  CHECK(texts({.logs = logs, .grep = "^[[:alpha:]]{3}$"}) == Lines{"dağ"});
+  CHECK(texts({.logs = logs, .grep = "Ali|Veli"}) == Lines{"\xff Ali"});
+}
+
 TEST_CASE("the last lines and a recent time are found without reading the rest") {
   const Scratch scratch;
   std::string content;
