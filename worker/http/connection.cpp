@@ -105,7 +105,7 @@ void Connection::advance() {
   if (!output_.empty()) return await(Wait::kRoomToWrite, EPOLLOUT);
   if (phase_ == Phase::kHandling) {
     // A drain reads no further ahead, or a client that keeps its pipeline full would never let it end.
-    const bool enough = input_.size() >= kInputBacklog || (server_.draining_ && !input_.empty());
+    const bool enough = input_.size() >= kInputBacklog || server_.draining_;
     return await(Wait::kNothing, input_ended_ || enough ? 0 : uint32_t{EPOLLIN});
   }
   if (input_ended_ || (phase_ == Phase::kClosing && !must_linger_)) return server_.remove(*this);
