@@ -11,8 +11,10 @@
 namespace kume::logs {
 namespace {
 
-bool contains(std::string_view text, std::string_view part) {
-  return ::memmem(text.data(), text.size(), part.data(), part.size()) != nullptr;
+bool contains_any(std::string_view text, const std::vector<std::string>& parts) {
+  return std::any_of(parts.begin(), parts.end(), [text](const std::string& part) {
+    return ::memmem(text.data(), text.size(), part.data(), part.size()) != nullptr;
+  });
 }
 
 // While it lives, a pattern's `.` and `[...]` mean characters of UTF-8 in this thread, and not bytes.
@@ -41,7 +43,10 @@ void Filter::FreeRegex::operator()(regex_t* regex) const {
 Result<Filter> Filter::create(const Query& query) {
   Filter filter;
   filter.query_ = query;
-  if (query.grep.find_first_of("\\^$.[]|()*+?{}") == std::string::npos) {
+  if (query.grep.find_first_of("\\^$.[]()*+?{}") == std::string::npos) {
+    for (size_t from = 0; from <= query.grep.size(); from += filter.texts_.back().size() + 1) {
+      filter.texts_.push_back(query.grep.substr(from, query.grep.find('|', from) - from));
+    }
     std::string escaped;
     append_json_escaped(escaped, query.grep);
     filter.stored_as_typed_ = escaped == query.grep;
@@ -59,7 +64,7 @@ Result<Filter> Filter::create(const Query& query) {
 }
 
 bool Filter::may_match(std::string_view line) const {
-  return !stored_as_typed_ || contains(line, query_.grep);
+  return !stored_as_typed_ || contains_any(line, texts_);
 }
 
 bool Filter::matches(const Record& record, bool just_written) const {
@@ -72,7 +77,7 @@ bool Filter::matches(const Record& record, bool just_written) const {
     return false;
   }
   const auto found_in = [this](const std::string& text) {
-    if (!regex_) return contains(text, query_.grep);
+    if (!regex_) return contains_any(text, texts_);
     const InUtf8 locale;
     regmatch_t range{.rm_so = 0, .rm_eo = static_cast<regoff_t>(text.size())};
     return ::regexec(regex_.get(), text.c_str(), 1, &range, REG_STARTEND) == 0;

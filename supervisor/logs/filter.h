@@ -25,7 +25,8 @@ class Filter {
   };
 
   Query query_;
-  std::unique_ptr<regex_t, FreeRegex> regex_;  // null for a pattern that is plain text
+  std::unique_ptr<regex_t, FreeRegex> regex_;  // null for a pattern that is only `texts_`
+  std::vector<std::string> texts_;             // its alternatives, if all are plain text
   bool stored_as_typed_ = false;               // no format escapes any of the pattern
 };
 

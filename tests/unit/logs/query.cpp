@@ -149,7 +149,8 @@ TEST_CASE("a pattern matches characters, not bytes") {
   CHECK(texts({.logs = logs, .grep = "Ay.e"}) == Lines{"Ayşe"});
   CHECK(texts({.logs = logs, .grep = "[şç]"}) == Lines{"Ayşe"});
   CHECK(texts({.logs = logs, .grep = "^[[:alpha:]]{3}$"}) == Lines{"dağ"});
-  CHECK(texts({.logs = logs, .grep = "Ali|Veli"}) == Lines{"\xff Ali"});
+  CHECK(texts({.logs = logs, .grep = "Al+i"}) == Lines{"\xff Ali"});
+  CHECK(texts({.logs = logs, .grep = "Veli|ağ|şe"}) == Lines{"Ayşe", "dağ"});
 }
 
 TEST_CASE("the last lines and a recent time are found without reading the rest") {
