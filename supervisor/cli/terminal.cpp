@@ -110,7 +110,7 @@ void Terminal::draw(const std::vector<std::string>& lines) {
 std::vector<std::string> Terminal::wait(int wake) {
   pollfd waits[] = {{STDIN_FILENO, POLLIN, 0}, {signals_.get(), POLLIN, 0}, {wake, POLLIN, 0}};
   ::poll(waits, std::size(waits), -1);
-  while (const int signal = os::next_signal(signals_)) {
+  while (const int signal = os::next_signal(signals_).number) {
     if (signal == SIGTSTP) {
       give_back();
       ::raise(SIGSTOP);
