@@ -37,6 +37,10 @@ def shell(text, **keys):
     return {"command": text, "shell": True, "min_uptime": "50ms", **keys}
 
 
+def ready_after(text):
+    return shell(f"{text}; systemd-notify --ready; exec sleep 600", ready="notify")
+
+
 def lingering(on_term):
     """A service that runs a command on TERM, and then ends."""
     return shell(f"trap '{on_term}; exit' TERM; systemd-notify --ready; while :; do sleep 0.1; done",
@@ -97,19 +101,40 @@ def test_an_unmodified_program_gets_port_80_as_another_user(machine):
     assert request(80).body == b"hello"
 
 
-def test_ready_only_when_the_services_are_however_long_that_takes(machine):
+def begin_slow_start(machine):
+    """Begins a start that lasts until /tmp/go exists."""
     override(machine, "TimeoutStartSec=3s")
-    late = shell("until [ -e /tmp/go ]; do sleep 0.05; done; systemd-notify --ready; exec sleep 600",
-                 ready="notify")
-    configure(machine, {"odunc": ODUNC, "late": late})
+    configure(machine, {"odunc": ODUNC, "late": ready_after("until [ -e /tmp/go ]; do sleep 0.05; done")})
     machine.systemctl("start", "--no-block", "kume")
     wait_for(lambda: machine.show("StatusText") == "1 of 2 services ready; not ready: late")
+
+
+def test_ready_only_when_the_services_are_however_long_that_takes(machine):
+    begin_slow_start(machine)
     wait_for(lambda: machine.status()["supervisor"]["uptime_s"] > 4)
     assert machine.state() == "activating"
     machine.run("touch", "/tmp/go")
     wait_for(lambda: machine.state() == "active")
     assert machine.show("StatusText") == "2 of 2 services ready"
     assert machine.show("NRestarts") == "0"
+
+
+def test_a_supervisor_that_hangs_while_starting_is_replaced(machine):
+    begin_slow_start(machine)
+    workers = machine.workers()
+    pid = signal_main(machine, "STOP")
+    machine.run("touch", "/tmp/go")
+    await_successor(machine, pid)
+    assert set(workers) < set(machine.workers())
+
+
+def test_a_reload_may_outlast_the_start_timeout(machine):
+    override(machine, "TimeoutStartSec=3s")
+    configure(machine, {"odunc": ODUNC})
+    machine.systemctl("start", "kume")
+    configure(machine, {"odunc": ODUNC, "late": ready_after("sleep 4")})
+    machine.systemctl("reload", "kume")
+    assert len(machine.workers()) == 3
 
 
 def test_a_broken_file_fails_the_start_once(machine):
