@@ -166,7 +166,9 @@ void Api::metrics(Exchange& exchange) {
 
 void Api::link(Exchange& exchange) {
   gateway.snapshot();  // lets a supervisor that is starting finish its configuration
-  const Result<std::string> url = (std::lock_guard(link_mutex_), Result<std::string>(link_));
+  std::unique_lock lock(link_mutex_);
+  const Result<std::string> url = link_;
+  lock.unlock();
   if (!url) return exchange.refuse(404, url.error().message);
   exchange.answer(200, kJson, JsonWriter().open('{').field("url", *url).close('}').line());
 }
