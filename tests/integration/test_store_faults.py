@@ -82,6 +82,19 @@ def test_sqlite_full(workers):
     assert lend(workers.port) == 2
 
 
+def test_nothing_is_acknowledged_into_a_file_that_has_lost_its_name(workers):
+    database, aside = workers.dir / "odunc.db", workers.dir / "aside"
+    workers.join()
+    assert call(workers.port, "/odunc").json["toplam"] == 1
+    database.rename(aside)
+    assert call(workers.port, "/odunc").status == 503
+    database.touch()
+    assert call(workers.port, "/odunc").status == 503
+    assert workers.stderr().count("has been deleted or replaced") == 1
+    aside.replace(database)
+    assert call(workers.port, "/odunc").json["toplam"] == 2
+
+
 def test_sqlite_forgets_what_has_expired(workers):
     workers.join(*CHEAP_PASSWORDS, "--attempt-window", "1ms")
     for number in range(50):

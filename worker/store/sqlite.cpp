@@ -5,6 +5,7 @@
 #include <Poco/Data/Statement.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <functional>
@@ -138,6 +139,9 @@ class Sqlite final : public Backend {
  private:
   Result<std::vector<Outcome>> try_run(std::span<const Operation> batch, TimePoint deadline) try {
     if (!opened_) KUME_TRY(open());
+    if (has_lost_its_name()) {
+      return error("{} has been deleted or replaced: put it back, or restart the workers", path_);
+    }
     std::vector<Outcome> outcomes;
     if (batch.empty()) return outcomes;
     const bool writes = std::any_of(batch.begin(), batch.end(), std::mem_fn(&Operation::writes));
@@ -156,6 +160,13 @@ class Sqlite final : public Backend {
     return Error{fmt::format("cannot use {}: {}", path_, failure.message()), foreign ? kWrongStore : 0};
   }
 
+  // SQLite would go on committing to a file that no new worker can open.
+  bool has_lost_its_name() const {
+    struct stat named{};
+    return path_ != kInMemory && (::stat(path_.c_str(), &named) != 0 || named.st_dev != file_.st_dev ||
+                                  named.st_ino != file_.st_ino);
+  }
+
   // The connection stays, as a database in memory would go with it.
   void roll_back() try {
     if (session_) execute(*session_, "ROLLBACK");
@@ -169,6 +180,7 @@ class Sqlite final : public Backend {
       // SQLite would read a name that begins with "file:" as a URI.
       const std::string name = on_disk && !path_.starts_with('/') ? "./" + path_ : path_;
       session_.emplace(Poco::Data::SQLite::Connector().createSession(name, 1));
+      if (on_disk) ::stat(path_.c_str(), &file_);
     }
     execute(*session_,
             fmt::format("PRAGMA busy_timeout = {}", std::min<int64_t>(timeout_ / Lifetime(1), INT32_MAX)));
@@ -227,6 +239,7 @@ class Sqlite final : public Backend {
   Fd turns_;
   bool has_turn_ = false;
   std::optional<Session> session_;
+  struct stat file_{};   // the session's
   bool opened_ = false;  // and its schema is in place
 };
 
