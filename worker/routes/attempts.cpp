@@ -54,7 +54,7 @@ store::Operation Attempts::addition(std::string key, int64_t number) const {
           .lifetime = std::chrono::ceil<store::Lifetime>(policy_.attempt_window)};
 }
 
-void Attempts::admit(const Attempt& attempt, std::function<void()> then) {
+void Attempts::admit(const Attempt& attempt, const std::function<void()>& then) {
   if (attempt.on_name.empty()) return admit_in_total(attempt, then);
   admit_on_name(attempt, then, Clock::now() + kPatience);
 }

@@ -26,7 +26,7 @@ class Attempts {
   Attempt login(const http::Request& request, const http::Reply& reply, const std::string& name);
 
   // Goes on with `then`, or answers 429.
-  void admit(const Attempt& attempt, std::function<void()> then);
+  void admit(const Attempt& attempt, const std::function<void()>& then);
 
   // How an admitted attempt ended.
   void login_succeeded(const Attempt& attempt) const;
