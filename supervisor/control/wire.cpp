@@ -190,7 +190,9 @@ Result<logs::Record> parse_record(std::string_view source) {
                         .text = text(fields.at("text"))};
     if (const json::value* time = fields.if_contains("time"); time != nullptr && time->is_string()) {
       record.time = logs::parse_stamp(text(*time));
-      const json::string& stream = fields.at("stream").as_string();
+    }
+    if (const json::value* word = fields.if_contains("stream"); word != nullptr && word->is_string()) {
+      const json::string& stream = word->get_string();
       record.stream = stream == "out"   ? logs::Stream::out
                       : stream == "err" ? logs::Stream::err
                                         : logs::Stream::kume;

@@ -181,6 +181,17 @@ def test_the_control_socket_is_for_the_owner_root_and_the_group(cluster):
 
 
 @needs_root
+def test_a_group_member_is_told_of_a_skipped_log(cluster):
+    share_programs(cluster)
+    web = shell("echo words; exec sleep 600")
+    cluster.start({"web": web, "bare": {**web, "logs": {"format": "raw"}}}, control={"group": str(TEAM)})
+    wait_for(lambda: cluster.run("logs").stdout.count("words") == 2)
+    shown = as_stranger(cluster, "logs", "--since", "1h", groups=[TEAM])
+    assert shown.stdout == cluster.run("logs", "web").stdout
+    assert "skipped: the log of bare" in shown.stderr
+
+
+@needs_root
 def test_a_user_who_is_not_root_runs_a_cluster_that_root_can_reach(cluster):
     share_programs(cluster)
     os.chown(cluster.dir, STRANGER, STRANGER)
