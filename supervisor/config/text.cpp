@@ -6,6 +6,8 @@
 #include <array>
 #include <charconv>
 
+#include "config/source.h"
+
 namespace kume::config {
 namespace {
 
@@ -112,12 +114,14 @@ std::string quote(std::string_view text) {
 
 std::string printable(std::string_view text) {
   std::string shown;
+  size_t stray = find_non_text(text).value_or(text.size());
   for (size_t i = 0; i < text.size(); ++i) {
+    if (i > stray) stray = i + find_non_text(text.substr(i)).value_or(text.size());
     const auto byte = static_cast<unsigned char>(text[i]);
     const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
     if (byte == '\n') {
       shown += "\\n";
-    } else if (byte < 0x20 || byte == 0x7F) {
+    } else if (byte < 0x20 || byte == 0x7F || i == stray) {
       shown += fmt::format("\\x{:02x}", byte);
     } else if (byte == 0xC2 && next >= 0x80 && next <= 0xA0) {  // C1 controls, and the no-break space
       shown += fmt::format("\\u{:04x}", next);

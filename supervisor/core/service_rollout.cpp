@@ -41,7 +41,8 @@ bool Service::advance_rollout() {
 
   switch (stage) {
     case Stage::canary:
-      if (slots_[0].generation != target) return false;
+      // Scaled to none, it just takes the generation, as in `roll`.
+      if (wanted() > 0 && slots_[0].generation != target) return false;
       edit_header().rollout->stage = Stage::replacing;
       return true;
     case Stage::replacing:

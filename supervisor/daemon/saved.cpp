@@ -105,6 +105,10 @@ Result<Saved> restore(keeper::Records records) {
   for (const auto& [name, service] : saved.services) {
     if (service.spec.name != name)
       return error("cannot read the running cluster's state: {} has no settings", name);
+    for (const int workers : {service.spec.policy.workers, service.header.scale.value_or(0)}) {
+      if (workers < 0 || workers > config::kMaxWorkers)
+        return error("cannot read the running cluster's state: {} has {} workers", name, workers);
+    }
   }
   return saved;
 }

@@ -61,6 +61,9 @@ Result<Imported> import_file(const std::string& path) {
   }
   Source source = KUME_TRY(read_source(path));
   source.path = normal_path(here, path);
+  if (find_non_text(source.path)) {
+    return error("{} is not a UTF-8 path, so YAML cannot name it; rename it", printable(source.path));
+  }
   Plan plan = KUME_TRY(translate(source));
   if (plan.empty()) return error("{} names no program to run", source.path);
   note_refusals(plan, source.path);

@@ -35,7 +35,15 @@ std::string quoted(std::string_view text) {
   if (printable(text) == text && text.find_first_of("\"\\") != std::string_view::npos) {
     return "'" + replace_all(text, "'", "''") + "'";
   }
-  return boost::json::serialize(boost::json::string_view(text.data(), text.size()));
+  // JSON leaves some control characters as they are; YAML reads the escapes that `printable` gives them.
+  return printable(boost::json::serialize(boost::json::string_view(text.data(), text.size())));
+}
+
+// A key and its colon. YAML allows no more than 1,024 characters in a key that does not follow a `?`.
+std::string key_text(std::string_view key, std::string_view margin) {
+  const std::string yaml = scalar(key);
+  return yaml.size() < 1000 ? fmt::format("{}{}:", margin, yaml)
+                            : fmt::format("{0}? {1}\n{0}:", margin, yaml);
 }
 
 std::string comment(std::string_view text, std::string_view margin) {
@@ -52,7 +60,7 @@ std::string comment(std::string_view text, std::string_view margin) {
 
 std::string setting(const Pairs::value_type& pair, const std::string& margin) {
   const auto& [key, yaml] = pair;
-  return fmt::format("{}{}:{}{}\n", margin, scalar(key), yaml.starts_with('\n') ? "" : " ",
+  return fmt::format("{}{}{}\n", key_text(key, margin), yaml.starts_with('\n') ? "" : " ",
                      replace_all(yaml, "\n", "\n" + margin));
 }
 
@@ -105,7 +113,7 @@ std::string inline_map(const Pairs& yaml_values) {
 
 std::string block_map(const Pairs& texts) {
   std::string yaml;
-  for (const auto& [key, text] : texts) yaml += fmt::format("\n  {}: {}", scalar(key), scalar(text));
+  for (const auto& [key, text] : texts) yaml += fmt::format("\n{} {}", key_text(key, "  "), scalar(text));
   return yaml.empty() ? "{}" : yaml;
 }
 

@@ -186,6 +186,14 @@ void add_instances(Service service, Pairs env, App& app, int64_t count, Plan& pl
   }
 }
 
+bool holds_nul(const json::value& value) {
+  if (const json::string* text = value.if_string()) return text->find('\0') != json::string::npos;
+  if (const json::array* items = value.if_array()) return std::ranges::any_of(*items, holds_nul);
+  return value.is_object() && std::ranges::any_of(value.get_object(), [](const auto& member) {
+           return member.key().find('\0') != json::string_view::npos || holds_nul(member.value());
+         });
+}
+
 void translate(App& app, const std::string& home, std::set<std::string>& ports, Plan& plan) {
   const std::string script = app.text({"script", "exec", "cmd", "command"});
   if (script.empty()) return app.faults.push_back("\"script\" is missing, so this is no PM2 app");
@@ -248,6 +256,7 @@ Result<Plan> from_pm2(const Source& source, Syntax syntax) {
   for (const json::value& value : apps_of(root, plan)) {
     const json::object nothing;
     App app(value.is_object() ? value.get_object() : nothing);
+    if (holds_nul(value)) app.faults.emplace_back("it holds a NUL character, which no process can be given");
     translate(app, directory_of(source.path), ports, plan);
     if (plan.size() > kMaxServices)
       return error("{}: more services than the limit of {}", source.path, kMaxServices);
