@@ -131,6 +131,9 @@ class Parser::Message final : public beast::http::basic_parser<true> {
     return on_body_impl(part, failure);
   }
 
+  // Newer Beast sends trailers here. The older has no such function, so this cannot say `override`.
+  [[maybe_unused]] void on_trailer_field_impl(beast::http::field /*name*/, Text /*spelling*/, Text /*value*/,
+                                              error_code& /*failure*/) {}
   void on_response_impl(int, Text, int, error_code&) override {}
   void on_body_init_impl(const boost::optional<uint64_t>&, error_code&) override {}
   void on_chunk_header_impl(uint64_t, Text, error_code&) override {}
