@@ -11,6 +11,9 @@ SUPERVISOR = BUILD / "bin/supervisor"
 WORKER = BUILD / "bin/worker"
 PROGRAMS = BUILD / "tests/bin"
 
+# Debian leaves nginx out of an ordinary user's PATH.
+os.environ["PATH"] += ":/usr/sbin"
+
 _reservations = []
 
 
