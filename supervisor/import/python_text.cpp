@@ -13,12 +13,35 @@ using namespace config;
 
 constexpr char kOpen = '\x01';
 constexpr char kClose = '\x02';
+// Unlike a real %, this does not end a word of `environment`.
+constexpr std::string_view kKeptPercent = "\x03";
 constexpr size_t kLongest = size_t{1} << 20;
 constexpr size_t npos = std::string_view::npos;
 
 bool is_word_character(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) || std::string_view("_/.+-():\x01\x02").find(c) != npos;
+  return std::isalnum(static_cast<unsigned char>(c)) ||
+         std::string_view("_/.+-():\x01\x02\x03").find(c) != npos;
 }
+
+// Of the `%(name)02d` that the text starts with; 0 if it does not.
+size_t conversion_length(std::string_view text) {
+  const size_t close = text.starts_with("%(") ? text.find_first_of("%)", 1) : npos;
+  if (close == npos || text[close] != ')') return 0;
+  const size_t kind = text.find_first_not_of("-0123456789", close + 1);
+  return kind != npos && kind - close <= 4 && std::string_view("sdi").find(text[kind]) != npos ? kind + 1 : 0;
+}
+
+// Of the `%NAME%` or `%NAME` that the text starts with.
+size_t placeholder_length(std::string_view text) {
+  size_t length = 1;
+  while (length < text.size() &&
+         (std::isalnum(static_cast<unsigned char>(text[length])) || text[length] == '_'))
+    ++length;
+  const std::string_view rest = text.substr(length);
+  return rest.starts_with('%') && conversion_length(rest) == 0 ? length + 1 : length;
+}
+
+std::string with_percents(std::string_view text) { return replace_all(text, kKeptPercent, "%"); }
 
 bool is_quote(char c) { return c == '"' || c == '\''; }
 
@@ -69,7 +92,7 @@ std::string marked(std::string_view variable) { return kOpen + std::string(varia
 bool has_marks(std::string_view text) { return text.find(kOpen) != npos; }
 
 std::string to_template(std::string_view text) {
-  return replace_all(replace_all(literal(text), {&kOpen, 1}, "${"), {&kClose, 1}, "}");
+  return replace_all(replace_all(literal(with_percents(text)), {&kOpen, 1}, "${"), {&kClose, 1}, "}");
 }
 
 Result<std::string> fill_marks(std::string_view text,
@@ -81,7 +104,7 @@ Result<std::string> fill_marks(std::string_view text,
     filled += KUME_TRY(value(std::string(text.substr(open + 1, close - open - 1))));
     text.remove_prefix(close + 1);
   }
-  return filled.append(text);
+  return with_percents(filled.append(text));
 }
 
 std::string Conversion::pad(std::string text) const {
@@ -89,34 +112,34 @@ std::string Conversion::pad(std::string text) const {
   return text.insert(left ? text.size() : 0, missing, zeros && !left ? '0' : ' ');
 }
 
-Result<std::string> interpolate(
-    std::string_view text, const std::function<Result<std::string>(const std::string&, Conversion)>& value) {
+Result<std::string> interpolate(std::string_view text, const Lookup& value, std::vector<std::string>& kept) {
   std::string result;
   for (size_t percent = text.find('%'); percent != npos; percent = text.find('%')) {
     result += text.substr(0, percent);
     text.remove_prefix(percent);
+    size_t length = conversion_length(text);
+    std::optional<std::string> filled;
     if (text.starts_with("%%")) {
-      result += '%';
-      text.remove_prefix(2);
-      continue;
+      length = 2;
+      filled = "%";
+    } else if (length > 0) {
+      const size_t close = text.find(')');
+      const std::string_view spec = text.substr(close + 1, length - close - 2);
+      const Conversion conversion{.width = static_cast<size_t>(std::abs(to_integer(spec).value_or(0))),
+                                  .left = spec.starts_with('-'),
+                                  .zeros = spec.starts_with('0') && text[length - 1] != 's'};
+      filled = KUME_TRY(value(std::string(text.substr(2, close - 2)), conversion));
+    } else {
+      length = placeholder_length(text);
     }
-    const size_t close = text.starts_with("%(") ? text.find(')') : npos;
-    const size_t kind = close == npos ? npos : text.find_first_not_of("-0123456789", close + 1);
-    if (kind == npos || kind - close > 4 || std::string_view("sdi").find(text[kind]) == npos) {
-      return error(
-          "supervisord itself refuses this %: write %(NAME)s, or %% for a percent sign; if the file "
-          "is a template, fill it in first");
-    }
-    const std::string_view spec = text.substr(close + 1, kind - close - 1);
-    const Conversion conversion{.width = static_cast<size_t>(std::abs(to_integer(spec).value_or(0))),
-                                .left = spec.starts_with('-'),
-                                .zeros = spec.starts_with('0') && text[kind] != 's'};
-    result += KUME_TRY(value(std::string(text.substr(2, close - 2)), conversion));
+    result += filled ? *filled : replace_all(kept.emplace_back(text.substr(0, length)), "%", kKeptPercent);
     if (result.size() > kLongest) return error("the value expands past the limit of {}MiB", kLongest >> 20);
-    text.remove_prefix(kind + 1);
+    text.remove_prefix(length);
   }
   return result.append(text);
 }
+
+bool starts_with_placeholder(std::string_view text) { return text.starts_with(kKeptPercent); }
 
 Result<Pairs> parse_environment(std::string_view text) {
   const std::vector<std::string_view> tokens = KUME_TRY(tokenize(text));
@@ -129,7 +152,7 @@ Result<Pairs> parse_environment(std::string_view text) {
     std::string_view value = tokens[i + 2];
     while (!value.empty() && is_quote(value.front())) value.remove_prefix(1);
     while (!value.empty() && is_quote(value.back())) value.remove_suffix(1);
-    pairs.emplace_back(tokens[i], value);
+    pairs.emplace_back(with_percents(tokens[i]), value);
   }
   return pairs;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,9 +30,14 @@ struct Conversion {
   std::string pad(std::string text) const;
 };
 
-// Python's `text % names`.
-Result<std::string> interpolate(
-    std::string_view text, const std::function<Result<std::string>(const std::string&, Conversion)>& value);
+// Gives nothing for a name that it does not know.
+using Lookup = std::function<Result<std::optional<std::string>>(const std::string& name, Conversion)>;
+
+// Python's `text % names`. What Python would refuse, such as a template's `%USER%`, stays as it is written,
+// and is added to `kept`.
+Result<std::string> interpolate(std::string_view text, const Lookup& value, std::vector<std::string>& kept);
+// Whether marked text starts with something that was kept so.
+bool starts_with_placeholder(std::string_view text);
 
 // `A="1",B=2`, as supervisord reads `environment`.
 Result<Pairs> parse_environment(std::string_view text);

@@ -41,32 +41,40 @@ std::string Options::process_number(Conversion conversion) {
   return prefix.value_or("") + marked("KUME_WORKER");
 }
 
-Result<std::string> Options::value_of(const std::string& name, Conversion conversion, const Option& option) {
-  if (const auto found = names.find(name); found != names.end()) return conversion.pad(found->second);
-  if (name == "here") return directory_of(option.place.source->path);
-  if (name == "process_num") return process_number(conversion);
+Result<std::optional<std::string>> Options::value_of(const std::string& name, Conversion conversion,
+                                                     const Option& option) {
+  using Found = std::optional<std::string>;
+  if (const auto found = names.find(name); found != names.end()) return Found(conversion.pad(found->second));
+  if (name == "here") return Found(directory_of(option.place.source->path));
+  if (name == "process_num") return Found(process_number(conversion));
   if (name == "host_node_name") {
     char host[HOST_NAME_MAX + 1] = "";
     ::gethostname(host, sizeof host - 1);
     notes.emplace_back("%(host_node_name)s is written out as this machine's name");
-    return std::string(host);
+    return Found(host);
   }
   if (name.starts_with("ENV_")) {
     const std::string variable = name.substr(4);
     if (is_variable_name(variable) && !shadowed.contains(variable) && conversion.width == 0)
-      return marked(variable);
-    return conversion.pad(KUME_TRY(present_value(variable)));
+      return Found(marked(variable));
+    return Found(conversion.pad(KUME_TRY(present_value(variable))));
   }
-  return error("supervisord does not know %({})s here; a variable is written %(ENV_{})s", name, name);
+  return Found();
 }
 
 std::optional<std::string> Options::text(const std::string& key) {
   accept(key);
   const Option* option = ini_.find(section_, key);
   if (option == nullptr) return std::nullopt;
-  const Result<std::string> value =
-      interpolate(trim(option->value),
-                  [&](const std::string& name, Conversion how) { return value_of(name, how, *option); });
+  std::vector<std::string> kept;
+  const Result<std::string> value = interpolate(
+      trim(option->value),
+      [&](const std::string& name, Conversion how) { return value_of(name, how, *option); }, kept);
+  if (!kept.empty()) {
+    notes.push_back(
+        fmt::format("{} in {} is kept as written, though supervisord refuses it; fill in any placeholder",
+                    kept.front() + (kept.size() > 1 ? " and the like" : ""), key));
+  }
   if (value) return *value;
   report(key, value.error().message);
   return std::nullopt;

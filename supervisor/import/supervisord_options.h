@@ -41,7 +41,8 @@ class Options {
   void report(const std::string& key, std::string_view message);
 
  private:
-  Result<std::string> value_of(const std::string& name, Conversion conversion, const Option& option);
+  Result<std::optional<std::string>> value_of(const std::string& name, Conversion conversion,
+                                              const Option& option);
   Result<std::string> present_value(const std::string& variable);
   std::string process_number(Conversion conversion);
 

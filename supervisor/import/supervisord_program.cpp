@@ -97,16 +97,17 @@ Destination destination(Options& options, const std::string& stream, Service& se
   const std::string path = options.text(stream + "_logfile").value_or("auto");
   options.inexact = was_inexact;
   const std::string word = lower(path);
-  if (word == "syslog" || options.flag(stream + "_syslog", false)) {
+  const bool syslog = options.flag(stream + "_syslog", false) || word == "syslog";
+  if (syslog) {
     service.note(
         "syslog has no equivalent: output goes to the log file and the console, which systemd keeps");
-    return Destination::file;
   }
-  if (word == "none" || word == "off" || path == "/dev/null") return Destination::nowhere;
+  if (word == "none" || word == "off" || path == "/dev/null")
+    return syslog ? Destination::file : Destination::nowhere;
   if (path == "/dev/stdout" || path == "/dev/stderr" || path.ends_with("/fd/1") || path.ends_with("/fd/2")) {
-    return Destination::console;
+    return syslog ? Destination::file : Destination::console;
   }
-  if (word != "auto") {
+  if (word != "auto" && word != "syslog") {
     service.note(fmt::format("{}_logfile {} is not written: see `supervisor logs`, and the key logs.dir",
                              stream, to_template(path)));
   }
@@ -146,7 +147,7 @@ void set_logs(Options& options, Service& service) {
 
 std::string directory(Options& options, const Inherited& inherited) {
   std::string dir = options.text("directory").value_or(".");
-  if (dir.starts_with('/') || has_marks(dir.substr(0, 1))) return dir;
+  if (dir.starts_with('/') || has_marks(dir.substr(0, 1)) || starts_with_placeholder(dir)) return dir;
   return path_from(inherited.dir, dir);
 }
 

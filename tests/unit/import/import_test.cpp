@@ -169,10 +169,33 @@ serverurl=AUTO
 
 TEST_CASE_METHOD(Importing, "what supervisord refuses is refused, with every place") {
   const std::string errors =
-      refusal("a.conf", "[program:a]\ncommand=date +%F\nenvironment=A=1 B=2\nnumprocs=x\n[program:b]\n");
+      refusal("a.conf", "[program:a]\ncommand=echo \"\nenvironment=A=1 B=2\nnumprocs=x\n[program:b]\n");
   for (const char* part : {"a.conf:2:1", "a.conf:3:1", "a.conf:4:1", "a.conf:5:1"}) CHECK_HAS(errors, part);
   CHECK_HAS(refusal("a.conf", "[supervisord]\n"), "no program");
   CHECK_HAS(refusal("a.conf", "\n"), "empty");
+}
+
+TEST_CASE_METHOD(Importing, "a template's placeholders are kept, and named") {
+  run("a.conf", R"([program:a]
+command=date +%F %A%%B% 100%% %(port)s %X%(program_name)s 5%
+directory=%HOME%/app
+user=%USER%
+environment=QUOTED="%HOME%",BARE=%USER%,LAST=1
+)");
+  CHECK(argv("a") == Words{"date", "+%F", "%A%%B%", "100%", "%(port)s", "%Xa", "5%"});
+  CHECK(service("a").process.dir == dir + "/elsewhere/%HOME%/app");
+  CHECK(service("a").process.user == "%USER%");
+  CHECK(env("a").at("QUOTED") == "%HOME%");
+  CHECK(env("a").at("BARE") == "%USER%");
+  CHECK(env("a").at("LAST") == "1");
+  for (const char* part : {"%F and the like in command", "%HOME% in directory", "%USER% in user"})
+    CHECK_HAS(notes, part);
+}
+
+TEST_CASE_METHOD(Importing, "a log file beside syslog is named too") {
+  run("a.conf", "[program:a]\ncommand=app\nstdout_syslog=true\nstdout_logfile=/var/log/a.log\n");
+  CHECK_HAS(notes, "syslog");
+  CHECK_HAS(notes, "/var/log/a.log");
 }
 
 TEST_CASE_METHOD(Importing, "any text survives the trip through YAML") {
