@@ -18,6 +18,7 @@ struct Arguments {
   std::vector<std::string> listen;
   std::string workers, name, status, lines, since, grep, worker, dir, path;
   bool help = false, version = false, detach = false, json = false, names = false, all = false;
+  bool strict = false;
   bool dry_run = false, prune = false, kill = false, follow = false, yes = false, markdown = false;
 
   // The configuration's absolute path: from -c, else $KUME_CONFIG, ./kume.yaml or /etc/kume/kume.yaml.

@@ -13,16 +13,21 @@ namespace kume::cli {
 int supervise(const Arguments& arguments) { return daemon::run(arguments.config(), arguments.detach); }
 
 int check(const Arguments& arguments) {
-  const Result<config::Config> checked = daemon::check_config(arguments.config());
+  const Result<daemon::Checked> checked = daemon::check_config(arguments.config());
   if (!checked) {
     tell(checked.error().message);
     return kBadUsage;
   }
-  const std::vector<std::string> faults = control::find_faults(*checked);
-  for (const std::string& fault : faults) tell(checked->path + ": " + fault);
-  if (!faults.empty()) return kBadUsage;
-  const size_t count = checked->services.size();
-  print(safe_lines(fmt::format("{} is valid: {} service{}\n", checked->path, count, count == 1 ? "" : "s")));
+  const auto& [config, missing] = *checked;
+  const std::vector<std::string> faults = control::find_faults(config);
+  for (const std::string& fault : faults) tell(config.path + ": " + fault);
+  for (const std::string& lack : missing) {
+    tell(fmt::format("{}: {}the supervisor would not start here: {}", config.path,
+                     arguments.strict ? "" : "warning: ", lack));
+  }
+  if (!faults.empty() || (arguments.strict && !missing.empty())) return kBadUsage;
+  const size_t count = config.services.size();
+  print(safe_lines(fmt::format("{} is valid: {} service{}\n", config.path, count, count == 1 ? "" : "s")));
   return kDone;
 }
 

@@ -63,9 +63,9 @@ std::string without_places(std::string_view faults, const std::string& path) {
 }
 
 int supervise_file(const std::string& path, const std::string& name, bool detach) {
-  if (const auto checked = daemon::check_config(path); !checked) {
-    return fail(kBadUsage, without_places(checked.error().message, path));
-  }
+  const Result<daemon::Checked> checked = daemon::check_config(path);
+  if (!checked) return fail(kBadUsage, without_places(checked.error().message, path));
+  if (!checked->missing.empty()) return fail(kBadUsage, checked->missing.front());
   print(
       fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"
                   "  {0} -c {1} restart {2}\n",

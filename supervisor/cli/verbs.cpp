@@ -48,8 +48,11 @@ std::vector<Verb> declare() {
       kDetach},
      {{"run -n 4 --listen http://127.0.0.1:8000 -- node app.js", "Four copies of an app that listens on 8000"}}},
     {"check", "", check, "Report every error in the configuration",
-     "Each error has its file, line and column. Nothing is started.",
-     {}, {{"-c /etc/kume/kume.yaml check", "Check a file before reloading it"}}},
+     "Each error has its file, line and column. Nothing is started. A program, directory, user or group that this "
+     "machine lacks is a warning, so that a file can be checked away from where it runs.",
+     {{"strict", 0, "", &A::strict, "Take what this machine lacks for an error"}},
+     {{"check", "Check a file anywhere, such as in CI"},
+      {"-c /etc/kume/kume.yaml check --strict", "Check that it can start on this machine"}}},
     {"status", "[SERVICE...]", status, "Show the services and workers, and why any is in trouble",
      "The exit status is 1 if one of the services shown is not as configured. CPU is averaged since the previous "
      "look at the worker, or since its start.",

@@ -148,7 +148,6 @@ std::vector<std::string> find_faults(const config::Config& config) {
     if (!result) faults.push_back(result.error().message);
   };
   const config::Status& status = config.status;
-  note(control_group(config));
   if (status.listen && !status.tls_cert.empty()) note(load_tls(status.tls_cert, status.tls_key));
   if (status.listen && !status.token_file.empty()) note(given_token(status));
   return faults;

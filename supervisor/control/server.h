@@ -26,7 +26,7 @@ class Server {
   virtual void publish(const logs::Event& event) = 0;
 };
 
-// What `configure` would refuse, as far as that shows without binding or creating anything.
+// What `configure` would refuse in the certificate and the token. It binds and creates nothing.
 std::vector<std::string> find_faults(const config::Config& config);
 
 }  // namespace kume::control

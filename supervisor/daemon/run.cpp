@@ -176,17 +176,18 @@ Result<config::Config> load_config(const std::string& config) {
   return config::load(config, describe_host(config));
 }
 
-Result<config::Config> check_config(const std::string& config) {
+Result<Checked> check_config(const std::string& config) {
   const Surroundings surroundings{describe_host(config), {.config = config}};
-  config::Config loaded = KUME_TRY(config::load(config, surroundings.host));
-  std::string faults;
-  for (const config::Service& service : loaded.services) {
-    const auto checked = check_service(service, surroundings, loaded.state_dir);
-    if (!checked)
-      faults += fmt::format("{}{}: {}", faults.empty() ? "" : "\n", config, checked.error().message);
+  Checked checked{KUME_TRY(config::load(config, surroundings.host))};
+  for (const config::Service& service : checked.config.services) {
+    if (const auto found = check_service(service, surroundings, checked.config.state_dir); !found)
+      checked.missing.push_back(found.error().message);
   }
-  if (!faults.empty()) return Error{faults};
-  return loaded;
+  if (const std::string& group = checked.config.control_group; !group.empty()) {
+    if (const auto found = os::find_account("", group); !found)
+      checked.missing.push_back("control.group: " + found.error().message);
+  }
+  return checked;
 }
 
 }  // namespace kume::daemon

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "config/load.h"
 #include "os/site.h"
@@ -23,8 +24,14 @@ std::optional<int> run_internal(int argc, char** argv);
 // Loads the configuration as `run` would.
 Result<config::Config> load_config(const std::string& config);
 
-// Loads it, and checks what `run` would before it starts anything, such as programs and users. It binds
-// and creates nothing. The error lists every fault.
-Result<config::Config> check_config(const std::string& config);
+struct Checked {
+  config::Config config;
+  // What this machine lacks for it, such as programs and users. `run` refuses each.
+  std::vector<std::string> missing;
+};
+
+// Loads it, and looks up what it names. It binds and creates nothing. The error lists every fault of the
+// file itself.
+Result<Checked> check_config(const std::string& config);
 
 }  // namespace kume::daemon

@@ -285,6 +285,19 @@ def test_run_keeps_arguments_literal_and_adopts_after_a_crash(cluster):
     assert not cluster.config.exists()
 
 
+@pytest.mark.parametrize("key", ["command", "dir", "user", "group"])
+def test_what_the_machine_lacks_is_a_warning_for_check_alone(cluster, key):
+    cluster.write({"fine": IDLE, "app": {**IDLE, key: "not-here"}})
+    lenient = cluster.run("check")
+    [warning] = lenient.stderr.splitlines()
+    assert "warning: the supervisor would not start here: app: " in warning and "not-here" in warning
+    assert "2 services" in lenient.stdout
+    strict = cluster.run("check", "--strict", check=2)
+    assert (strict.stdout, strict.stderr) == ("", lenient.stderr.replace("warning: ", ""))
+    assert "not-here" in cluster.run("--detach", check=2).stderr
+    assert not cluster.processes()
+
+
 def test_check_schema_and_import(cluster):
     cluster.config.write_text("services:\n  web:\n    command: sleep 1\n    wokers: 2\n    nice: high\n")
     faults = cluster.run("check", check=2).stderr.splitlines()
