@@ -148,7 +148,12 @@ void set_logs(App& app, Service& service) {
 // `env_production` and its like apply only under `pm2 --env`. They are kept, but inactive.
 void keep_other_environments(App& app, Service& service) {
   for (const std::string& key : app.unused()) {
-    if (!key.starts_with("env_") || !app.find({key.c_str()})->is_object()) continue;
+    if (!key.starts_with("env_")) continue;
+    if (!app.find({key.c_str()})->is_object()) {
+      service.note(fmt::format("{} is left out, as PM2 does not read it{}", key,
+                               key == "env_file" ? "; Kume's key env_file would" : ""));
+      continue;
+    }
     service.set("x-" + key, block_map(app.variables(key)));
     service.note(
         fmt::format("{0} is kept as x-{0}, which is ignored; if PM2 ran with --env {1}, move it into env",

@@ -70,6 +70,8 @@ std::optional<std::string> Options::text(const std::string& key) {
   const Result<std::string> value = interpolate(
       trim(option->value),
       [&](const std::string& name, Conversion how) { return value_of(name, how, *option); }, kept);
+  if (option->value.find("{{") != std::string::npos)
+    notes.push_back(fmt::format("{{{{...}}}} in {} is kept as written; fill in any placeholder", key));
   if (!kept.empty()) {
     notes.push_back(
         fmt::format("{} in {} is kept as written, though supervisord refuses it; fill in any placeholder",

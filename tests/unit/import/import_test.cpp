@@ -180,6 +180,7 @@ TEST_CASE_METHOD(Importing, "a template's placeholders are kept, and named") {
 command=date +%F %A%%B% 100%% %(port)s %X%(program_name)s 5%
 directory=%HOME%/app
 user=%USER%
+process_name={{ name }}
 environment=QUOTED="%HOME%",BARE=%USER%,LAST=1
 )");
   CHECK(argv("a") == Words{"date", "+%F", "%A%%B%", "100%", "%(port)s", "%Xa", "5%"});
@@ -188,7 +189,8 @@ environment=QUOTED="%HOME%",BARE=%USER%,LAST=1
   CHECK(env("a").at("QUOTED") == "%HOME%");
   CHECK(env("a").at("BARE") == "%USER%");
   CHECK(env("a").at("LAST") == "1");
-  for (const char* part : {"%F and the like in command", "%HOME% in directory", "%USER% in user"})
+  for (const char* part :
+       {"%F and the like in command", "%HOME% in directory", "%USER% in user", "{{...}} in process_name"})
     CHECK_HAS(notes, part);
 }
 
@@ -250,7 +252,7 @@ TEST_CASE_METHOD(Importing, "PM2's settings carry over, from JSON as people writ
     {name: 'my app', script: 'bin/www', node_args: '--a --b', args: "x 'y z' --k='v w'", exec_mode: 'cluster',
      env: {PORT: 3000, ON: true, LIST: [1], HALF: 0.5}, env_production: {A: 'b'}, wait_ready: true,
      max_memory_restart: '1G', kill_timeout: 5000, restart_delay: 4000, stop_exit_codes: [0, 3],},
-    {name: "npm", script: "npm", args: "start", cwd: "sub/../other", autorestart: false},
+    {name: "npm", script: "npm", args: "start", cwd: "sub/../other", autorestart: false, env_file: 'x'},
     {name: "queue", script: "q.js", instances: 2, env: {PORT: 3000}},
     {name: "line", script: "a && b $$"},
     {name: "py", script: "a.py", interpreter: "python3", instances: 2, increment_var: "PORT", env: {PORT: 8009}},
@@ -279,7 +281,7 @@ TEST_CASE_METHOD(Importing, "PM2's settings carry over, from JSON as people writ
   CHECK(argv("line") == Words{"bash", "-c", "a && b $$"});
   CHECK(env("py-1").at("PORT") == "8010");
   CHECK(env("py-1").at("PYTHONUNBUFFERED") == "1");
-  for (const char* part : {"env_production", "deploy", "renamed"}) CHECK_HAS(notes, part);
+  for (const char* part : {"env_production", "env_file", "deploy", "renamed"}) CHECK_HAS(notes, part);
 }
 
 TEST_CASE_METHOD(Importing, "a faulty PM2 file names the cause") {
