@@ -30,9 +30,10 @@ void send_page(Exchange& exchange, int status) {
   exchange.answer(status, "text/html; charset=utf-8", dashboard_page(nonce));
 }
 
-// The supervisor's own errors, such as a failed reload's, may quote the configuration or an env file.
+// The supervisor's own errors, such as a failed reload's, may quote the configuration or an env file, and a
+// hook's may quote its command.
 logs::Event for_anyone(logs::Event event) {
-  if (event.service.empty() && event.level == logs::Level::error) {
+  if ((event.service.empty() && event.level == logs::Level::error) || event.kind == "hook") {
     event.message = fmt::format("had an error ({}); `supervisor events` has the details", event.kind);
   }
   return event;

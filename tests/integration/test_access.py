@@ -108,6 +108,16 @@ def test_the_open_routes_never_quote_the_configuration(cluster):
     assert b"hunter2" in request(port, "/api/events", headers=bearer(cluster)).body
 
 
+def test_the_open_routes_never_quote_a_hook(cluster):
+    port = free_port()
+    hooks = [{"on": ["rollout_done"], "command": ["notify --password=hunter2"]}]
+    cluster.start({"web": IDLE}, status={"listen": port}, hooks=hooks)
+    cluster.run("restart", "web")
+    wait_for(lambda: b'"hook"' in request(port, "/api/events").body)
+    assert not any(b"hunter2" in request(port, path).body for path in VIEWS)
+    assert b"notify" in request(port, "/api/events", headers=bearer(cluster)).body
+
+
 def test_a_token_file_is_read_as_people_save_it(cluster):
     port, file = free_port(), cluster.dir / "token"
     file.write_bytes(b"\xef\xbb\xbfa+long/enough&token= \r\n")
