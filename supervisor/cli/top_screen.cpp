@@ -96,7 +96,11 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
   } else if (key == "r") {
     proposed = {.verb = Command::Verb::restart, .services = {current->name}};
   } else if (key == "s") {
-    const bool idle = current->state == "stopped" || current->state == "failed" || current->state == "done";
+    // One in a crash loop is `failed` too, but still trying.
+    const auto trying = [](const View::Worker& worker) { return worker.pid || worker.retry_in_s; };
+    const bool idle =
+        (current->state == "stopped" || current->state == "failed" || current->state == "done") &&
+        std::ranges::none_of(current->workers, trying);
     proposed = {.verb = idle ? Command::Verb::start : Command::Verb::stop, .services = {current->name}};
   } else if (key == "+" || key == "=" || (key == "-" && current->wanted > 0)) {
     Command scale{Command::Verb::scale, {current->name}, false, current->wanted + (key == "-" ? -1 : 1)};

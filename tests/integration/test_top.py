@@ -86,6 +86,16 @@ def test_keys_restart_scale_stop_and_show_the_log(cluster, tmux):
     tmux.shows("web +running")
 
 
+def test_a_crash_loop_can_be_stopped(cluster, tmux):
+    cluster.start({"bad": failing()})
+    tmux.top()
+    tmux.shows(r"bad +failed")
+    tmux.keys("s")
+    tmux.shows(r"stop bad\? y/n")
+    tmux.keys("y")
+    tmux.shows("bad +stopped")
+
+
 def test_it_fits_any_size(cluster, tmux):
     cluster.start({"web": {**IDLE, "workers": 40}})
     tmux.top()
