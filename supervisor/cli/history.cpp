@@ -1,7 +1,5 @@
 #include <unistd.h>
 
-#include <thread>
-
 #include "cli/actions.h"
 #include "cli/output.h"
 #include "cli/remote.h"
@@ -88,8 +86,7 @@ Result<> read_files(const LogRequest& request, std::vector<LogPlace> places, con
   while (true) {
     while (const std::optional<logs::Record> record = KUME_TRY((*reader)->next())) show(*record);
     if (!request.follow) return {};
-    flush_output();
-    std::this_thread::sleep_for(logs::kFollowInterval);
+    pause_output(std::chrono::ceil<std::chrono::milliseconds>(logs::kFollowInterval));
   }
 }
 
@@ -118,13 +115,33 @@ Result<> read_through(const control::Client& client, const std::string& path, Lo
     if (raw) latest.reset(), at_latest = 0;
     request.since = latest ? logs::stamp(*latest) : "";
     request.lines = latest ? std::nullopt : std::optional<uint64_t>(0);
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    pause_output(std::chrono::milliseconds(200));
   }
+}
+
+// A misspelt name must not look like a service to which nothing has happened. One that has since been
+// removed is known by its events.
+Result<> check_event_choice(const LogRequest& request, const std::vector<LogPlace>& places) {
+  std::vector<std::string> names;
+  for (const LogPlace& place : places) {
+    if (!place.service.empty()) names.push_back(place.service);
+  }
+  for (const std::string& glob : request.services) {
+    const Result<> known = control::check_choice({glob}, names);
+    if (known) continue;
+    if (!places.front().files) return bad_usage(known.error());
+    const auto reader =
+        logs::Reader::open({.logs = {{places.front().dir, ""}}, .last = 1, .services = {glob}});
+    const auto event = reader ? (*reader)->next() : reader.error();
+    if (event && !*event) return bad_usage(known.error());
+  }
+  return {};
 }
 
 Result<> show_history(const Arguments& arguments, bool events) {
   const LogRequest request = KUME_TRY(request_from(arguments, events));
   std::vector<LogPlace> places = KUME_TRY(find_places(arguments));
+  if (events) KUME_TRY(check_event_choice(request, places));
   const Printer show(arguments.json);
   if (events && !places.front().files) {
     return read_through(KUME_TRY(find_supervisor(arguments)), "/api/events", request, show);

@@ -10,6 +10,7 @@
 #include "config/text.h"
 #include "control/client.h"
 #include "logs/text.h"
+#include "os/unix_socket.h"
 
 namespace kume::cli {
 namespace {
@@ -35,6 +36,11 @@ void print(std::string_view text) {
 
 void flush_output() {
   if (std::fflush(stdout) != 0) give_up_output();
+}
+
+void pause_output(std::chrono::milliseconds time) {
+  flush_output();
+  if (os::wait_for(STDOUT_FILENO, 0, static_cast<int>(time.count()))) ::_exit(128 + SIGPIPE);
 }
 
 void tell(std::string_view message) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,8 @@ std::string_view program_name();
 // To stdout, buffered. Both end the process if it cannot be written.
 void print(std::string_view text);
 void flush_output();
+// Flushes and waits, but ends the process as soon as stdout is a pipe that has lost its reader.
+void pause_output(std::chrono::milliseconds time);
 
 // To stderr, made safe for a terminal, with a newline after it.
 void tell(std::string_view message);

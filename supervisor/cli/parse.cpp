@@ -55,6 +55,10 @@ Result<Words> take_options(const Verb& verb, const Words& words, Arguments& argu
   const auto dashes = std::find(words.begin(), words.end(), "--");
   try {
     parser.parse(Words(std::make_reverse_iterator(dashes), words.rend()));
+  } catch (const CLI::ArgumentMismatch& failure) {
+    const std::string_view text = failure.what();
+    if (!text.ends_with("missing")) return Error{std::string(text)};
+    return error("{} needs a value", text.substr(0, text.find(':')));
   } catch (const CLI::ParseError& failure) {
     return Error{failure.what()};
   }
@@ -85,6 +89,22 @@ int misused(const Verb& verb, const Error& failure) {
   return fail(kBadUsage, fmt::format("{}\nusage: {}; see --help", failure.message, usage_line(verb)));
 }
 
+// A command's own options may stand before it too. The command is then the first word that has nothing but
+// its options before it.
+Words with_command_first(Words words) {
+  for (auto word = words.begin(); word != words.end() && words[0].starts_with('-') && *word != "--"; ++word) {
+    const Verb* verb = find_verb(*word);
+    if (verb == nullptr) continue;
+    Arguments ignored;
+    if (const Result<Words> rest = take_options(*verb, Words(words.begin(), word), ignored);
+        !rest || !rest->empty())
+      continue;
+    std::rotate(words.begin(), word, word + 1);
+    break;
+  }
+  return words;
+}
+
 int dispatch(const Words& words) {
   Arguments arguments;
   const Verb* verb = &verbs().front();
@@ -111,7 +131,7 @@ int dispatch(const Words& words) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int status = dispatch(Words(argv + std::min(argc, 1), argv + argc));
+  const int status = dispatch(with_command_first(Words(argv + std::min(argc, 1), argv + argc)));
   flush_output();
   return status;
 }

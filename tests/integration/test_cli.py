@@ -53,7 +53,7 @@ def following(cluster, *arguments):
     (["kume.yaml"], "put -c before"),
     (["logs", "--folow"], 'did you mean "--follow"?'),
     (["logs", "-n", "ten"], "whole number"),
-    (["logs", "--grep"], "--grep"),
+    (["logs", "--grep"], "--grep needs a value"),
     (["-c", "", "shutdown"], "empty"),
     (["restart"], "either a SERVICE or --all"),
     (["stop", "web", "--all"], "either a SERVICE or --all"),
@@ -237,6 +237,33 @@ def test_logs_filter_and_need_no_supervisor(cluster):
     assert len(texts("--dir", cluster.dir / "state/logs")) == 60
 
 
+def test_options_may_stand_before_the_command(cluster):
+    cluster.start({"status": shell("echo status; echo other; exec sleep 600")})
+    wait_for(lambda: "other" in cluster.log("status"))
+    assert json.loads(cluster.run("--json", "status").stdout)["services"][0]["name"] == "status"
+    [line] = json_lines(cluster.run("--grep", "status", "-n", 5, "logs", "status", "--json").stdout)
+    assert line["text"] == "status"
+
+
+def test_events_know_a_removed_service_from_a_misspelt_one(cluster):
+    cluster.start({"web": IDLE, "old": IDLE})
+    cluster.write({"web": IDLE})
+    cluster.run("reload", "--prune")
+    assert "old start:" in cluster.run("events", "old").stdout
+    assert 'no service matches "wbe"' in cluster.run("events", "web", "wbe", check=2).stderr
+
+
+def test_a_quiet_follower_ends_with_its_reader(cluster):
+    cluster.start({"web": shell("echo once; exec sleep 600")})
+    follower = subprocess.Popen(cluster.command("logs", "-f"), stdout=subprocess.PIPE, env=cluster.env)
+    try:
+        assert b"once" in follower.stdout.readline()
+        follower.stdout.close()
+        assert follower.wait(30) == 128 + signal.SIGPIPE
+    finally:
+        follower.kill()
+
+
 def test_logs_in_the_default_place_survive_a_broken_file(cluster):
     cluster.config.write_text("services: {web: {command: echo last words, type: oneshot}}")
     cluster.start().run("shutdown")
@@ -294,7 +321,7 @@ def test_what_the_machine_lacks_is_a_warning_for_check_alone(cluster, key):
     assert "2 services" in lenient.stdout
     strict = cluster.run("check", "--strict", check=2)
     assert (strict.stdout, strict.stderr) == ("", lenient.stderr.replace("warning: ", ""))
-    assert "not-here" in cluster.run("--detach", check=2).stderr
+    assert "not-here" in cluster.run("--detach", check=1).stderr
     assert not cluster.processes()
 
 
