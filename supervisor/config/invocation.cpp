@@ -1,5 +1,7 @@
 #include "config/invocation.h"
 
+#include <sys/stat.h>
+
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -36,6 +38,9 @@ Result<Environment> read_env_files(const Process& process, const Environment& in
   Environment values;
   Problems problems;
   for (const std::string& path : process.env_files) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode))
+      return error("{} is a pipe, but an env file is read more than once", path);
     const Source source = KUME_TRY(read_source(path));
     parse_dotenv(source, inherited, values, problems);
   }

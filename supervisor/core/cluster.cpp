@@ -186,6 +186,14 @@ const Service* Cluster::dead_end(const Service& service) const {
   return nullptr;
 }
 
+bool Cluster::is_on_demand(const Service& service) const {
+  if (service.is_scheduled()) return true;
+  return service.policy().oneshot && !service.policy().autostart &&
+         std::ranges::none_of(services_, [&](const auto& other) {
+           return std::ranges::count(other.second.policy().depends_on, service.name()) > 0;
+         });
+}
+
 std::vector<const Service*> Cluster::in_order() const {
   std::vector<const Service*> ordered;
   ordered.reserve(services_.size());

@@ -44,6 +44,8 @@ class Cluster {
   const Service* obstacle(const Service& service) const;
   // The same, but only one that has failed or is stopped, however deep it lies.
   const Service* dead_end(const Service& service) const;
+  // A job that runs only when its schedule or a command says so.
+  bool is_on_demand(const Service& service) const;
   // The services, each after those it depends on.
   std::vector<const Service*> in_order() const;
 

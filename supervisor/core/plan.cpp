@@ -2,6 +2,13 @@
 
 namespace kume::core {
 
+void Plan::cut_short(const std::string& why) {
+  const size_t kept = begun_ ? 1 : 0;
+  if (steps_.size() <= kept) return;
+  steps_.resize(kept);
+  steps_.push_back({.check = [why](Cluster&) -> Progress { return Failure{why}; }});
+}
+
 bool Plan::advance(Cluster& cluster) {
   bool moved = false;
   while (!steps_.empty()) {

@@ -33,6 +33,9 @@ class Plan {
 
   // Call it after each `Cluster::step`. True if it moved on, and so needs another of each.
   bool advance(Cluster& cluster);
+  // Fails after the step under way, if there are more.
+  void cut_short(const std::string& why);
+  bool is_at_last_step() const { return steps_.size() == 1 && begun_; }
   bool has_finished() const { return steps_.empty(); }
   const std::optional<Failure>& failure() const { return failure_; }
 

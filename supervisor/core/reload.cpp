@@ -20,30 +20,113 @@ Step remove(const std::vector<std::string>& names) {
   }};
 }
 
-// Takes on the new settings, but for the number of workers.
-Step take_settings(const Service* old, const Difference& difference) {
-  if (old == nullptr) {
-    const Header header{.rank = difference.rank, .last_generation = difference.generation};
-    return {.begin = [spec = difference.spec, header](Cluster& cluster) { cluster.add(spec, header); },
-            .undo = {steps::stop({difference.spec.name}, false), remove({difference.spec.name})}};
-  }
-  config::Service spec = difference.spec;
-  spec.policy.workers = old->policy().workers;
-  Step step = steps::retune(std::move(spec), difference.rank);
-  step.undo = {steps::retune(old->spec(), old->header().rank)};
-  return step;
-}
+// Collects the steps of a reload, a service at a time in dependency order.
+class Steps {
+ public:
+  explicit Steps(const Cluster& cluster) : cluster_(cluster) {}
 
-std::vector<Step> replace_workers(const Service& old, const Difference& difference) {
-  Step roll = steps::roll(old.name(), difference.generation);
-  // The old release comes back under the old settings.
-  roll.undo = {steps::retune(old.spec(), old.header().rank),
-               steps::roll(old.name(), old.header().generation)};
-  std::vector<Step> list{std::move(roll)};
-  if (old.policy().oneshot && !old.is_scheduled())
-    std::ranges::move(steps::run(old.name()), std::back_inserter(list));
-  return list;
-}
+  void add(const Difference& difference) {
+    const std::string& name = difference.spec.name;
+    const Service* old = cluster_.find(name);
+    if (difference.removed) removed_.push_back(name);
+    if (difference.removed || difference.stops) stopped_.push_back(name);
+    if (difference.removed) return;
+    if (old != nullptr && old->header().rejection)
+      last_.push_back({.begin = [name](Cluster& cluster) { cluster.edit(name).forget_failed_reload(); }});
+    if (!difference.is_change() && old->header().rank == difference.rank) return;
+    // Its final settings come last; one that stops keeps its old ones until then.
+    last_.push_back(steps::retune(difference.spec, difference.rank));
+    if (difference.stops) return;
+
+    const bool afresh =
+        difference.replaced && (changes_type(*old, difference.spec.policy) ||
+                                (old->header().mode == Mode::ended && !old->policy().oneshot));
+    if (difference.replaced) await_jobs(difference);
+    if (afresh) {
+      list_.push_back(steps::stop({name}, false));
+      if (old->header().mode != Mode::ended)
+        list_.back().undo = {steps::start({{name, old->header().generation}})};
+    }
+    take_settings(old, difference,
+                  difference.starts || afresh || (difference.replaced && old->policy().oneshot));
+    if (difference.starts || afresh) {
+      launches_.push_back({name, difference.generation});
+    } else if (difference.replaced) {
+      replace_workers(*old, difference);
+    }
+    if (difference.rescaled) rescale(*old, difference.spec.policy.workers);
+  }
+
+  std::vector<Step> finish() {
+    launch();
+    std::ranges::move(shrinks_, std::back_inserter(list_));
+    list_.push_back(steps::stop(stopped_, false));
+    list_.push_back(remove(removed_));
+    std::ranges::move(last_, std::back_inserter(list_));
+    return std::move(list_);
+  }
+
+ private:
+  // Neighbours in the order start side by side.
+  void launch() {
+    if (launches_.empty()) return;
+    std::vector<std::string> names;
+    names.reserve(launches_.size());
+    for (const steps::Launch& each : launches_) names.push_back(each.service);
+    list_.push_back(steps::start(std::exchange(launches_, {})));
+    list_.back().undo = {steps::stop(names, false)};
+  }
+
+  // A migration that an interrupted reload began still has to succeed first.
+  void await_jobs(const Difference& difference) {
+    launch();
+    for (const std::string& name : difference.spec.policy.depends_on) {
+      const Service* needed = cluster_.find(name);
+      if (needed != nullptr && needed->policy().oneshot && !needed->is_down() && !needed->is_ready())
+        list_.push_back(steps::await({name}));
+    }
+  }
+
+  // All but the number of workers. A service `on_trial` fails the reload if it ends, and not the cluster.
+  void take_settings(const Service* old, const Difference& difference, bool on_trial) {
+    config::Service spec = difference.spec;
+    spec.policy.essential = spec.policy.essential && !on_trial;
+    if (old == nullptr) {
+      const Header header{.rank = difference.rank, .last_generation = difference.generation};
+      list_.push_back({.begin = [spec, header](Cluster& cluster) { cluster.add(spec, header); },
+                       .undo = {steps::stop({spec.name}, false), remove({spec.name})}});
+      return;
+    }
+    spec.policy.workers = old->policy().workers;
+    list_.push_back(steps::retune(std::move(spec), difference.rank));
+    list_.back().undo = {steps::retune(old->spec(), old->header().rank)};
+  }
+
+  void replace_workers(const Service& old, const Difference& difference) {
+    list_.push_back(steps::roll(old.name(), difference.generation, true));
+    // The old release comes back under the old settings.
+    list_.back().undo = {steps::retune(old.spec(), old.header().rank),
+                         steps::roll(old.name(), old.header().generation, true)};
+    if (old.policy().oneshot && !cluster_.is_on_demand(old))
+      std::ranges::move(steps::run(old.name()), std::back_inserter(list_));
+  }
+
+  void rescale(const Service& old, int workers) {
+    if (workers < old.wanted()) shrinks_.push_back(steps::scale(old.name(), workers));
+    if (workers <= old.wanted()) return;
+    launch();
+    list_.push_back(steps::scale(old.name(), workers));
+    list_.back().undo = {steps::scale(old.name(), old.header().scale)};
+  }
+
+  const Cluster& cluster_;
+  std::vector<Step> list_;
+  std::vector<Step> shrinks_;
+  std::vector<Step> last_;
+  std::vector<steps::Launch> launches_;
+  std::vector<std::string> stopped_;
+  std::vector<std::string> removed_;
+};
 
 }  // namespace
 
@@ -56,8 +139,10 @@ std::vector<Difference> compare(const Cluster& cluster, const std::vector<config
     Difference& difference = differences.emplace_back(Difference{spec, static_cast<int>(differences.size())});
     const Service* old = cluster.find(spec.name);
     difference.added = old == nullptr;
-    difference.starts =
-        spec.policy.autostart && (old == nullptr || (!old->policy().autostart && old->is_down()));
+    // One that is down though nobody stopped it was left so by an interrupted reload.
+    difference.starts = spec.policy.autostart &&
+                        (old == nullptr ||
+                         (old->is_down() && (!old->policy().autostart || !old->header().stopped_by_command)));
     if (old == nullptr) continue;
 
     difference.stops = !spec.policy.autostart && old->policy().autostart && !old->is_down();
@@ -105,58 +190,9 @@ std::string describe(const Difference& difference) {
 }
 
 std::vector<Step> reload_steps(const Cluster& cluster, const std::vector<Difference>& differences) {
-  std::vector<Step> list;
-  std::vector<Step> last;
-  std::vector<steps::Launch> launches;
-  std::vector<std::string> stopped;
-  std::vector<std::string> removed;
-  // Neighbours in the order start side by side.
-  const auto launch = [&] {
-    if (launches.empty()) return;
-    std::vector<std::string> names;
-    names.reserve(launches.size());
-    for (const auto& each : launches) names.push_back(each.service);
-    list.push_back(steps::start(std::exchange(launches, {})));
-    list.back().undo = {steps::stop(names, false)};
-  };
-
-  for (const Difference& difference : differences) {
-    const std::string& name = difference.spec.name;
-    const Service* old = cluster.find(name);
-    if (difference.removed) removed.push_back(name);
-    if (difference.removed || difference.stops) stopped.push_back(name);
-    if (difference.removed) continue;
-    if (!difference.is_change() && old->header().rank == difference.rank) continue;
-
-    const bool afresh =
-        difference.replaced && (changes_type(*old, difference.spec.policy) ||
-                                (old->header().mode == Mode::ended && !old->policy().oneshot));
-    if (difference.replaced) launch();
-    if (afresh) {
-      list.push_back(steps::stop({name}, false));
-      if (old->header().mode != Mode::ended)
-        list.back().undo = {steps::start({{name, old->header().generation}})};
-    }
-    list.push_back(take_settings(old, difference));
-    if (difference.starts || afresh) {
-      launches.push_back({name, difference.generation});
-    } else if (difference.replaced) {
-      std::ranges::move(replace_workers(*old, difference), std::back_inserter(list));
-    }
-    if (difference.rescaled) {
-      const int workers = difference.spec.policy.workers;
-      Step scale = steps::scale(name, workers);
-      scale.undo = {steps::scale(name, old->header().scale)};
-      if (workers > old->wanted()) list.push_back(std::move(scale));
-      if (workers < old->wanted()) last.push_back(steps::scale(name, workers));
-      last.push_back(steps::retune(difference.spec, difference.rank));
-    }
-  }
-  launch();
-  std::ranges::move(last, std::back_inserter(list));
-  list.push_back(steps::stop(stopped, false));
-  list.push_back(remove(removed));
-  return list;
+  Steps steps(cluster);
+  for (const Difference& difference : differences) steps.add(difference);
+  return steps.finish();
 }
 
 }  // namespace kume::core

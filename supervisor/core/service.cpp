@@ -88,13 +88,22 @@ void Service::report(Report::Kind kind, std::string detail, int slot, WorkerId i
   emit(slot, id, Report{kind, std::move(detail)});
 }
 
+// A new slot is filled at once, unless the whole service is at rest.
+void Service::open_slot(int index, bool was_ready) {
+  Slot& slot = edit(index);
+  const bool rests = is_scheduled() || header_.mode == Mode::ended;
+  const bool well = is_scheduled() || was_ready;
+  slot.failures = 0;
+  slot.vacancy = rests ? Vacancy(Rest{well}) : Fill{};
+  slot.first_try = !rests ? FirstTry::pending : well ? FirstTry::succeeded : FirstTry::failed;
+}
+
 // There is a slot for each wanted worker, and beyond those only while one holds a process.
 void Service::fit_slots() {
+  const bool was_ready = static_cast<int>(slots_.size()) < wanted() && is_ready();
   while (static_cast<int>(slots_.size()) < wanted()) {
     slots_.push_back({.generation = header_.generation});
-    Slot& slot = edit(static_cast<int>(slots_.size()) - 1);
-    if (is_scheduled()) slot.vacancy = Rest{};
-    if (is_scheduled()) slot.first_try = FirstTry::succeeded;
+    open_slot(static_cast<int>(slots_.size()) - 1, was_ready);
   }
   while (static_cast<int>(slots_.size()) > wanted()) {
     const Slot& last = slots_.back();

@@ -38,7 +38,11 @@ class Service {
   void kill();
   void scale(std::optional<int> workers);
   // Replaces the workers, behind a canary. Where there are none to replace, it just takes the generation.
-  void roll(int generation);
+  void roll(int generation, bool in_reload = false);
+  // The file is back to what runs, so a reload that failed no longer matters.
+  void forget_failed_reload();
+  // Time without a supervisor does not count against workers that are starting.
+  void resume(TimePoint now);
   void retune(config::Service spec, int rank);
   // Runs a oneshot again. False if it is still running.
   bool run_again();
@@ -84,10 +88,15 @@ class Service {
   void emit(int slot, WorkerId id, decltype(Action::what) what);
   void report(Report::Kind kind, std::string detail, int slot = -1, WorkerId id = 0);
   void fit_slots();
+  void open_slot(int slot, bool was_ready);
+  std::optional<Duration> start_allowance() const {
+    return policy().oneshot ? policy().timeout : policy().start_timeout;
+  }
   int wanted_slots() const { return std::min(wanted(), static_cast<int>(slots_.size())); }
 
   Seat seat_of(int slot, WorkerId id) const;
   void lose(int slot, Seat seat, const Worker& worker, const Exit& exit, const std::string& cause);
+  int failures_with(int slot, const Worker& worker, TimePoint now) const;
   void give_up_on(int slot, Seat seat, Exit::Kind kind, const std::string& reason, const std::string& cause,
                   TimePoint now);
 

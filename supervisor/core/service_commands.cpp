@@ -62,17 +62,19 @@ void Service::kill() {
 
 void Service::scale(std::optional<int> workers) {
   const int before = wanted();
+  const bool was_ready = is_ready();
   edit_header().scale = workers == policy().workers ? std::nullopt : workers;
   // A slot that was on its way out starts afresh.
-  for (int i = before; i < wanted_slots() && !is_scheduled(); ++i) {
-    if (!slots_[i].incumbent) try_again(edit(i));
+  for (int i = before; i < wanted_slots(); ++i) {
+    if (!slots_[i].incumbent) open_slot(i, was_ready);
   }
   fit_slots();
 }
 
-void Service::roll(int generation) {
+void Service::roll(int generation, bool in_reload) {
   Header& header = edit_header();
   header.rejection.reset();
+  header.rejected_in_reload = in_reload;
   if (header.mode != Mode::active || policy().oneshot || wanted() == 0) {
     header.generation = generation;
     return;
@@ -81,7 +83,25 @@ void Service::roll(int generation) {
   report(Report::Kind::rollout_started, "generation " + std::to_string(generation));
 }
 
+void Service::forget_failed_reload() {
+  if (header_.rejected_in_reload) edit_header().rejection.reset();
+}
+
+void Service::resume(TimePoint now) {
+  for (int i = 0; i < static_cast<int>(slots_.size()) && !policy().oneshot; ++i) {
+    for_each_worker(edit(i), [&](Worker& worker) {
+      if (worker.is<Starting>()) worker.phase = Starting{now + policy().start_timeout};
+    });
+  }
+}
+
 void Service::retune(config::Service spec, int rank) {
+  for (int i = 0; i < static_cast<int>(slots_.size()) && spec.process == spec_.process; ++i) {
+    for_each_worker(edit(i), [&](Worker& worker) {
+      worker.drain_timeout = spec.policy.drain_timeout;
+      worker.stop_timeout = spec.policy.stop_timeout;
+    });
+  }
   if (spec.policy.workers != policy().workers) scale(spec.policy.workers);
   if (spec.policy.workers == wanted()) edit_header().scale.reset();
   spec_ = std::move(spec);

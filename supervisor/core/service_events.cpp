@@ -24,7 +24,7 @@ void Service::exited(int slot, Exit exit) {
   const Worker* found = find(slot, exit.worker);
   if (found == nullptr || found->is<Remains>()) return;
   const Worker worker = *found;
-  Remains remains{.deadline = exit.at + policy().stop_timeout};
+  Remains remains{.deadline = exit.at + worker.stop_timeout};
 
   if (const Seat seat = seat_of(slot, worker.id)) {
     (edit(slot).*seat).reset();
@@ -67,12 +67,20 @@ void Service::condemn(int slot, WorkerId id, const std::string& cause, const std
   report(Report::Kind::unhealthy, detail, slot, id);
   const Worker& worker = *(slots_[slot].*seat);
   // Only a worker that is in service is worth keeping until another is ready.
-  if (seat == &Slot::incumbent && worker.is<Ready>() && !is_on_trial(worker.generation)) {
-    edit(slot).incumbent->condemned = cause;
-    edit(slot).last_exit = Exit{.kind = Exit::Kind::unhealthy, .reason = detail, .worker = id, .at = now};
-  } else {
-    give_up_on(slot, seat, Exit::Kind::unhealthy, detail, cause, now);
+  const Exit exit{.kind = Exit::Kind::unhealthy, .reason = detail, .worker = id, .at = now};
+  const bool at_fault = cause != "listener";
+  const int failures = at_fault ? failures_with(slot, worker, now) : 0;
+  const Vacancy next = at_fault ? after_exit(policy(), exit, failures) : Fill{};
+  if (seat != &Slot::incumbent || !worker.is<Ready>() || is_on_trial(worker.generation) ||
+      std::holds_alternative<Rest>(next)) {
+    return give_up_on(slot, seat, exit.kind, detail, cause, now);
   }
+  Slot& changed = edit(slot);
+  changed.incumbent->condemned = cause;
+  changed.last_exit = exit;
+  changed.failures = failures;
+  changed.vacancy = next;
+  if (failures == kCrashLoop) report(Report::Kind::crash_loop, detail, slot, id);
 }
 
 void Service::count_cut(int connections) { edit_header().connections_cut += connections; }
@@ -83,6 +91,13 @@ Service::Seat Service::seat_of(int slot, WorkerId id) const {
     if (slots_[slot].*seat && (slots_[slot].*seat)->id == id) return seat;
   }
   return nullptr;
+}
+
+// The slot's failures in a row, with this worker's.
+int Service::failures_with(int slot, const Worker& worker, TimePoint now) const {
+  const bool lasted =
+      now - worker.started >= policy().backoff.reset && (worker.is<Ready>() || policy().oneshot);
+  return lasted ? 1 : slots_[slot].failures + 1;
 }
 
 // Stops a worker that still runs, and counts that as its failure.
@@ -104,9 +119,11 @@ void Service::lose(int index, Seat seat, const Worker& worker, const Exit& exit,
     return;
   }
 
-  const bool lasted =
-      exit.at - worker.started >= policy().backoff.reset && (worker.is<Ready>() || policy().oneshot);
-  slot.failures = lasted ? 1 : slot.failures + 1;
+  if (header_.rollout && worker.generation == header_.rollout->target &&
+      worker.generation != header_.generation)
+    return;  // rejected already
+
+  slot.failures = failures_with(index, worker, exit.at);
   if (seat == &Slot::successor) {
     slot.vacancy = Backoff{exit.at + restart_delay(policy(), slot.failures + 1, worker.id)};
   } else {

@@ -71,7 +71,8 @@ void Service::expire(int index, TimePoint now) {
   }
   for (const Seat seat : {&Slot::incumbent, &Slot::successor}) {
     if (!(slot.*seat) || !is_due(*(slot.*seat), now)) continue;
-    const std::string allowed = config::duration_text(*deadline_of(*(slot.*seat)) - (slot.*seat)->started);
+    const std::string allowed =
+        config::duration_text(start_allowance().value_or(now - (slot.*seat)->started));
     const std::string reason =
         (policy().oneshot ? "did not finish within " : "was not ready within ") + allowed;
     give_up_on(index, seat, Exit::Kind::timeout, reason, "start_timeout", now);
@@ -160,10 +161,15 @@ void Service::fill(int index, int& budget, TimePoint now) {
 }
 
 void Service::spawn(int slot, Seat seat, int generation, TimePoint now) {
-  const std::optional<Duration> allowed = policy().oneshot ? policy().timeout : policy().start_timeout;
+  const std::optional<Duration> allowed = start_allowance();
   const Starting phase{allowed ? std::optional(now + *allowed) : std::nullopt};
   const WorkerId id = outbox_.next_id++;
-  edit(slot).*seat = Worker{.id = id, .generation = generation, .started = now, .phase = phase};
+  edit(slot).*seat = Worker{.id = id,
+                            .generation = generation,
+                            .started = now,
+                            .phase = phase,
+                            .drain_timeout = policy().drain_timeout,
+                            .stop_timeout = policy().stop_timeout};
   emit(slot, id, Spawn{generation});
 }
 
@@ -171,12 +177,12 @@ void Service::retire(int index, Seat seat, TimePoint now) {
   if (!(slots_[index].*seat)) return;
   Slot& slot = edit(index);
   Worker& worker = slot.leaving.emplace_back(*std::exchange(slot.*seat, std::nullopt));
-  worker.phase = Draining{now + policy().drain_timeout};
+  worker.phase = Draining{now + worker.drain_timeout};
   emit(index, worker.id, Drain{});
 }
 
 void Service::signal(int slot, Worker& worker, TimePoint now) {
-  worker.phase = Stopping{now + policy().stop_timeout};
+  worker.phase = Stopping{now + worker.stop_timeout};
   emit(slot, worker.id, Signal{});
 }
 

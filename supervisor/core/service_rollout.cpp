@@ -61,7 +61,9 @@ bool Service::advance_rollout() {
       const auto restored = [&](const Slot& slot) {
         const bool serving =
             slot.incumbent && slot.incumbent->is<Ready>() && slot.incumbent->generation == header_.generation;
-        return all_left(slot) && (serving || slot.failures > 0 || std::holds_alternative<Rest>(slot.vacancy));
+        const bool failing = slot.failures > 1 && slot.last_exit && header_.rejection &&
+                             slot.last_exit->at > header_.rejection->at;
+        return all_left(slot) && (serving || failing || !std::holds_alternative<Fill>(slot.vacancy));
       };
       if (!every_slot(restored)) return false;
       break;

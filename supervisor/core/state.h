@@ -40,6 +40,9 @@ struct Worker {
   TimePoint started;
   Phase phase;
   std::optional<std::string> condemned;  // why it must be replaced: health, watchdog, memory or listener
+  // Its own, since a reload may bring another program with other needs.
+  Duration drain_timeout{};
+  Duration stop_timeout{};
 
   template <class P>
   bool is() const {
@@ -118,6 +121,7 @@ struct Header {
   int last_generation = 0;
   std::optional<Rollout> rollout;
   std::optional<Exit> rejection;  // what failed the last rollout, until one succeeds
+  bool rejected_in_reload = false;
   std::map<std::string, uint64_t> restarts;
   uint64_t rollouts_done = 0;
   uint64_t rollouts_failed = 0;

@@ -98,13 +98,13 @@ Step stop(std::vector<std::string> services, bool by_command) {
           }};
 }
 
-Step roll(const std::string& service, int generation) {
+Step roll(const std::string& service, int generation, bool in_reload) {
   const auto was_stopped = std::make_shared<bool>();
   return {.begin =
               [=](Cluster& cluster) {
                 *was_stopped = cluster.find(service)->is_down();
                 if (cluster.find(service)->header().generation != generation)
-                  cluster.edit(service).roll(generation);
+                  cluster.edit(service).roll(generation, in_reload);
               },
           .check = [=](Cluster& cluster) -> Progress {
             const Service& rolled = *cluster.find(service);
@@ -128,7 +128,7 @@ std::vector<Step> run(const std::string& service) {
                          cluster.edit(service).start(std::nullopt);
                          cluster.edit(service).run_again();
                        },
-                   .check = [=](Cluster& cluster) { return started(cluster, *cluster.find(service)); }};
+                   .check = await({service}).check};
   return {finish, again};
 }
 

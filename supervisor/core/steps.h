@@ -21,7 +21,7 @@ Step await(const std::vector<std::string>& services);
 // Dependants first. It ends when no process is left.
 Step stop(std::vector<std::string> services, bool by_command);
 // A rollout. A oneshot takes the generation for its next run.
-Step roll(const std::string& service, int generation);
+Step roll(const std::string& service, int generation, bool in_reload = false);
 // Lets a running oneshot finish, runs it again and waits for the result.
 std::vector<Step> run(const std::string& service);
 // It ends when each new slot is ready or has failed once, and each surplus one is empty.

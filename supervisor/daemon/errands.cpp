@@ -34,8 +34,8 @@ Errands::Errands(Context& context, Sweeper& sweeper)
       sweeper_(sweeper),
       next_id_(static_cast<uint32_t>(Clock::now().time_since_epoch() / std::chrono::microseconds(100))) {}
 
-Result<> Errands::run(os::SpawnRequest request, Duration timeout, Done done,
-                      const std::optional<LogAs>& log_as) {
+Result<uint32_t> Errands::run(os::SpawnRequest request, Duration timeout, Done done,
+                              const std::optional<LogAs>& log_as) {
   const auto errand = std::make_shared<Errand>();
   errand->id = next_id_++ | 0x8000'0000;
   errand->done = std::move(done);
@@ -60,7 +60,13 @@ Result<> Errands::run(os::SpawnRequest request, Duration timeout, Done done,
   });
   errand->timeout->after(timeout);
   running_[pid] = errand;
-  return {};
+  return errand->id;
+}
+
+void Errands::cancel(uint32_t id) {
+  for (const auto& [pid, errand] : running_) {
+    if (errand->id == id) ::kill(pid, SIGKILL);
+  }
 }
 
 bool Errands::reaped(pid_t pid, int status) {

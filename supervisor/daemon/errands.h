@@ -31,10 +31,12 @@ class Errands {
   Errands(Context& context, Sweeper& sweeper);
 
   // `done` is called later, unless this fails. With `log_as`, its output goes to that service's log.
-  Result<> run(os::SpawnRequest request, Duration timeout, Done done,
-               const std::optional<LogAs>& log_as = {});
+  Result<uint32_t> run(os::SpawnRequest request, Duration timeout, Done done,
+                       const std::optional<LogAs>& log_as = {});
   // False if the pid is not an errand's.
   bool reaped(pid_t pid, int status);
+  // Ends the one that `run` gave this id, if it still runs.
+  void cancel(uint32_t id);
   void kill_all();
   bool empty() const { return running_.empty() && sweeping_ == 0; }
 

@@ -46,18 +46,30 @@ void Operations::submit(control::Command command, control::Reply reply) {
     return operation.reply.finish({kFailed, fmt::format("{} commands are waiting already", kMaxWaiting)});
   }
   for (Operation& earlier : operations_) {
-    if (verb == Verb::stop && !earlier.begun && earlier.services && earlier.meets(operation)) {
-      earlier.outcome = {kFailed, "cancelled by a later `stop`"};
-    }
+    if (verb != Verb::stop || !earlier.services || !earlier.meets(operation)) continue;
+    if (!earlier.begun) earlier.outcome = {kFailed, "cancelled by a later `stop`"};
+    if (earlier.plan && earlier.command.verb != Verb::stop)
+      earlier.plan->cut_short("interrupted by a later `stop`");
   }
   operations_.push_back(std::move(operation));
+}
+
+bool Operations::only_awaits_jobs(const Operation& operation) const {
+  const Verb verb = operation.command.verb;
+  return (verb == Verb::start || verb == Verb::restart) && operation.plan &&
+         operation.plan->is_at_last_step() &&
+         std::ranges::all_of(*operation.services, [&](const std::string& name) {
+           const core::Service* service = context_.cluster.find(name);
+           return service == nullptr || service->policy().oneshot;
+         });
 }
 
 bool Operations::must_wait(const Operation& operation) const {
   if (operation.command.verb == Verb::stop || operation.command.dry_run) return false;
   for (const Operation& earlier : operations_) {
     if (&earlier == &operation) break;
-    if (earlier.meets(operation)) return true;
+    // A job may run for hours, and only its client has any use for the end.
+    if (earlier.meets(operation) && (operation.services || !only_awaits_jobs(earlier))) return true;
   }
   // What a previous supervisor began has no command here.
   return std::ranges::any_of(context_.cluster.services(), [&](const auto& entry) {
@@ -159,7 +171,7 @@ void Operations::abort(const std::string& why) {
 
 void Operations::abort_waiting(const std::string& why) {
   for (Operation& operation : operations_) {
-    if (&operation != &operations_.front()) operation.reply.finish({kFailed, why});
+    if (!operation.begun || operation.command.verb != Verb::upgrade) operation.reply.finish({kFailed, why});
     operation.reply = {[](const std::string&) {}, [](const control::Outcome&) {}};
     if (!operation.begun) operation.outcome.emplace();
   }

@@ -45,6 +45,7 @@ class Operations {
     bool meets(const Operation& other) const;
   };
 
+  bool only_awaits_jobs(const Operation& operation) const;
   bool must_wait(const Operation& operation) const;
   void begin(Operation& operation);
   void conclude(Operation& operation);

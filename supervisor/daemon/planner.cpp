@@ -26,8 +26,8 @@ Result<std::vector<std::string>> Planner::select(const control::Command& command
   std::set<std::string> unmatched(command.services.begin(), command.services.end());
   const auto ordered = context_.cluster.in_order();
   for (const core::Service* service : ordered) {
-    bool chosen =
-        command.all && !(command.verb == Verb::restart && (service->is_scheduled() || service->is_down()));
+    bool chosen = command.all && !(command.verb == Verb::restart &&
+                                   (context_.cluster.is_on_demand(*service) || service->is_down()));
     for (const std::string& pattern : command.services) {
       if (::fnmatch(pattern.c_str(), service->name().c_str(), 0) != 0) continue;
       chosen = true;
@@ -50,7 +50,9 @@ Result<Order> Planner::plan(const control::Command& command) {
     host.cpus = os::usable_cpus();
     auto next = config::load(context_.surroundings.site.config, host);
     if (!next) return Error{next.error().message, kBadInput};
-    return apply(*std::move(next), command.dry_run, command.prune);
+    auto order = apply(*std::move(next), command.dry_run, command.prune);
+    if (!order && !command.dry_run) releases_.restore_state_dirs();
+    return order;
   }
   const std::vector<std::string> names = KUME_TRY(select(command));
   if (command.verb == Verb::start) return start(names, command.all);

@@ -59,6 +59,7 @@ Result<Order> Planner::apply(config::Config next, bool dry_run, bool prune) {
     return Error{configured.error().message, kFailed};
   order.steps = core::reload_steps(context_.cluster, differences);
   order.end = [this, next, before](bool succeeded) {
+    if (!succeeded) releases_.restore_state_dirs();
     if (succeeded) {
       context_.root.config = next;
       save(context_.keeper, context_.root);

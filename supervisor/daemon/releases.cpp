@@ -27,16 +27,34 @@ Result<Releases::Hold> Releases::prepare(const config::Service& spec,
 }
 
 void Releases::adopt(Release release) {
-  const auto shared = std::make_shared<const Release>(std::move(release));
+  const auto shared = std::make_shared<Release>(std::move(release));
   save(context_.keeper, *shared);
   Entry& adopted = entries_[shared->spec.name][shared->generation] = {shared};
 
   const core::Service* service = context_.cluster.find(shared->spec.name);
   if (service == nullptr || !service->may_spawn(shared->generation)) return;
-  if (auto opened = open(shared, shared->spec.process.listen)) {
+  if (auto opened = open(shared, {})) {
     adopted.open = *std::move(opened);
   } else {
     context_.journal.write(logs::Level::error, "listener", service->name(), opened.error().message);
+  }
+}
+
+void Releases::retune(const config::Service& spec) {
+  for (auto& [generation, kept] : entries_[spec.name]) {
+    config::Service& own = kept.release->spec;
+    if (own.process != spec.process || own.policy == spec.policy) continue;
+    own.policy = spec.policy;
+    save(context_.keeper, *kept.release);
+  }
+}
+
+void Releases::restore_state_dirs() {
+  for (const auto& [name, service] : context_.cluster.services()) {
+    const auto accepted = find(name, service.header().generation);
+    if (accepted && accepted->account)
+      std::ignore =
+          make_service_dir(context_.surroundings.host, context_.root.config, name, &*accepted->account);
   }
 }
 
@@ -44,6 +62,13 @@ Result<Releases::Hold> Releases::open(const std::shared_ptr<const Release>& rele
                                       const std::vector<config::Listen>& all) {
   OpenRelease opened{release, KUME_TRY(listener_options(*release, all))};
   for (const os::ListenerOptions& options : opened.options) {
+    const Socket* bound = all.empty() ? nullptr : sockets_.find(options.address);
+    if (bound != nullptr && bound->listener.options().v6_only && !options.v6_only) {
+      return error(
+          "{}: {} was bound for IPv6 alone, and must now take IPv4 too; stop the service, reload, and start "
+          "it",
+          release->spec.name, options.address.text());
+    }
     auto socket = sockets_.acquire(options, release->spec.name);
     if (!socket)
       return Error{fmt::format("{}: {}", release->spec.name, socket.error().message), socket.error().code};

@@ -28,6 +28,11 @@ class Releases {
   // Makes a new generation of the service. `all` is every listener of the configuration.
   Result<Hold> prepare(const config::Service& spec, const std::vector<config::Listen>& all);
   void adopt(Release release);
+  // Generations that run the same thing take the new policy. Those of another program keep their own way
+  // of being probed, limited and stopped.
+  void retune(const config::Service& spec);
+  // Gives each service's state directory back to the user of its accepted generation.
+  void restore_state_dirs();
 
   Hold find_open(const std::string& service, int generation) const;
   std::shared_ptr<const Release> find(const std::string& service, int generation) const;
@@ -38,7 +43,7 @@ class Releases {
 
  private:
   struct Entry {
-    std::shared_ptr<const Release> release;
+    std::shared_ptr<Release> release;
     Hold open;
   };
 

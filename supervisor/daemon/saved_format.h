@@ -48,7 +48,7 @@ BOOST_DESCRIBE_STRUCT(Draining, (), (deadline))
 BOOST_DESCRIBE_STRUCT(Stopping, (), (deadline))
 BOOST_DESCRIBE_STRUCT(Killed, (), ())
 BOOST_DESCRIBE_STRUCT(Remains, (), (deadline, planned))
-BOOST_DESCRIBE_STRUCT(Worker, (), (id, generation, started, phase, condemned))
+BOOST_DESCRIBE_STRUCT(Worker, (), (id, generation, started, phase, condemned, drain_timeout, stop_timeout))
 BOOST_DESCRIBE_STRUCT(Exit, (), (kind, value, reason, worker, at, last_lines, hint))
 BOOST_DESCRIBE_STRUCT(Fill, (), ())
 BOOST_DESCRIBE_STRUCT(Backoff, (), (until))
@@ -59,7 +59,7 @@ BOOST_DESCRIBE_STRUCT(Slot, (),
 BOOST_DESCRIBE_STRUCT(Rollout, (), (stage, target))
 BOOST_DESCRIBE_STRUCT(Header, (),
                       (mode, stopped_by_command, scale, rank, generation, last_generation, rollout, rejection,
-                       restarts, rollouts_done, rollouts_failed, connections_cut))
+                       rejected_in_reload, restarts, rollouts_done, rollouts_failed, connections_cut))
 }  // namespace kume::core
 
 namespace kume::daemon {

@@ -26,6 +26,10 @@ Result<std::shared_ptr<Socket>> Sockets::acquire(const os::ListenerOptions& opti
                                                  const std::string& service) {
   if (find(options.address) == nullptr) {
     auto opened = os::Listener::open(options);
+    // The keeper may still have its copy of one that we have just closed.
+    if (!opened && opened.error().code == EADDRINUSE && std::exchange(closed_some_, false) &&
+        context_.keeper.confirm())
+      opened = os::Listener::open(options);
     if (!opened && opened.error().code == EADDRINUSE && !options.address.is_unix()) {
       std::vector<int> siblings;
       for (const auto& [text, socket] : sockets_) {
@@ -43,6 +47,7 @@ Result<std::shared_ptr<Socket>> Sockets::acquire(const os::ListenerOptions& opti
 
 void Sockets::set_options(Socket& socket, os::ListenerOptions options) {
   options.inherited = socket.listener.options().inherited;
+  options.v6_only = socket.listener.options().v6_only;
   if (options == socket.listener.options()) return;
   socket.listener.set_options(options);
   save(context_.keeper, socket.listener);
@@ -60,6 +65,7 @@ void Sockets::close_unused() {
     if (entry.second.use_count() > 1 || socket.listener.options().inherited) return false;
     forget(context_.keeper, socket.listener);
     socket.listener.withdraw(socket.lent);
+    closed_some_ = true;
     return true;
   });
 }

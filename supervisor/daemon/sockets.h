@@ -46,6 +46,7 @@ class Sockets {
   Context& context_;
   std::function<void(const Address&)> rebound_;
   std::map<std::string, std::shared_ptr<Socket>> sockets_;
+  bool closed_some_ = false;
   Fd inotify_;
   std::optional<Watch> inotify_watch_;
   Timer patrol_;

@@ -116,6 +116,7 @@ void Supervisor::save_changes() {
     service != nullptr ? save(context_.keeper, *service, changes) : forget_service(context_.keeper, name);
     changed_.insert(name);
     if (service == nullptr || changes.spec) retuned_.insert(name);
+    if (service != nullptr && changes.spec) releases_.retune(service->spec());
     if (!systemd_timer_.armed()) systemd_timer_.after(200ms);
   }
 }

@@ -115,7 +115,8 @@ std::string Supervisor::become_new_program(const control::Reply& reply, const st
   if (!context_.keeper.confirm()) return "the keeper does not answer; try again";
 
   reply.finish({0, "upgraded to Kume " + version});
-  operations_.abort_waiting("the supervisor was upgraded before this command's turn came; give it again");
+  operations_.abort_waiting("the supervisor was upgraded before this command had ended; see `status`");
+  if (start_up_) started_(core::Failure{"the supervisor was upgraded before start-up had ended"});
   close_server();
   const Error failure = execute_new_program(context_, claim_, command_);
   closing_ = false;

@@ -87,6 +87,7 @@ Result<> Supervisor::adopt(keeper::Inheritance inheritance, Purpose purpose) {
   std::vector<std::string> names;
   for (auto& [name, service] : saved.services) {
     context_.cluster.add(std::move(service.spec), std::move(service.header), std::move(service.slots));
+    if (purpose == Purpose::recover) context_.cluster.edit(name).resume(Clock::now());
     if (!context_.cluster.find(name)->is_down()) names.push_back(name);
   }
   for (os::Listener& listener : saved.listeners) sockets_.adopt(std::move(listener));

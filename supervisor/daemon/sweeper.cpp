@@ -1,5 +1,6 @@
 #include "daemon/sweeper.h"
 
+#include <algorithm>
 #include <csignal>
 
 namespace kume::daemon {
@@ -12,13 +13,14 @@ Sweeper::Sweeper(EventLoop& loop, std::function<bool(pid_t)> is_known)
       soon_(loop, [this] { scan(); }),
       later_(loop, [this] { scan(); }) {}
 
-void Sweeper::signal(os::Tag tag, int signal) {
+void Sweeper::signal(os::Tag tag, int signal, std::function<void()> listed) {
   Job& job = jobs_[tag];
   if (job.signal != signal && job.signal != SIGKILL) {
     job.signal = signal;
     job.signalled.clear();
+    job.first_round = true;
   }
-  job.due = true;
+  if (listed) job.listed = std::move(listed);
   if (!soon_.armed()) soon_.after(3ms);
 }
 
@@ -28,18 +30,13 @@ void Sweeper::sweep(os::Tag tag, int signal, std::function<void(size_t)> done) {
 }
 
 void Sweeper::scan() {
-  auto found = os::tagged_processes(is_known_);
+  auto found = os::tagged_processes(is_known_, [this](os::Tag tag) { return jobs_.contains(tag); });
   std::vector<std::pair<std::function<void(size_t)>, size_t>> finished;
   for (auto entry = jobs_.begin(); entry != jobs_.end();) {
     auto& [tag, job] = *entry;
     const std::vector<pid_t>& left = found[tag];
-    // Only when asked, or what a process starts in order to stop cleanly would be stopped too.
-    if (std::exchange(job.due, false) || job.signal == SIGKILL) {
-      for (const pid_t pid : left) {
-        if (!job.signalled.insert(pid).second) continue;
-        if (os::signal_tagged(pid, tag, job.signal)) os::signal_tagged(pid, tag, SIGCONT);
-      }
-    }
+    if (job.listed) std::exchange(job.listed, {})();
+    send(tag, job, left);
     if (job.done && job.signal == SIGKILL && !job.give_up) job.give_up = Clock::now() + 5s;
     if (job.done && (left.empty() || (job.give_up && Clock::now() > *job.give_up))) {
       finished.emplace_back(std::move(job.done), left.size());
@@ -52,12 +49,24 @@ void Sweeper::scan() {
   for (const auto& [done, survivors] : finished) done(survivors);
 }
 
+void Sweeper::send(os::Tag tag, Job& job, const std::vector<pid_t>& left) {
+  const bool all = std::exchange(job.first_round, false) || job.signal == SIGKILL;
+  if (!all && !job.done) return;
+  for (const pid_t pid : left) {
+    if (job.signalled.contains(pid)) continue;
+    // What a process has started since its signal is its way of stopping cleanly.
+    if (!all && std::ranges::count(left, os::process_info(pid).value_or(os::ProcessInfo{}).parent) > 0)
+      continue;
+    job.signalled.insert(pid);
+    if (os::signal_tagged(pid, tag, job.signal)) os::signal_tagged(pid, tag, SIGCONT);
+  }
+}
+
 void Sweeper::await(Job& job, pid_t pid) {
   job.watch.reset();
   job.awaited = os::open_process(pid);
   if (job.awaited) {
-    job.watch.emplace(loop_, job.awaited.get(), EPOLLIN | EPOLLONESHOT, [this, &job](uint32_t) {
-      job.due = true;
+    job.watch.emplace(loop_, job.awaited.get(), EPOLLIN | EPOLLONESHOT, [this](uint32_t) {
       if (!soon_.armed()) soon_.after(3ms);
     });
   }

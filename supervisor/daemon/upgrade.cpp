@@ -19,8 +19,8 @@ using namespace std::chrono_literals;
 constexpr const char* kUpgradeVariable = "KUME_UPGRADE";
 constexpr std::string_view kAccepted = "kume reads this state: ";
 
-Result<> start_check(Context& context, Errands& errands, const CommandLine& command,
-                     const std::function<void(const Result<std::string>&)>& done) {
+Result<uint32_t> start_check(Context& context, Errands& errands, const CommandLine& command,
+                             const std::function<void(const Result<std::string>&)>& done) {
   const Fd input = KUME_TRY(memory_file(pack(context.keeper)));
   const auto output = std::make_shared<Fd>(KUME_TRY(memory_file()));
   os::SpawnRequest request{.program = command.program,

@@ -31,13 +31,11 @@ const core::Worker* Worker::state() const {
   return context().cluster.find(record_.service)->find(record_.slot, record_.id);
 }
 
-const config::Policy& Worker::policy() const {
-  const config::Service& current = context().cluster.find(record_.service)->spec();
-  return current.process == release_->spec.process ? current.policy : release_->spec.policy;
-}
-
 std::vector<pid_t> Worker::processes() const {
-  return running_ ? os::tagged_processes()[record_.tag] : std::vector<pid_t>();
+  if (!running_) return {};
+  std::vector<pid_t> tree = tools_.census.descendants(record_.tag);
+  tree.insert(tree.begin(), record_.pid);
+  return tree;
 }
 
 std::string Worker::diagnose(const std::vector<std::string>& last_lines) const {
@@ -53,8 +51,20 @@ void Worker::note(logs::Level level, const std::string& kind, const std::string&
                           record_.slot, record_.pid);
 }
 
-void Worker::drain() {
+// Once for a generation, as its workers all have the same trouble.
+void Worker::log_hint(const std::string& hint) {
+  if (hint.empty() || std::exchange(tools_.hinted[record_.service], record_.generation) == record_.generation)
+    return;
+  note(logs::Level::warning, "hint", "has not got ready: " + hint);
+}
+
+void Worker::cancel_checks() {
   for (Timer* timer : {&readiness_timer_, &health_timer_, &watchdog_timer_}) timer->cancel();
+  if (probe_errand_) tools_.errands.cancel(*probe_errand_);
+}
+
+void Worker::drain() {
+  cancel_checks();
   // Why it never got ready is best seen while it still runs.
   const auto& last = service().slots()[record_.slot].last_exit;
   if (last && last->worker == record_.id && last->kind == core::Exit::Kind::timeout) hint_ = diagnose({});
@@ -76,12 +86,17 @@ void Worker::signal_stop() {
         logs::Level::warning, "cut",
         fmt::format("still had {} busy connection{} at drain_timeout", left.busy, left.busy == 1 ? "" : "s"));
   }
-  send(policy().stop_signal);
-  send(SIGCONT);  // or a stopped process would never act on it
-  if (policy().stop_scope == config::StopScope::tree)
-    tools_.sweeper.signal(record_.tag, policy().stop_signal);
-  record_.signalled = true;
-  save_record(false);
+  const auto signal_main = [weak = weak_from_this()] {
+    const auto self = weak.lock();
+    if (!self) return;
+    self->send(self->policy().stop_signal);
+    self->send(SIGCONT);  // or a stopped process would never act on it
+    self->record_.signalled = true;
+    self->save_record(false);
+  };
+  if (policy().stop_scope == config::StopScope::main) return signal_main();
+  // The tree is listed first, so that what a handler starts in order to clean up is not in it.
+  tools_.sweeper.signal(record_.tag, policy().stop_signal, signal_main);
 }
 
 void Worker::kill() {
@@ -109,12 +124,13 @@ std::optional<int> Worker::adopted_status() const {
 
 void Worker::ended() {
   if (std::exchange(running_, false) && lease_ && !lease_->waiting()) {
-    os::read_notifications(notify_.get(), record_.uid, record_.tag,
+    os::read_notifications(notify_.get(), record_.pid, record_.uid,
                            [this](const os::Notification& each) { hear(each); });
   }
   handle_watch_.reset();
   handle_.reset();
-  for (Timer* timer : {&readiness_timer_, &health_timer_, &watchdog_timer_, &drain_timer_}) timer->cancel();
+  cancel_checks();
+  drain_timer_.cancel();
   if (record_.peer) peers_.set_pid(*record_.peer, 0);
 }
 
@@ -133,7 +149,11 @@ void Worker::sweep(std::function<void()> gone) {
     part_done();
   });
   context().keeper.ask_last_lines(record_.id, [this, part_done](const std::vector<std::string>& lines) {
-    service().last_words(record_.slot, record_.id, lines, hint_.empty() ? diagnose(lines) : hint_);
+    const std::string hint = hint_.empty() ? diagnose(lines) : hint_;
+    const auto& last = service().slots()[record_.slot].last_exit;
+    if (lease_ && !lease_->waiting() && last && last->worker == record_.id && service().is_up())
+      log_hint(hint);
+    service().last_words(record_.slot, record_.id, lines, hint);
     part_done();
   });
 }

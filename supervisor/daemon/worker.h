@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/census.h"
 #include "daemon/context.h"
 #include "daemon/errands.h"
 #include "daemon/peer_table.h"
@@ -23,7 +24,9 @@ struct WorkerTools {
   Sweeper& sweeper;
   Errands& errands;
   probes::Prober& prober;
-  std::string preload;  // the library's path, once a worker has needed it
+  Census census;
+  std::string preload;                // the library's path, once a worker has needed it
+  std::map<std::string, int> hinted;  // the last generation of each service whose hint was logged
 };
 
 // One worker's process and descriptors. It carries out the lifecycle's actions, and tells it what it sees.
@@ -50,6 +53,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
 
   // Begins, or brings up to date, the checks that its phase calls for.
   void watch();
+  void check_memory();
   void condemn(const std::string& cause, const std::string& detail);
 
   void drain();
@@ -66,12 +70,14 @@ class Worker : public std::enable_shared_from_this<Worker> {
  private:
   Context& context() const { return tools_.context; }
   core::Service& service() const { return context().cluster.edit(record_.service); }
-  // A release that is being replaced by another program keeps its own way of being probed and stopped.
-  const config::Policy& policy() const;
+  const config::Policy& policy() const { return release_->spec.policy; }
   std::vector<lending::Offer> offers() const;
   Result<os::SpawnRequest> prepare(const OpenRelease& open, const std::string& notify_name, bool original);
   void save_record(bool with_fds);
   void note(logs::Level level, const std::string& kind, const std::string& message) const;
+
+  void log_hint(const std::string& hint);
+  void cancel_checks();
 
   void listen();
   void hear(const os::Notification& notification);
@@ -102,6 +108,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   std::optional<Watch> channel_watch_;
   std::string channel_text_ = "\n";  // the end of what it has sent
   bool probing_ = false;
+  std::optional<uint32_t> probe_errand_;
   int probe_failures_ = 0;
   std::string last_probe_failure_;
   std::string hint_;

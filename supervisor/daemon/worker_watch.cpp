@@ -1,4 +1,5 @@
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -12,7 +13,7 @@ using probes::Verdict;
 
 void Worker::listen() {
   notify_watch_.emplace(context().loop, notify_.get(), EPOLLIN, [this](uint32_t) {
-    os::read_notifications(notify_.get(), record_.uid, record_.tag,
+    os::read_notifications(notify_.get(), record_.pid, record_.uid,
                            [this](const os::Notification& each) { hear(each); });
   });
   if (channel_)
@@ -61,7 +62,8 @@ void Worker::say_ready() {
 
 bool Worker::is_starting() const {
   const core::Worker* worker = state();
-  return running_ && worker != nullptr && worker->is<core::Starting>() && !policy().oneshot;
+  return running_ && worker != nullptr && worker->is<core::Starting>() &&
+         !context().cluster.find(record_.service)->policy().oneshot;
 }
 
 void Worker::watch() {
@@ -105,8 +107,13 @@ void Worker::check_readiness() {
       lease_ ? std::max<Duration>(policy().min_uptime, std::chrono::milliseconds(250)) : policy().min_uptime;
   const TimePoint settled = state()->started + settling;
   if (!record_.said_ready && Clock::now() < settled) return readiness_timer_.at(settled);
-  if (!lease_ || !lease_->loaded(processes())) return accept();
-  readiness_timer_.after(std::chrono::seconds(1));  // a wrapper may yet become a program without the library
+  const std::vector<pid_t> tree = lease_ ? processes() : std::vector<pid_t>();
+  if (!lease_ || !lease_->loaded(tree)) return accept();
+  if (Clock::now() - state()->started > std::chrono::seconds(10) &&
+      tools_.hinted[record_.service] != record_.generation)
+    log_hint(diagnose({}));
+  // A wrapper may yet become a program without the library. All look at once, to share one census.
+  readiness_timer_.at(std::chrono::floor<std::chrono::seconds>(Clock::now()) + std::chrono::seconds(1));
 }
 
 void Worker::check_health() {
@@ -123,10 +130,30 @@ void Worker::check_health() {
   });
 }
 
+void Worker::check_memory() {
+  if (!running_ || !policy().max_memory) return;
+  std::vector<pid_t> tree = processes();
+  std::erase_if(tree, [this](pid_t pid) {
+    struct stat owner{};
+    return ::stat(fmt::format("/proc/{}", pid).c_str(), &owner) != 0 ||
+           !os::acts_for(pid, owner.st_uid, record_.pid, record_.uid);
+  });
+  uint64_t used = 0;
+  for (const pid_t pid : tree) used += os::process_info(pid).value_or(os::ProcessInfo{}).rss_bytes;
+  // Forked processes share pages, which the dearer measure counts once.
+  if (used > *policy().max_memory && tree.size() > 1) {
+    used = 0;
+    for (const pid_t pid : tree) used += os::proportional_memory(pid);
+  }
+  if (used <= *policy().max_memory) return;
+  condemn("memory", fmt::format("uses {} of memory, above its max_memory of {}", config::size_text(used),
+                                config::size_text(*policy().max_memory)));
+}
+
 void Worker::miss_watchdog() {
   // If it was we who were held up, its message is waiting.
   bool fed = false;
-  os::read_notifications(notify_.get(), record_.uid, record_.tag, [&](const os::Notification& each) {
+  os::read_notifications(notify_.get(), record_.pid, record_.uid, [&](const os::Notification& each) {
     fed = fed || each.says("WATCHDOG=1");
     hear(each);
   });
@@ -144,7 +171,7 @@ void Worker::probe(const config::Probe& probe, const std::function<void(const Ve
   if (std::exchange(probing_, true)) return;
   const auto finish = [weak = weak_from_this(), done](const Verdict& verdict) {
     const auto self = weak.lock();
-    if (!self || !self->running_) return;
+    if (!self || !self->running_ || !(self->is_starting() || self->state()->is<core::Ready>())) return;
     self->probing_ = false;
     if (verdict.kind != Verdict::Kind::passed) self->last_probe_failure_ = verdict.reason;
     done(verdict);
@@ -159,11 +186,12 @@ Result<> Worker::start_probe(const config::Probe& probe, const std::function<voi
     config::Environment environment = KUME_TRY(invocation.environment());
     environment["KUME_PID"] = std::to_string(record_.pid);
     auto request = KUME_TRY(invocation.request(probe.command, std::move(environment)));
-    return tools_.errands.run(std::move(request), probe.timeout,
-                              [done](const std::optional<std::string>& failure) {
-                                done(failure ? Verdict{Verdict::Kind::failed, "its command " + *failure}
-                                             : Verdict{Verdict::Kind::passed});
-                              });
+    const auto judge = [done](const std::optional<std::string>& failure) {
+      done(failure ? Verdict{Verdict::Kind::failed, "its command " + *failure}
+                   : Verdict{Verdict::Kind::passed});
+    };
+    probe_errand_ = KUME_TRY(tools_.errands.run(std::move(request), probe.timeout, judge));
+    return {};
   }
 
   probes::Request request{.probe = probe, .tag = record_.tag, .pid = record_.pid};

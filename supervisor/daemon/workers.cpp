@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "common/overloaded.h"
-#include "config/units.h"
+#include "daemon/host.h"
 
 namespace kume::daemon {
 
@@ -14,7 +14,8 @@ Workers::Workers(Context& context, Sockets& sockets, Releases& releases, Sweeper
     : context_(context),
       releases_(releases),
       prober_(probes::Prober::create(context.loop)),
-      tools_{context, sockets, sweeper, errands, *prober_},
+      tools_{context, sockets,  sweeper,
+             errands, *prober_, Census(context, [this](pid_t pid) { return is_main_process(pid); })},
       memory_timer_(context.loop, [this] { check_memory(); }) {}
 
 Worker* Workers::find(core::WorkerId id) const {
@@ -66,9 +67,13 @@ void Workers::spawn(const core::Action& action, int generation) {
     if (!open) return error("its listeners are closed; restart the service");
     Worker* worker = KUME_TRY(create(
         {.id = action.worker, .service = action.service, .slot = action.slot, .generation = generation}));
-    // While a new release is unproven or has been rejected, the file at the old one's path is suspect.
-    const core::Header& header = context_.cluster.find(action.service)->header();
-    const bool suspect = header.rejection || (header.rollout && header.rollout->target != generation);
+    // Once a newer release has been tried, the file at this one's path may be that one's.
+    const bool suspect = generation < context_.cluster.find(action.service)->header().last_generation;
+    const Release& release = *open->release;
+    if (::access(release.state_dir.c_str(), F_OK) != 0) {
+      KUME_TRY(make_service_dir(context_.surroundings.host, context_.root.config, action.service,
+                                release.account ? &*release.account : nullptr));
+    }
     KUME_TRY(worker->launch(*open, suspect));
     by_pid_[worker->record().pid] = worker;
     return {};
@@ -179,25 +184,7 @@ void Workers::replace_holders(const Address& address) {
 void Workers::check_memory() {
   if (limited_.empty()) return;
   memory_timer_.after(1s);
-  auto descendants = os::tagged_processes([this](pid_t pid) { return is_main_process(pid); });
-  for (const auto& [id, worker] : by_id_) {
-    const keeper::Process& record = worker->record();
-    if (!worker->is_running() || !limited_.contains(record.service)) continue;
-    const uint64_t limit = *context_.cluster.find(record.service)->policy().max_memory;
-    std::vector<pid_t>& tree = descendants[record.tag];
-    tree.push_back(record.pid);
-    uint64_t used = 0;
-    for (const pid_t pid : tree) used += os::process_info(pid).value_or(os::ProcessInfo{}).rss_bytes;
-    // Forked processes share pages, which the dearer measure counts once.
-    if (used > limit && tree.size() > 1) {
-      used = 0;
-      for (const pid_t pid : tree) used += os::proportional_memory(pid);
-    }
-    if (used > limit) {
-      worker->condemn("memory", fmt::format("uses {} of memory, above its max_memory of {}",
-                                            config::size_text(used), config::size_text(limit)));
-    }
-  }
+  for (const auto& [id, worker] : by_id_) worker->check_memory();
 }
 
 }  // namespace kume::daemon

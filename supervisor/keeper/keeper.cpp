@@ -113,7 +113,7 @@ class Keeper {
       notify_watches_.emplace_back(
           loop_, fds[2].get(), EPOLLIN, [this, process, socket = fds[2].get()](uint32_t) mutable {
             os::read_notifications(
-                socket, process.uid, process.tag, [&](const os::Notification& notification) {
+                socket, process.pid, process.uid, [&](const os::Notification& notification) {
                   if (notification.says("READY=1") && !std::exchange(process.said_ready, true))
                     vault_.update(process);
                 });

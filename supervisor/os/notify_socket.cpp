@@ -2,6 +2,7 @@
 
 #include <sys/un.h>
 
+#include "os/process_tree.h"
 #include "os/unix_socket.h"
 
 namespace kume::os {
@@ -31,14 +32,14 @@ bool Notification::says(std::string_view assignment) const {
   return false;
 }
 
-void read_notifications(int socket, uid_t user, Tag tag,
+void read_notifications(int socket, pid_t worker, uid_t user,
                         const std::function<void(const Notification&)>& handle) {
   char buffer[4096];
   for (int turn = 0; turn < 16; ++turn) {
     Received received = receive_with_fds(socket, buffer, MSG_PEEK);
     if (received.size < 0) return;
     const auto& sender = received.sender;
-    if (sender && !received.truncated && (sender->uid == user || tag_of(sender->pid) == tag)) {
+    if (sender && !received.truncated && acts_for(sender->pid, sender->uid, worker, user)) {
       handle({{buffer, static_cast<size_t>(received.size)}, std::move(received.fds)});
     }
     ::recv(socket, nullptr, 0, MSG_DONTWAIT);

@@ -9,7 +9,6 @@
 
 #include "common/fd.h"
 #include "common/result.h"
-#include "os/process_tree.h"
 
 // The receiving end of systemd's notification protocol. Each worker has a socket of its own.
 namespace kume::os {
@@ -29,9 +28,9 @@ struct Notification {
 };
 
 // Hands a bounded number of waiting datagrams to `handle`. Anyone can write to the socket, so only those
-// from the worker's user or from a process with its tag count. A datagram leaves the socket only after
+// from a process that `acts_for` the worker count. A datagram leaves the socket only after
 // `handle` returns, so our own death cannot lose it.
-void read_notifications(int socket, uid_t user, Tag tag,
+void read_notifications(int socket, pid_t worker, uid_t user,
                         const std::function<void(const Notification&)>& handle);
 
 }  // namespace kume::os

@@ -55,15 +55,26 @@ std::map<Tag, std::vector<pid_t>> tagged_processes() {
   return tagged_processes([](pid_t) { return false; });
 }
 
-std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip) {
+std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip,
+                                                   const std::function<bool(Tag)>& wanted) {
   std::map<Tag, std::vector<pid_t>> found;
   const std::unique_ptr<DIR, int (*)(DIR*)> proc(::opendir("/proc"), ::closedir);
   while (const dirent* entry = proc ? ::readdir(proc.get()) : nullptr) {
     const auto pid = static_cast<pid_t>(leading_number(entry->d_name));
     if (pid == 0 || skip(pid)) continue;
-    if (const auto tag = tag_of(pid); tag && process_info(pid)) found[*tag].push_back(pid);
+    if (const auto tag = tag_of(pid); tag && (!wanted || wanted(*tag)) && process_info(pid))
+      found[*tag].push_back(pid);
   }
   return found;
+}
+
+bool acts_for(pid_t pid, uid_t its_user, pid_t worker, uid_t user) {
+  if (its_user == user || its_user == 0) return true;
+  if (pid <= 1 || worker <= 1) return false;
+  if (::getsid(pid) == worker) return true;
+  for (int depth = 0; depth < 64 && pid > 1 && pid != worker; ++depth)
+    pid = process_info(pid).value_or(ProcessInfo{}).parent;
+  return pid == worker;
 }
 
 Fd open_process(pid_t pid) { return Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))); }
@@ -116,7 +127,8 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
   static const Duration tick = Duration(std::chrono::seconds(1)) / ::sysconf(_SC_CLK_TCK);
   return ProcessInfo{.started = static_cast<int64_t>(field[22]) * tick,
                      .cpu = static_cast<int64_t>(field[14] + field[15]) * tick,
-                     .rss_bytes = field[24] * ::getpagesize()};
+                     .rss_bytes = field[24] * ::getpagesize(),
+                     .parent = static_cast<pid_t>(field[4])};
 }
 
 uint64_t proportional_memory(pid_t pid) {

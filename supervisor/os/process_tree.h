@@ -21,8 +21,13 @@ std::optional<Tag> tag_of(pid_t pid);
 
 // Every live process that carries a tag, from one pass over /proc.
 std::map<Tag, std::vector<pid_t>> tagged_processes();
-// The same, sparing the look at processes that the caller already knows.
-std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip);
+// The same, sparing the look at processes that the caller already knows, and at tags that it does not want.
+std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip,
+                                                   const std::function<bool(Tag)>& wanted = {});
+
+// Any process can give itself a tag, so a tag earns no trust. This does: the process is `user`'s or root's,
+// or is in the session of `worker` or descends from it.
+bool acts_for(pid_t pid, uid_t its_user, pid_t worker, uid_t user);
 
 // A handle that turns readable when the process ends, and never names a later one with the same pid.
 Fd open_process(pid_t pid);
@@ -38,6 +43,7 @@ struct ProcessInfo {
   Duration started{};  // after boot
   Duration cpu{};      // user and system
   uint64_t rss_bytes = 0;
+  pid_t parent = 0;
 };
 
 // Nothing for a process that has ended, reaped or not.

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -79,13 +80,14 @@ def test_a_broken_file_does_not_keep_it_from_adopting(cluster):
 
 def test_readiness_said_to_no_supervisor_is_not_lost(cluster):
     line = f"until test -e go; do sleep 0.02; done; for i in $(seq 30); do {READY}; done; touch said; sleep 600"
-    cluster.write({"app": shell(line, ready="notify")})
+    cluster.write({"app": shell(line, ready="notify", start_timeout="2s")})
     cluster.launch()
     wait_for(lambda: "started, generation" in cluster.console())
     pids = cluster.pids("app", "starting")
     kill(cluster.process.pid)
     (cluster.dir / "go").touch()
     wait_for((cluster.dir / "said").exists)
+    time.sleep(2)  # away for longer than start_timeout
     assert cluster.start().pids("app") == pids
 
 

@@ -217,3 +217,30 @@ def test_a_failing_fork_backs_off_and_recovers(cluster):
     assert "cannot create a process" in cluster.run("scale", "app", 25, check=1).output
     cluster.run("stop", "filler")
     all_ready(cluster, "app", 25)
+
+
+def test_what_a_handler_starts_in_order_to_clean_up_is_left_to_finish(cluster):
+    handler = f"trap 'sh -c \"sleep 0.2; echo >> cleaned\"; exit' TERM; sleep 600 & {READY}; wait"
+    cluster.script("inner", f"#!/bin/sh\n{handler}\n")
+    cluster.start({"main": shell(handler), "child": shell("./inner; true")})
+    cluster.run("stop", "--all")
+    assert (cluster.dir / "cleaned").read_text() == "\n\n"
+
+
+def test_a_stop_does_not_wait_for_a_probe(cluster):
+    cluster.start({"app": idle(health={"exec": "tail -f /dev/null", "interval": "10ms", "timeout": "10m"})})
+    wait_for(lambda: named(cluster, "tail"))
+    cluster.run("shutdown", timeout=20)
+
+
+def test_a_port_can_be_bound_again_as_soon_as_its_service_has_ended(cluster):
+    cluster.start({"app": web(free_port(), command=["sleep", "0.2"], restart="never", autostart=False)})
+    starts = [subprocess.Popen(cluster.command("start", "app"), env=cluster.env) for _ in range(3)]
+    assert [start.wait(20) for start in starts] == [0, 0, 0]
+
+
+def test_a_deleted_state_directory_is_made_again(cluster):
+    (pid,) = cluster.start({"app": idle(dir="${KUME_STATE_DIR}")}).pids("app")
+    (cluster.dir / "state/services/app").rmdir()
+    kill(pid)
+    all_ready(cluster, "app", 1, without=[pid])

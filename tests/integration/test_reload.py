@@ -2,12 +2,13 @@
 
 import signal
 import socket
+import subprocess
 
 import pytest
 
 from support.basics import alive, free_port, send_signal, wait_for
 from support.client import Load, get_json
-from support.services import all_ready, environment_of, events, idle, shell, web
+from support.services import READY, all_ready, environment_of, events, idle, kill, needs_root, shell, web
 
 
 def everything(cluster):
@@ -105,3 +106,91 @@ def test_log_settings_and_the_status_address_change_in_place(cluster):
     wait_for(lambda: (cluster.dir / "elsewhere/app.log").read_text().startswith("{"))
     assert get_json(status, "/durum")["supervisor"]["pid"] == cluster.process.pid
     assert everything(cluster) == before
+
+
+def test_an_essential_service_that_fails_in_a_reload_fails_only_the_reload(cluster):
+    before = everything(cluster.start({"a": idle()}))
+    cluster.write({"a": idle(), "new": shell("exit 1", essential=True)})
+    assert "undone" in cluster.run("reload", check=1).output and everything(cluster) == before
+    cluster.write({"a": idle(), "new": idle(essential=True)})
+    cluster.run("reload")
+    cluster.run("signal", "new", "KILL")
+    assert cluster.process.wait(20) == 128 + signal.SIGKILL
+
+
+@pytest.mark.parametrize("old, new", [(idle(min_uptime="1m", autostart=True), {"type": "oneshot"}),
+                                      ({"command": ["sleep", "600"], "schedule": "@yearly"}, {})])
+def test_a_service_that_a_reload_stops_starts_nothing_on_the_way(cluster, old, new):
+    cluster.write({"app": old})
+    cluster.launch()
+    wait_for(lambda: "started as pid" in cluster.console())
+    cluster.write({"app": {"command": ["touch", "ran"], "autostart": False, "workers": 2, **new}})
+    cluster.run("reload")
+    assert cluster.service("app")["state"] == "stopped"
+    assert len(events(cluster, "start")) == ("schedule" not in old)
+
+
+def test_old_workers_are_stopped_and_judged_by_their_own_settings(cluster):
+    line = f"trap 'sleep 0.4; touch gently; exit' USR1; {READY}; sleep 600 & wait"
+    old = idle(command=["sh", "-c", line], overlap=True)
+    cluster.start({"app": old})
+    cluster.write({"app": {**old, "stop_signal": "USR1"}})
+    cluster.run("reload")
+    before = everything(cluster)
+    cluster.write({"app": idle(command=["sleep", "1.5"], min_uptime="2s", overlap=True, max_memory="1KB")})
+    cluster.run("reload", check=1)
+    assert everything(cluster) == before
+    cluster.write({"app": {**old, "stop_signal": "USR1"}})
+    cluster.run("reload")
+    cluster.run("status")
+    cluster.write({"app": idle(stop_timeout="10ms", overlap=True)})
+    cluster.run("reload")
+    assert (cluster.dir / "gently").exists()
+
+
+def test_a_manual_or_finished_job_is_run_by_no_side_effect(cluster):
+    (cluster.dir / ".env").write_text("V=1\n")
+    services = {"reset": shell("echo >> runs", type="oneshot", autostart=False, env_file=".env"),
+                "done": {"command": ["true"], "type": "oneshot"}}
+    cluster.start(services).run("start", "reset")
+    cluster.run("restart", "--all")
+    (cluster.dir / ".env").write_text("V=2\n")
+    services["done"]["workers"] = 2
+    cluster.write(services)
+    cluster.run("reload")
+    assert (cluster.dir / "runs").read_text() == "\n" and cluster.service("done")["state"] == "done"
+
+
+def test_a_long_job_holds_up_no_reload(cluster):
+    job = shell("until test -e go; do sleep 0.02; done", type="oneshot", autostart=False)
+    cluster.start({"job": job})
+    running = subprocess.Popen(cluster.command("start", "job"), env=cluster.env)
+    wait_for(lambda: cluster.pids("job"))
+    cluster.write({"job": job, "new": idle()})
+    cluster.run("reload", timeout=20)
+    (cluster.dir / "go").touch()
+    assert running.wait(20) == 0
+
+
+def test_a_reload_that_a_kill_interrupts_still_waits_for_its_migration(cluster):
+    cluster.start({"migrate": shell("true", type="oneshot"), "web": idle(depends_on=["migrate"])})
+    before = cluster.pids("web")
+    cluster.write({"migrate": shell("until test -e go; do sleep 0.02; done; exit 1", type="oneshot"),
+                   "web": idle(depends_on=["migrate"], env={"V": "2"})})
+    send_signal(cluster.process.pid, signal.SIGHUP)
+    wait_for(lambda: cluster.pids("migrate"))
+    kill(cluster.process.pid)
+    cluster.launch()
+    wait_for(lambda: "has adopted 2" in cluster.console())
+    (cluster.dir / "go").touch()
+    wait_for(lambda: events(cluster, "reload_failed"))
+    assert cluster.pids("web") == before
+
+
+@needs_root
+def test_a_failed_change_of_user_leaves_the_state_directory_to_the_old_one(cluster):
+    cluster.start({"app": idle(user="nobody", overlap=True)})
+    owner = (cluster.dir / "state/services/app").stat().st_uid
+    cluster.write({"app": idle(user="daemon", overlap=True, command=["false"])})
+    cluster.run("reload", check=1)
+    assert (cluster.dir / "state/services/app").stat().st_uid == owner

@@ -143,3 +143,14 @@ def test_commands_during_a_rollout(cluster):
         cluster.run(*interruption)
         assert restart.wait(30) == 1 and "interrupted" in restart.stdout.read()
     assert len(events(cluster, "rollout_done")) == 2
+
+
+def test_a_stop_is_not_undone_by_an_earlier_command_that_had_yet_to_reach_the_service(cluster):
+    cluster.script("app", GOOD)
+    cluster.start({"app": web(free_port(), command=["./app"]), "later": idle(autostart=False)})
+    cluster.script("app", GATED)
+    restart = background(cluster, "restart", "app", "later")
+    wait_for(lambda: cluster.pids("app", "starting"))
+    cluster.run("stop", "later")
+    (cluster.dir / "go").touch()
+    assert restart.wait(30) == 1 and cluster.service("later")["state"] == "stopped"

@@ -98,7 +98,8 @@ def test_another_users_notification_is_ignored(cluster):
     wait_for(lambda: "started, generation" in cluster.console())
     name = environment_of(cluster.pids("app", "starting")[0])["NOTIFY_SOCKET"]
     send = f"import socket as s; s.socket(s.AF_UNIX, s.SOCK_DGRAM).sendto(b'READY=1', chr(0) + '{name[1:]}')"
-    subprocess.run(["/usr/bin/python3", "-c", send], user="nobody", cwd="/", check=True)
+    tag = resource.prlimit(cluster.pids("app", "starting")[0], 10)[0]  # RLIMIT_LOCKS, which anyone can copy
+    subprocess.run(["prlimit", f"--locks={tag}:", "/usr/bin/python3", "-c", send], user="nobody", cwd="/", check=True)
     assert cluster.pids("app") == []
     (cluster.dir / "go").touch()
     all_ready(cluster, "app", 1)

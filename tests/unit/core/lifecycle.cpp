@@ -173,6 +173,40 @@ TEST_CASE("an unhealthy worker stays until its replacement is ready") {
   CHECK(world["web"].header().restarts == std::map<std::string, uint64_t>{{"health", 1}});
 }
 
+TEST_CASE("turning unhealthy counts as a failure") {
+  World world;
+  config::Service web = spec("web");
+  web.policy.backoff.max_restarts = 2;
+  world.start(web);
+  const auto sicken = [&](WorkerId id) {
+    world.cooperate();
+    world.cooperate();
+    world.cluster.edit("web").condemn(0, id, "health", "failed", world.now);
+    world.settle();
+  };
+  sicken(1);
+  sicken(2);
+  CHECK(world.last_id == 2);
+  world.pass(125ms);
+  sicken(3);
+  CHECK(world["web"].header().mode == Mode::ended);
+}
+
+TEST_CASE("a rollback is waited for, though the slot has crashed before") {
+  World world;
+  config::Service web = spec("web");
+  web.policy.overlap = false;
+  world.start(web);
+  world.exit(1, 1);
+  world.cooperate();
+  const Plan& plan = world.run({steps::roll("web", 2)});
+  world.exit(2, 0);
+  world.exit(3, 1);
+  CHECK_FALSE(plan.has_finished());
+  world.ready(4);
+  CHECK(plan.failure()->message.ends_with("still running"));
+}
+
 TEST_CASE("dependencies start in order and side by side, and stop in reverse") {
   World world;
   for (const auto& each :
