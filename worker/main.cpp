@@ -5,6 +5,7 @@
 
 #include "base/say.h"
 #include "common/environment.h"
+#include "common/file.h"
 #include "common/notifier.h"
 #include "options.h"
 #include "routes/desk.h"

@@ -1,13 +1,17 @@
 #pragma once
 
-#include "common/file.h"
+#include <fmt/core.h>
+
+#include <string_view>
 
 namespace kume {
 
-// Writes one line to stderr. The supervisor adds the time and the pid.
+void say_line(std::string_view line);
+
+// Writes one line to stderr, from any thread. The supervisor adds the time and the pid.
 template <class... Args>
 void say(fmt::format_string<Args...> format, Args&&... args) {
-  (void)write_all(2, "worker: " + fmt::format(format, std::forward<Args>(args)...) + '\n');
+  say_line(fmt::format(format, std::forward<Args>(args)...));
 }
 
 }  // namespace kume
