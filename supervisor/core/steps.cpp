@@ -67,8 +67,12 @@ Step start(std::vector<Launch> launches) {
               Progress progress = service != nullptr ? started(cluster, *service) : Done{};
               if (std::holds_alternative<Pending>(progress)) return progress;
               if (auto* failure = std::get_if<Failure>(&progress)) {
-                all.message += (all.message.empty() ? "" : "\n") + failure->message;
-                if (all.last_lines.empty()) all.last_lines = std::move(failure->last_lines);
+                // The one whose output is shown comes last, just above it.
+                const bool shown = all.last_lines.empty();
+                const std::string gap = all.message.empty() ? "" : "\n";
+                all.message.insert(shown ? all.message.size() : 0,
+                                   shown ? gap + failure->message : failure->message + gap);
+                if (shown) all.last_lines = std::move(failure->last_lines);
               }
             }
             return all.message.empty() ? Progress(Done{}) : all;

@@ -136,9 +136,10 @@ int run(const std::string& config, bool detach) {
   auto detachment = or_status(Detachment::fork(), kFailed);
   if (!detachment) return conclude(detachment.error());
   const auto started = [&](const std::optional<core::Failure>& failure) {
-    if (failure)
-      complain(detachment->error_fd(), failure->message + "\nthe supervisor is running; see `status`",
-               failure->last_lines);
+    if (failure) {
+      complain(detachment->error_fd(), failure->message, failure->last_lines);
+      complain(detachment->error_fd(), "the supervisor is running; see `status`");
+    }
     detachment->finish(failure ? kFailed : 0);
   };
   const auto result = claim_and_supervise(config, *std::move(activated), Purpose::recover, started);

@@ -91,7 +91,10 @@ void judge_active(control::ServiceView& view, const core::Service& service) {
   } else if (service.policy().oneshot) {
     view.state = troubled > 0 ? "degraded" : "running";
   } else if (count("ready") + count("exited") >= service.wanted()) {
-    view.state = "running";
+    const bool sick = std::ranges::any_of(
+        service.slots(), [](const core::Slot& slot) { return slot.incumbent && slot.incumbent->condemned; });
+    view.state = sick ? "degraded" : "running";
+    if (sick) view.note = "an unhealthy worker awaits its replacement";
   } else if (count("ready") > 0) {
     view.state = troubled == 0 && service.first_try() == core::FirstTry::pending ? "starting" : "degraded";
   } else {
@@ -123,7 +126,10 @@ void judge(control::ServiceView& view, const core::Service& service, const core:
     return row.state == "ready" && row.generation == header.generation;
   });
   view.note = fmt::format("the previous release is {}: the new one {}",
-                          serving ? "still running" : "being restored", header.rejection->reason);
+                          serving          ? "still running"
+                          : header.rollout ? "being restored"
+                                           : "not running either",
+                          header.rejection->reason);
   view.as_configured = false;
 }
 

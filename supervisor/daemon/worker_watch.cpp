@@ -124,7 +124,9 @@ void Worker::check_health() {
     if (verdict.kind == Verdict::Kind::passed) probe_failures_ = 0;
     if (verdict.kind == Verdict::Kind::failed && ++probe_failures_ >= policy().health->failures) {
       condemn("health",
-              fmt::format("failed its health probe {} times in a row: {}", probe_failures_, verdict.reason));
+              fmt::format("failed its health probe {}: {}",
+                          probe_failures_ == 1 ? "once" : fmt::format("{} times in a row", probe_failures_),
+                          verdict.reason));
     }
     health_timer_.after(policy().health->interval);
   });
@@ -176,8 +178,11 @@ void Worker::probe(const config::Probe& probe, const std::function<void(const Ve
     if (verdict.kind != Verdict::Kind::passed) self->last_probe_failure_ = verdict.reason;
     done(verdict);
   };
-  if (const auto started = start_probe(probe, finish); !started)
-    finish({Verdict::Kind::failed, started.error().message});
+  const auto started = start_probe(probe, finish);
+  if (started) return;
+  // The error may quote the command, so it goes only into the hint, which needs the token.
+  finish({Verdict::Kind::failed, "it could not be started"});
+  last_probe_failure_ = started.error().message;
 }
 
 Result<> Worker::start_probe(const config::Probe& probe, const std::function<void(const Verdict&)>& done) {

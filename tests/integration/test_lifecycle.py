@@ -244,3 +244,10 @@ def test_a_deleted_state_directory_is_made_again(cluster):
     (cluster.dir / "state/services/app").rmdir()
     kill(pid)
     all_ready(cluster, "app", 1, without=[pid])
+
+
+def test_a_probe_that_cannot_start_shows_its_command_to_no_open_page(cluster):
+    health = {"exec": ["curl -u me:SECRET"], "interval": "10ms", "failures": 1}
+    cluster.start({"app": idle(health=health)}, status={"listen": (port := free_port())})
+    wait_for(lambda: events(cluster, "crash_loop"))
+    assert "SECRET" not in str([get_json(port, "/durum"), events(cluster)])

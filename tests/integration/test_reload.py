@@ -137,7 +137,7 @@ def test_old_workers_are_stopped_and_judged_by_their_own_settings(cluster):
     cluster.write({"app": {**old, "stop_signal": "USR1"}})
     cluster.run("reload")
     before = everything(cluster)
-    cluster.write({"app": idle(command=["sleep", "1.5"], min_uptime="2s", overlap=True, max_memory="1KB")})
+    cluster.write({"app": idle(command=["sleep", "1.5"], min_uptime="2s", overlap=True, max_memory="1MB")})
     cluster.run("reload", check=1)
     assert everything(cluster) == before
     cluster.write({"app": {**old, "stop_signal": "USR1"}})
