@@ -35,6 +35,14 @@ bool in_trouble(const View::Worker& worker) {
           (worker.failures > 0 && (worker.state == "starting" || worker.state == "exited")));
 }
 
+// The cause of a worker's trouble stands in full below the table, so its cell stays short.
+std::string last_exit_cell(const View::Worker& worker) {
+  if (!worker.last_exit) return "";
+  View::Exit exit = *worker.last_exit;
+  if (in_trouble(worker)) exit.reason.resize(std::min(exit.reason.find(": "), exit.reason.size()));
+  return exit_text(exit);
+}
+
 std::string trouble_heading(const View::Service& service, const View::Worker& worker, int others) {
   std::string text =
       fmt::format("{}.{}{}: {}", service.name, worker.slot,
@@ -95,7 +103,7 @@ void add_workers(Table& table, const View::Service& service) {
                reported(number_cell(figures.connections)),
                reported({fmt::format("{:.0f}ms", figures.loop_lag_ms)}),
                reported(number_cell(figures.pool_queue)),
-               {worker.last_exit ? exit_text(*worker.last_exit) : "", Style::dim}});
+               {last_exit_cell(worker), Style::dim}});
   }
 }
 

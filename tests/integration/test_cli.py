@@ -237,6 +237,14 @@ def test_logs_filter_and_need_no_supervisor(cluster):
     assert len(texts("--dir", cluster.dir / "state/logs")) == 60
 
 
+def test_a_long_cause_stands_below_the_table_only(cluster):
+    cluster.script("app", "#!/no/such/interpreter\n")
+    cluster.start({"web": {"command": "./app"}})
+    _, workers, trouble = cluster.run("status", check=1).stdout.split("\n\n")
+    assert "could not start, " in workers and "No such file" not in workers
+    assert "could not start: cannot execute" in trouble and "No such file" in trouble
+
+
 def test_options_may_stand_before_the_command(cluster):
     cluster.start({"status": shell("echo status; echo other; exec sleep 600")})
     wait_for(lambda: "other" in cluster.log("status"))
