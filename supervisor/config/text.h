@@ -28,7 +28,7 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
 
 // In double quotes, and cut short if long.
 std::string quote(std::string_view text);
-// With control characters spelled out, so that it is one line and cannot drive a terminal.
+// With control characters and stray bytes spelled out, so that it is one line and cannot drive a terminal.
 std::string printable(std::string_view text);
 
 }  // namespace kume::config
