@@ -44,8 +44,12 @@ class Steps {
     if (difference.replaced) await_jobs(difference);
     if (afresh) {
       list_.push_back(steps::stop({name}, false));
-      if (old->header().mode != Mode::ended)
-        list_.back().undo = {steps::start({{name, old->header().generation}})};
+      const int generation = old->header().generation;
+      const Step end_again{.begin = [name, generation, slots = old->slots()](Cluster& cluster) {
+        cluster.edit(name).end_again(generation, slots);
+      }};
+      list_.back().undo = {old->header().mode == Mode::ended ? end_again
+                                                             : steps::start({{name, generation}})};
     }
     take_settings(old, difference,
                   difference.starts || afresh || (difference.replaced && old->policy().oneshot));

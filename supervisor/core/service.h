@@ -41,6 +41,8 @@ class Service {
   void roll(int generation, bool in_reload = false);
   // The file is back to what runs, so a reload that failed no longer matters.
   void forget_failed_reload();
+  // Puts a service that had ended back as it was. It must be stopped, with no process left.
+  void end_again(int generation, const std::vector<Slot>& slots);
   // Time without a supervisor does not count against workers that are starting.
   void resume(TimePoint now);
   void retune(config::Service spec, int rank);

@@ -87,6 +87,15 @@ void Service::forget_failed_reload() {
   if (header_.rejected_in_reload) edit_header().rejection.reset();
 }
 
+void Service::end_again(int generation, const std::vector<Slot>& slots) {
+  edit_header().generation = generation;
+  set_mode(Mode::ended);
+  for (size_t i = 0; i < std::min(slots.size(), slots_.size()); ++i) {
+    edit(static_cast<int>(i)) = slots[i];
+    slots_[i].leaving.clear();
+  }
+}
+
 void Service::resume(TimePoint now) {
   for (int i = 0; i < static_cast<int>(slots_.size()) && !policy().oneshot; ++i) {
     for_each_worker(edit(i), [&](Worker& worker) {

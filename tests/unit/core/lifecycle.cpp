@@ -260,6 +260,19 @@ TEST_CASE("a scheduled job runs only when due, never overlaps and is not interru
   CHECK(world.processes.at(2).generation == 2);
 }
 
+TEST_CASE("a failed reload leaves a finished job finished") {
+  World world;
+  world.start(oneshot("job"));
+  world.exit(1, 0);
+  const auto differences =
+      compare(world.cluster, {spec("job")}, [](const config::Service&) { return false; });
+  const Plan& plan = world.run(reload_steps(world.cluster, differences));
+  world.exit(2, 1);
+  world.cooperate();
+  REQUIRE((plan.has_finished() && plan.failure()));
+  CHECK((world["job"].is_ready() && world["job"].header().mode == Mode::ended));
+}
+
 TEST_CASE("a reload whose last service fails undoes the others") {
   World world;
   for (const char* name : {"a", "gone", "b"}) world.start(spec(name));
