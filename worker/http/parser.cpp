@@ -79,7 +79,10 @@ class Parser::Message final : public beast::http::basic_parser<true> {
 
   Refusal explain(const error_code& failure, std::string_view shown) const {
     if (failure == BeastError::body_limit) return kBodyTooLarge;
-    if (failure == BeastError::header_limit) return kHeadTooLarge;
+    // Newer Beast has bounds of its own for trailers and for a chunk's size line.
+    if (failure == BeastError::header_limit) return is_header_done() ? kBodyTooLarge : kHeadTooLarge;
+    const bool unended = shown.find('\n', 2) == std::string_view::npos;  // past the last chunk's CRLF
+    if (failure == BeastError::bad_chunk_extension && unended) return kBodyTooLarge;
     if (failure == BeastError::bad_version && names_other_version(shown)) return kUnknownVersion;
     return refusal_;
   }

@@ -180,6 +180,10 @@ class Sqlite final : public Backend {
       // SQLite would read a name that begins with "file:" as a URI.
       const std::string name = on_disk && !path_.starts_with('/') ? "./" + path_ : path_;
       session_.emplace(Poco::Data::SQLite::Connector().createSession(name, 1));
+      // Newer Poco issues its own BEGIN inside any transaction that it did not begin, which fails. Its
+      // begin() cannot be IMMEDIATE in every version, so we leave it believing that one is always open.
+      session_->begin();
+      execute(*session_, "COMMIT");
       if (on_disk) ::stat(path_.c_str(), &file_);
     }
     execute(*session_,
