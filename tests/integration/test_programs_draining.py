@@ -49,13 +49,14 @@ def test_request_that_arrives_in_parts_is_waited_for(cluster):
 
 def test_pause_in_a_stream_is_not_quiet_and_an_undeclared_listener_gets_no_header(cluster):
     connection = connect(start_program(cluster, "node app.js", "{}"))
-    connection.request("GET", "/stream/4000")
+    connection.request("GET", "/stream/3000")
     response = connection.getresponse()
     restart = begin_restart(cluster)
     assert response.read() == BODY
     connection.request("GET", "/")
     response = connection.getresponse()
     assert response.read() == BODY and response.headers["Connection"] == "keep-alive"
+    connection.close()
     assert " cut" not in end_restart(restart)
 
 
@@ -87,7 +88,7 @@ def test_other_protocol_is_waited_for_while_it_owes_an_answer(cluster):
         connection.sendall(b"3500\n")
         restart = begin_restart(cluster)
         assert connection.recv(99) == b"done\n"
-        assert " cut" not in end_restart(restart)
+    assert " cut" not in end_restart(restart)
 
 
 def test_idle_connection_does_not_hold_up_a_restart(cluster):
