@@ -1,6 +1,9 @@
 #include "preload/connections.h"
 
+#include <alloca.h>
+
 #include <algorithm>
+#include <climits>
 #include <cstring>
 
 #include "preload/listeners.h"
@@ -12,7 +15,6 @@ namespace {
 constexpr uint32_t kNoEntry = Ledger::kCapacity;
 constexpr uint32_t kFirstExtent = 16;
 constexpr size_t kHeadWindow = 8192;
-constexpr size_t kMaxBuffers = 64;
 constexpr int kHeadTimeoutMs = 5000;
 
 std::atomic<uint32_t> cursor;
@@ -83,7 +85,7 @@ bool finish_head(int fd, std::string_view rest) {
 // Not inlined, so that other writes do not pay for its stack.
 [[gnu::noinline]] bool send_rewritten(int fd, Connection& connection, Buffers buffers, int flags,
                                       ssize_t& result) {
-  if (socket_inode(fd) != mark_of(fd).inode || !writable(fd, 0)) return false;
+  if (buffers.size() > IOV_MAX || socket_inode(fd) != mark_of(fd).inode || !writable(fd, 0)) return false;
   char original[kHeadWindow];
   size_t size = 0;
   for_each_piece(buffers, sizeof original, [&](std::string_view piece) {
@@ -94,16 +96,19 @@ bool finish_head(int fd, std::string_view rest) {
   const Rewrite rewrite = add_connection_close(connection.conversation, {original, size}, head);
   if (rewrite.replaced == 0) return false;
 
-  iovec parts[kMaxBuffers] = {{head, rewrite.size}};
+  // All of them, since a program that blocks may take a short write for a whole one.
+  auto* parts = static_cast<iovec*>(alloca((buffers.size() + 1) * sizeof(iovec)));
+  parts[0] = {head, rewrite.size};
   msghdr message{.msg_iov = parts, .msg_iovlen = 1};
   size_t skip = rewrite.replaced;
   for (const iovec& buffer : buffers) {
     const size_t skipped = std::min(skip, buffer.iov_len);
     skip -= skipped;
-    if (skipped < buffer.iov_len && message.msg_iovlen < kMaxBuffers) {
+    if (skipped < buffer.iov_len) {
       parts[message.msg_iovlen++] = {static_cast<char*>(buffer.iov_base) + skipped, buffer.iov_len - skipped};
     }
   }
+  if (message.msg_iovlen > IOV_MAX) return false;
   result = NEXT(sendmsg)(fd, &message, flags);
   if (result < 0) return true;
   const size_t sent = result;
