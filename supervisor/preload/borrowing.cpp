@@ -158,6 +158,8 @@ bool borrow_listener(int fd, const sockaddr* address, socklen_t size) {
   view.blocking = blocking ? Blocking::yes : Blocking::no;
   view.polled = false;
   view.shut = false;
+  view.reserving = false;
+  view.plain_set = 0;
   return true;
 }
 

@@ -6,15 +6,14 @@
 #include <csignal>
 #include <utility>
 
-#include "preload/borrowing.h"
-#include "preload/connections.h"
+#include "preload/accepting.h"
+#include "preload/lender.h"
 #include "preload/next.h"
 
 namespace kume::preload {
 namespace {
 
 constexpr int kSliceMs = 500;  // how soon a sleeper notices another thread's shutdown of the listener
-constexpr int kPauseMs = 10;
 
 // Treats signals as a blocking accept would: one that has a handler ends the call, unless the handler asks
 // for SA_RESTART. All are held back except during a sleep, or one that came between sleeps would end
@@ -71,51 +70,6 @@ class Sleeper {
   int signals_ = -1;
 };
 
-// A raw call is no cancellation point, so Ledger::accepting always comes down again. From a bundle, it
-// sets the mark's index to the offer that the connection came through.
-int take_connection(int fd, const View& view, Mark& listener, Endpoint& peer, int flags) {
-  const auto take = [&](int from) { return NEXT(syscall)(SYS_accept4, from, peer.get(), &peer.size, flags); };
-  if (!view.bundled() || listener.parked) return take(fd);
-  static std::atomic<uint32_t> turn;
-  const uint32_t first = turn++ % offers().size();
-  for (uint32_t step = 0; step < offers().size(); ++step) {
-    listener.index = (first + step) % offers().size();
-    if (!has_offer(view.served, listener.index)) continue;
-    if (const int accepted = take(bundle_member(listener.index)); accepted >= 0 || errno != EAGAIN)
-      return accepted;
-  }
-  return fail(EAGAIN);
-}
-
-// Never blocks for long. EAGAIN stands for every reason why this worker has nothing to accept.
-int try_accept(int fd, const View& view, sockaddr* address, socklen_t* size, int flags) {
-  if (view.shut) return fail(EINVAL);
-  Ledger* shared = ledger;
-  Mark listener = mark_of(fd);
-  const auto retired = [&] { return shared != nullptr && shared->retired != 0; };
-  Endpoint peer;
-  int accepted = -1;
-  if (!retired()) {
-    if (shared != nullptr) ++shared->accepting;
-    if (!retired()) accepted = take_connection(fd, view, listener, peer, flags);
-    if (shared != nullptr && accepted >= 0) enter_connection(accepted, listener);
-    if (shared != nullptr) --shared->accepting;
-  }
-  if (accepted >= 0) {
-    disguise(peer, listener.guise).copy_to(address, size);
-    return accepted;
-  }
-  if (retired()) {
-    park_listener(fd);
-    if (mark_of(fd).parked) return fail(EAGAIN);
-  } else if (errno != EINVAL || (flags & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) != 0) {
-    return -1;
-  }
-  // It stays ready, being short of descriptors to park it or shut down until the supervisor repairs it.
-  NEXT(poll)(nullptr, 0, kPauseMs);
-  return fail(EAGAIN);
-}
-
 int accept_blocking(int fd, const View& view, sockaddr* address, socklen_t* size, int flags) {
   const int64_t timeout = view.timeout.tv_sec * int64_t{1000} + (view.timeout.tv_usec + 999) / 1000;
   const uint32_t began = coarse_milliseconds();
@@ -129,17 +83,23 @@ int accept_blocking(int fd, const View& view, sockaddr* address, socklen_t* size
   }
 }
 
-int accept_lent(int fd, const View& view, sockaddr* address, socklen_t* size, int flags) {
+int accept_lent(int fd, View& view, sockaddr* address, socklen_t* size, int flags) {
   announce_waiting();
-  if (view.blocking != Blocking::no && !view.polled) return accept_blocking(fd, view, address, size, flags);
+  const int reserved = take_reserved(view, address, size, flags);
+  // It accepts unprompted, or is written for sockets that never block.
+  if (view.blocking == Blocking::no && (reserved < 0 || (flags & SOCK_NONBLOCK) != 0))
+    bears_lost_races = true;
+  if (reserved >= 0) return reserved;
+  const bool unprompted =
+      !view.polled || (view.blocking == Blocking::yes && view.reserving && !bears_lost_races);
+  if (view.blocking != Blocking::no && unprompted) return accept_blocking(fd, view, address, size, flags);
   const int accepted = try_accept(fd, view, address, size, flags);
-  // The program was told of a connection that another worker then took. To block now would stall whatever
-  // else it polls.
+  // No connection could be reserved for the program, and to block now would stall whatever else it polls.
   return accepted < 0 && errno == EAGAIN && view.blocking == Blocking::yes ? fail(ECONNABORTED) : accepted;
 }
 
 // The mark can be trusted here: any other socket with this number has been through `listen` since.
-const View* accepting_on(int fd) {
+View* accepting_on(int fd) {
   const Mark mark = mark_of(fd);
   return mark.kind == Kind::listener ? &view_of(mark) : identify_listener(fd);
 }
@@ -147,12 +107,12 @@ const View* accepting_on(int fd) {
 }  // namespace
 
 KUME_HOOK(int, accept, int fd, sockaddr* address, socklen_t* size) {
-  const View* view = accepting_on(fd);
+  View* view = accepting_on(fd);
   return view != nullptr ? accept_lent(fd, *view, address, size, 0) : NEXT(accept)(fd, address, size);
 }
 
 KUME_HOOK(int, accept4, int fd, sockaddr* address, socklen_t* size, int flags) {
-  const View* view = accepting_on(fd);
+  View* view = accepting_on(fd);
   return view != nullptr ? accept_lent(fd, *view, address, size, flags)
                          : NEXT(accept4)(fd, address, size, flags);
 }

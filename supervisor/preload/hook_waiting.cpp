@@ -2,13 +2,20 @@
 
 #include <cstdlib>
 
+#include "preload/accepting.h"
 #include "preload/lender.h"
-#include "preload/listeners.h"
 #include "preload/next.h"
 #include "preload/poll_sets.h"
+#include "preload/reserving_waits.h"
 
 namespace kume::preload {
 namespace {
+
+// It also closes this process's copy of a reserved connection that a forked child has accepted.
+bool may_reserve() {
+  if (reservations > 0) for_each_marked(Kind::listener, has_reserved);
+  return ledger != nullptr && (!bears_lost_races || reservations > 0);
+}
 
 // True if `fd` is a listener that had not been polled before.
 bool note_polled(int fd) {
@@ -21,13 +28,14 @@ bool note_polled(int fd) {
 
 // The supervisor shuts the listener down at a stop, and a program might take that for a fatal error. It is
 // told of a connection instead, and finds none.
-template <class Call>
-int polling(std::span<pollfd> watched, Call call) {
+template <class Timeout, class Call>
+int polling(std::span<pollfd> watched, Timeout timeout, const sigset_t* mask, Call call) {
   if (offers().empty() || watched.data() == nullptr) return call();
   for (const pollfd& item : watched) {
     if ((item.events & (POLLIN | POLLRDNORM)) != 0 && note_polled(item.fd)) announce_waiting();
   }
-  const int result = call();
+  const auto reserved = may_reserve() ? reserving_poll(watched, Deadline(timeout), mask) : std::nullopt;
+  const int result = reserved ? *reserved : call();
   for (pollfd& item : watched) {
     if (result <= 0 || (item.revents & POLLHUP) == 0) continue;
     const Mark mark = mark_of(item.fd);
@@ -59,9 +67,14 @@ void leave_poll_set(int set, std::span<epoll_event> events) {
   set_mark(set, Mark{.kind = Kind::poll_set, .parked = 1});
 }
 
-template <class Call>
-int waiting_on(int set, epoll_event* events, Call call) {
-  if (offers().empty()) return call();
+template <class Timeout, class Call>
+int waiting_on(int set, epoll_event* events, int room, Timeout timeout, const sigset_t* mask, Call own_call) {
+  if (offers().empty()) return own_call();
+  const auto call = [&] {
+    const auto reserved =
+        may_reserve() ? reserving_epoll(set, events, room, Deadline(timeout), mask) : std::nullopt;
+    return reserved ? *reserved : own_call();
+  };
   // Until the worker is ready, the mark's index says whether a thread sleeps on the set: a listener that is
   // added meanwhile is waited on at once.
   if (!still_starting()) {
@@ -80,11 +93,11 @@ int waiting_on(int set, epoll_event* events, Call call) {
 }  // namespace
 
 KUME_HOOK(int, poll, pollfd* watched, nfds_t count, int timeout) {
-  return polling({watched, count}, [&] { return NEXT(poll)(watched, count, timeout); });
+  return polling({watched, count}, timeout, nullptr, [&] { return NEXT(poll)(watched, count, timeout); });
 }
 
 KUME_HOOK(int, ppoll, pollfd* watched, nfds_t count, const timespec* timeout, const sigset_t* mask) {
-  return polling({watched, count}, [&] { return NEXT(ppoll)(watched, count, timeout, mask); });
+  return polling({watched, count}, timeout, mask, [&] { return NEXT(ppoll)(watched, count, timeout, mask); });
 }
 
 KUME_HOOK(int, __poll_chk, pollfd* watched, nfds_t count, int timeout, size_t room) {
@@ -100,12 +113,27 @@ KUME_HOOK(int, __ppoll_chk, pollfd* watched, nfds_t count, const timespec* timeo
 
 KUME_HOOK(int, select, int count, fd_set* readable, fd_set* writable, fd_set* failed, timeval* timeout) {
   before_select(count, readable);
+  if (may_reserve()) {
+    const timespec limit =
+        timeout != nullptr ? timespec{timeout->tv_sec, timeout->tv_usec * 1000} : timespec{};
+    Deadline deadline(timeout != nullptr ? &limit : nullptr);
+    if (const auto result = reserving_select(count, readable, writable, failed, deadline, nullptr)) {
+      if (const timespec* left = deadline.left(); left != nullptr && timeout != nullptr)
+        *timeout = {left->tv_sec, left->tv_nsec / 1000};
+      return *result;
+    }
+  }
   return NEXT(select)(count, readable, writable, failed, timeout);
 }
 
 KUME_HOOK(int, pselect, int count, fd_set* readable, fd_set* writable, fd_set* failed,
           const timespec* timeout, const sigset_t* mask) {
   before_select(count, readable);
+  if (may_reserve()) {
+    Deadline deadline(timeout);
+    if (const auto result = reserving_select(count, readable, writable, failed, deadline, mask))
+      return *result;
+  }
   return NEXT(pselect)(count, readable, writable, failed, timeout, mask);
 }
 
@@ -117,6 +145,7 @@ KUME_HOOK(int, epoll_ctl, int set, int operation, int fd, epoll_event* event) {
     event = &inclusive;
   }
   const int result = NEXT(epoll_ctl)(set, operation, fd, event);
+  if (result == 0) note_registration(set, fd, operation != EPOLL_CTL_DEL ? event : nullptr);
   if (result < 0 || operation == EPOLL_CTL_DEL || offers().empty()) return result;
   note_poll_set(set);
   if (mark_of(fd).kind == Kind::listener && (event->events & EPOLLIN) != 0 && note_polled(fd)) {
@@ -127,18 +156,21 @@ KUME_HOOK(int, epoll_ctl, int set, int operation, int fd, epoll_event* event) {
 }
 
 KUME_HOOK(int, epoll_wait, int set, epoll_event* events, int count, int timeout) {
-  return waiting_on(set, events, [&] { return NEXT(epoll_wait)(set, events, count, timeout); });
+  return waiting_on(set, events, count, timeout, nullptr,
+                    [&] { return NEXT(epoll_wait)(set, events, count, timeout); });
 }
 
 KUME_HOOK(int, epoll_pwait, int set, epoll_event* events, int count, int timeout, const sigset_t* mask) {
-  return waiting_on(set, events, [&] { return NEXT(epoll_pwait)(set, events, count, timeout, mask); });
+  return waiting_on(set, events, count, timeout, mask,
+                    [&] { return NEXT(epoll_pwait)(set, events, count, timeout, mask); });
 }
 
 KUME_HOOK(int, epoll_pwait2, int set, epoll_event* events, int count, const timespec* timeout,
           const sigset_t* mask) {
   const auto call = NEXT_AS(decltype(&hook_epoll_pwait2), epoll_pwait2);
   if (call == nullptr) return fail(ENOSYS);
-  return waiting_on(set, events, [&] { return call(set, events, count, timeout, mask); });
+  return waiting_on(set, events, count, timeout, mask,
+                    [&] { return call(set, events, count, timeout, mask); });
 }
 
 }  // namespace kume::preload

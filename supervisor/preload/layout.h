@@ -38,7 +38,8 @@ struct Connection {
   std::atomic<uint32_t> active_at;  // coarse_milliseconds
   // Another descriptor may refer to it, so a close proves nothing, and the supervisor frees the entry.
   std::atomic<uint8_t> shared;
-  std::atomic<uint8_t> let_go;  // closed, by one of several holders, and not used since
+  std::atomic<uint8_t> let_go;    // closed, by one of several holders, and not used since
+  std::atomic<uint8_t> reserved;  // accepted by the library, and not yet by the program
   Conversation conversation;
 };
 

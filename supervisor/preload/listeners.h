@@ -15,13 +15,25 @@ enum class Blocking : uint8_t { unstated, yes, no };
 using OfferSet = uint64_t;
 inline bool has_offer(OfferSet set, size_t offer) { return (set >> offer & 1) != 0; }
 
+// A connection that awaits the program's `accept`.
+struct Reservation {
+  std::atomic<uint32_t> state;  // its socket's inode, while there is one
+  std::atomic<int> fd;
+  Endpoint peer;
+};
+
 struct View {
   OfferSet served;   // more than one in a bundle
   Endpoint address;  // what getsockname reports
   timeval timeout;   // SO_RCVTIMEO
   std::atomic<Blocking> blocking;
-  std::atomic<bool> polled;  // the program waits on it with poll, select or epoll
-  std::atomic<bool> shut;    // the program has called shutdown on it
+  std::atomic<bool> polled;     // the program waits on it with poll, select or epoll
+  std::atomic<bool> shut;       // the program has called shutdown on it
+  std::atomic<bool> reserving;  // those waits reserve what they report
+  // One more than the epoll set that reports it as `plain_fd`, level-triggered; or 0.
+  std::atomic<int> plain_set;
+  std::atomic<int> plain_fd;
+  Reservation reservation;
 
   bool bundled() const { return (served & (served - 1)) != 0; }
 };
