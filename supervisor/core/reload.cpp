@@ -48,8 +48,8 @@ class Steps {
       const Step end_again{.begin = [name, generation, slots = old->slots()](Cluster& cluster) {
         cluster.edit(name).end_again(generation, slots);
       }};
-      list_.back().undo = {old->header().mode == Mode::ended ? end_again
-                                                             : steps::start({{name, generation}})};
+      const Step start_again = steps::start({{name, generation}});
+      list_.back().undo = {old->header().mode == Mode::ended ? end_again : start_again};
     }
     take_settings(old, difference,
                   difference.starts || afresh || (difference.replaced && old->policy().oneshot));
