@@ -63,8 +63,8 @@ struct HttpServer::Shared : std::enable_shared_from_this<Shared> {
   std::shared_ptr<const Service> service;
   std::list<Connection> connections;
 
-  void admit(Fd socket) {
-    const std::lock_guard lock(mutex);
+  void admit(Fd socket, bool must_serve) {
+    std::unique_lock lock(mutex);
     if (connections.size() >= 2 * kMaxConnections) return;  // those that were cut have yet to end
     if (std::count_if(connections.begin(), connections.end(),
                       [](const Connection& each) { return !each.cut; }) >= std::ptrdiff_t{kMaxConnections}) {
@@ -76,6 +76,12 @@ struct HttpServer::Shared : std::enable_shared_from_this<Shared> {
     try {
       std::thread(&Shared::serve, shared_from_this(), service, connection).detach();
     } catch (const std::system_error&) {
+      // Workers have used up the limit on processes, which is when a command is needed most.
+      if (must_serve) {
+        const auto with = service;
+        lock.unlock();
+        return serve(with, connection);
+      }
       connections.erase(connection);
     }
   }
@@ -126,6 +132,7 @@ HttpServer::HttpServer(Address address, Fd listener, Fd stop, Service service)
 HttpServer::~HttpServer() {
   if (address_.is_unix()) ::unlink(address_.path.c_str());
   ::eventfd_write(stop_.get(), 1);
+  hang_up();  // the acceptor may be serving a client itself
   if (acceptor_.joinable()) acceptor_.join();
   ::shutdown(listener_.get(), SHUT_RDWR);  // frees the port even if a child being spawned holds a copy
   hang_up();
@@ -146,7 +153,7 @@ void HttpServer::accept_all() {
   while (::poll(waits, 2, -1) < 0 || waits[0].revents == 0) {
     Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (socket) {
-      shared_->admit(std::move(socket));
+      shared_->admit(std::move(socket), address_.is_unix());
     } else if (errno != EAGAIN && errno != ECONNABORTED) {
       ::poll(waits, 1, 100);  // out of descriptors or memory: do not spin
     }

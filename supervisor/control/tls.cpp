@@ -2,10 +2,14 @@
 
 #include <dlfcn.h>
 
+#include "os/self.h"
+
 namespace kume::control {
 
 Result<std::shared_ptr<const Tls>> load_tls(const std::string& cert, const std::string& key) {
-  void* module = ::dlopen("$ORIGIN/../lib/kume/libkume_tls.so", RTLD_NOW);
+  const std::string program = os::own_program();
+  const std::string path = program.substr(0, program.rfind('/')) + "/../lib/kume/libkume_tls.so";
+  void* module = ::dlopen(path.c_str(), RTLD_NOW);
   void* factory = module != nullptr ? ::dlsym(module, kTlsFactory) : nullptr;
   if (factory == nullptr) return error("status.tls: cannot load the TLS module: {}", ::dlerror());
   std::string failure;

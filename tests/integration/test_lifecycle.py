@@ -215,6 +215,8 @@ def test_a_failing_fork_backs_off_and_recovers(cluster):
     wait_for(lambda: "every service is ready" in cluster.console())
     cluster.options = {}
     assert "cannot create a process" in cluster.run("scale", "app", 25, check=1).output
+    # The slots that still fail take whatever is free, so that no thread can be had for a client.
+    wait_for(lambda: len(events(cluster, "crash_loop")) > 0)
     cluster.run("stop", "filler")
     all_ready(cluster, "app", 25)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from support.basics import alive, send_signal, wait_for
+from support.basics import SANITIZED, alive, send_signal, wait_for
 
 MIB = 1 << 20
 LINE = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{15}Z (\w+)\.(\d+)\[(\d+)\] (out|err): (.*)")
@@ -153,7 +153,7 @@ def test_a_flood_starves_nobody(cluster):
     cluster.start({"flood": flood, "quiet": counter(cluster), "victim": python(cluster, "")})
     replace_worker(cluster, "victim")
     assert stop_counting(cluster, "quiet") == texts(stored(cluster, "quiet"))
-    assert memory_kb(keeper(cluster)) < 30_000
+    assert SANITIZED or memory_kb(keeper(cluster)) < 30_000
 
 
 def test_the_console_stalls_and_then_closes(cluster):
@@ -164,7 +164,7 @@ def test_the_console_stalls_and_then_closes(cluster):
     wait_for(lambda: (cluster.dir / "state/logs/flood.log").stat().st_size > 12 * MIB, 60)
     replace_worker(cluster, "victim")
     first_keeper = keeper(cluster)
-    assert memory_kb(first_keeper) < 30_000
+    assert SANITIZED or memory_kb(first_keeper) < 30_000
 
     supervisor.stdout.close()
     wait_for(lambda: re.search(r"dropped \d+ lines from the console", cluster.log("@events")))

@@ -14,6 +14,9 @@ PROGRAMS = BUILD / "tests/bin"
 # Debian leaves nginx out of an ordinary user's PATH.
 os.environ["PATH"] += ":/usr/sbin"
 
+# A sanitizer's own memory and threads make the programs' figures meaningless.
+SANITIZED = "KUME_SANITIZED" in os.environ
+
 _reservations = []
 
 
