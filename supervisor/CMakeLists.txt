@@ -4,3 +4,8 @@ endforeach()
 
 add_executable(supervisor main.cpp)
 target_link_libraries(supervisor PRIVATE kume_cli kume_daemon)
+
+# Code that runs once for a command is built for size, which is memory in the supervisor and its keeper.
+foreach(part config import drill cli control)
+  target_compile_options(kume_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
+endforeach()

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from support.basics import WORKER, wait_for
+from support.basics import SANITIZED, WORKER, wait_for
 from support.client import get_json, request
 from support.workers import Wire, call
 
@@ -127,6 +127,7 @@ def test_a_client_that_never_reads_is_dropped(workers):
         Wire(workers.port).send((GET + "\r\n") * 1_000_000)
 
 
+@pytest.mark.skipif(SANITIZED, reason="UBSan needs descriptors of its own")
 def test_accepting_pauses_while_descriptors_run_out(workers):
     pid = workers.alone(script="ulimit -n 32").pid
     wires = [Wire(workers.port).ask("/durum") for _ in range(60)]

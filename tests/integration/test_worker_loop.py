@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support.basics import wait_for
+from support.basics import SANITIZED, wait_for
 from support.workers import BLOCKING, DIGEST, POOLED, Wire, call, is_deriving, is_refused, wait_until_idle
 
 
@@ -54,6 +54,7 @@ def test_departed_clients_make_room_in_a_full_pool(workers):
 
 
 @pytest.mark.parametrize("path", [BLOCKING, POOLED])
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer cannot work within a limit on memory")
 def test_a_failed_derivation_is_a_500(workers, path):
     pid = workers.alone().pid
     with open(f"/proc/{pid}/statm") as statm:
