@@ -146,7 +146,8 @@ Result<Spawner> Spawner::create() {
     }
   }
   // Once there are threads, each doubling of the fd table waits milliseconds for the kernel's readers.
-  for (int size = 16384; size > 256 && !Fd(::fcntl(spawner.null_.get(), F_DUPFD_CLOEXEC, size - 1));) size /= 2;
+  for (int size = 16384; size > 256 && !Fd(::fcntl(spawner.null_.get(), F_DUPFD_CLOEXEC, size - 1));)
+    size /= 2;
   return spawner;
 }
 
