@@ -29,7 +29,7 @@ void Cluster::add(config::Service spec, Header header, std::vector<Slot> slots) 
         slot, [&](const Worker& worker) { outbox_.next_id = std::max(outbox_.next_id, worker.id + 1); });
   }
   const std::string name = spec.name;
-  services_.try_emplace(name, outbox_, std::move(spec), std::move(header), std::move(slots));
+  services_.emplace(name, Service(outbox_, std::move(spec), std::move(header), std::move(slots)));
   edit(name);
 }
 

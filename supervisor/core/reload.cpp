@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/steps.h"
 
@@ -161,15 +162,15 @@ std::vector<Difference> compare(const Cluster& cluster, const std::vector<config
 
   // Dependencies come earlier in the list, so one pass from its end finds all that must start too.
   std::set<std::string> needed;
-  for (auto difference = differences.rbegin(); difference != differences.rend(); ++difference) {
-    const Service* old = cluster.find(difference->spec.name);
+  for (Difference& difference : std::views::reverse(differences)) {
+    const Service* old = cluster.find(difference.spec.name);
     const bool down = old == nullptr || old->is_down();
-    if (down && needed.contains(difference->spec.name) &&
+    if (down && needed.contains(difference.spec.name) &&
         !(old != nullptr && old->header().stopped_by_command)) {
-      difference->starts = true;
+      difference.starts = true;
     }
-    const auto& depends_on = difference->spec.policy.depends_on;
-    if (difference->starts) needed.insert(depends_on.begin(), depends_on.end());
+    const auto& depends_on = difference.spec.policy.depends_on;
+    if (difference.starts) needed.insert(depends_on.begin(), depends_on.end());
   }
 
   for (const Service* old : cluster.in_order()) {

@@ -72,7 +72,7 @@ void Errands::cancel(uint32_t id) {
 bool Errands::reaped(pid_t pid, int status) {
   const auto entry = running_.extract(pid);
   if (!entry) return false;
-  const std::shared_ptr<Errand> errand = entry.mapped();
+  const std::shared_ptr<Errand>& errand = entry.mapped();
   errand->timeout.reset();
   if (!errand->failure && status != 0) errand->failure = exit_from(status).reason;
   ++sweeping_;
