@@ -1,8 +1,21 @@
 #include "cli/main.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+#include <cstdio>
+#include <cstdlib>
+
 #include "daemon/run.h"
 
 int main(int argc, char** argv) {
-  if (const auto status = kume::daemon::run_internal(argc, argv)) return *status;
-  return kume::cli::main(argc, argv);
+  const auto internal = kume::daemon::run_internal(argc, argv);
+  const int status = internal ? *internal : kume::cli::main(argc, argv);
+  std::fflush(nullptr);
+#ifdef __SANITIZE_ADDRESS__
+  __lsan_do_leak_check();
+#endif
+  // A client's thread may still be ending, and needs Poco's static objects to the last.
+  std::quick_exit(status);
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.basics import free_port, wait_for
+from support.basics import SANITIZED, free_port, wait_for
 from support.client import connect, get_json, request
 from support.status_port import (IDLE, await_backoff, bearer, control_socket, failing, json_lines, post,
                                  serve, shell)
@@ -147,6 +147,7 @@ def test_stalled_clients_starve_nobody(cluster, data):
     wait_for(lambda: len(list(fds.iterdir())) <= before + 2)
 
 
+@pytest.mark.skipif(SANITIZED, reason="ThreadSanitizer has a thread of its own")
 def test_no_thread_of_the_servers_wakes_while_nobody_asks(cluster):
     port = serve(cluster, {"web": IDLE})
     get_json(port, "/durum")

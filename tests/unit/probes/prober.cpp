@@ -194,6 +194,7 @@ TEST_CASE("a connection that nobody accepts is a failure") {
   CHECK(probe(request).reason == "no answer within 100ms");
 }
 
+#ifndef __SANITIZE_THREAD__  // whose own thread keeps waking in the frozen worker
 TEST_CASE("a frozen worker fails, though its siblings take every connection") {
   Pool pool;
   pool.server(kGood);
@@ -202,6 +203,7 @@ TEST_CASE("a frozen worker fails, though its siblings take every connection") {
   for (int tries = 0; tries < 10 && verdict.kind == Kind::unknown; ++tries) verdict = probe(stuck);
   CHECK(verdict.reason.starts_with("it is frozen"));
 }
+#endif
 
 TEST_CASE("a worker that sleeps at the back of an exclusive line is not frozen") {
   Pool pool;
