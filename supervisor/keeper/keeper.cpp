@@ -1,7 +1,6 @@
 #include "keeper/keeper.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <sys/prctl.h>
 
 #include <csignal>
@@ -198,9 +197,6 @@ class Keeper {
 
 int run(const std::string& site_dir) {
   ::prctl(PR_SET_NAME, kProgramName);
-  // The same share of the CPU, but being woken does not push aside the worker that is being spawned.
-  const sched_param ordinary{};
-  if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &ordinary);
   auto signals = os::take_signals();
   if (!signals) return 1;
   Keeper keeper({.dir = site_dir}, *std::move(signals));
