@@ -90,6 +90,8 @@ window.addEventListener("hashchange", takeTokenFromLink);
 
 takeTokenFromLink();
 for (;;) {
-  if (!document.hidden) await look().catch(showFailure);
+  // A refusal says nothing about a token that arrived while the request was on its way.
+  const sent = token.get();
+  if (!document.hidden) await look().catch((failure) => token.get() === sent && showFailure(failure));
   await new Promise((resume) => setTimeout(resume, PAUSE_MS));
 }
