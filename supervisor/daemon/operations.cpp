@@ -28,19 +28,9 @@ void Operations::submit(control::Command command, control::Reply reply) {
   if (verb != Verb::reload && verb != Verb::upgrade) {
     const auto names = planner_.select(operation.command);
     if (!names) return operation.reply.finish({names.error().code, names.error().message});
-    // With the stopped dependencies that it may start.
-    operation.services.emplace();
-    for (std::vector<std::string> unvisited = *names; !unvisited.empty();) {
-      const core::Service& service = *context_.cluster.find(unvisited.back());
-      unvisited.pop_back();
-      if (!operation.services->insert(service.name()).second ||
-          (verb != Verb::start && verb != Verb::restart))
-        continue;
-      for (const std::string& name : service.policy().depends_on) {
-        const core::Service* needed = context_.cluster.find(name);
-        if (needed != nullptr && needed->is_down()) unvisited.push_back(name);
-      }
-    }
+    const bool starts = verb == Verb::start || verb == Verb::restart;
+    const auto touched = starts ? planner_.with_stopped_dependencies(*names) : *names;
+    operation.services.emplace(touched.begin(), touched.end());
   }
   if (verb != Verb::stop && operations_.size() >= kMaxWaiting) {
     return operation.reply.finish({kFailed, fmt::format("{} commands are waiting already", kMaxWaiting)});
@@ -150,17 +140,15 @@ void Operations::conclude(Operation& operation) {
 
   if (operation.command.dry_run) return;
   const bool reload = operation.command.verb == Verb::reload;
-  if (reload && failure) operation.outcome->message += "\nthe reload was undone";
-  std::string line = operation.outcome->message;
-  for (size_t at = 0; (at = line.find('\n', at)) != std::string::npos;) line.replace(at, 1, "; ");
-  // A failure's hint may quote the worker, so only the client sees that.
-  if (reload && failure) line = "the reload failed and was undone";
-  if (reload || !failure)
-    context_.journal.write(failure ? logs::Level::error : logs::Level::info,
-                           !reload   ? "command"
-                           : failure ? "reload_failed"
-                                     : "reload",
-                           "", line);
+  if (!failure) {
+    std::string line = operation.outcome->message;
+    for (size_t at = 0; (at = line.find('\n', at)) != std::string::npos;) line.replace(at, 1, "; ");
+    context_.journal.write(logs::Level::info, reload ? "reload" : "command", "", line);
+  } else if (reload) {
+    operation.outcome->message += "\nthe reload was undone";
+    // A failure's hint may quote the worker, so only the client sees that.
+    context_.journal.write(logs::Level::error, "reload_failed", "", "the reload failed and was undone");
+  }
 }
 
 void Operations::abort(const std::string& why) {

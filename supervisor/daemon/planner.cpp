@@ -44,6 +44,22 @@ Result<std::vector<std::string>> Planner::select(const control::Command& command
                kBadInput};
 }
 
+std::vector<std::string> Planner::with_stopped_dependencies(const std::vector<std::string>& names) const {
+  std::vector<std::string> found;
+  std::set<std::string> seen;
+  for (std::vector<std::string> unvisited(names.rbegin(), names.rend()); !unvisited.empty();) {
+    const core::Service& service = *context_.cluster.find(unvisited.back());
+    unvisited.pop_back();
+    if (!seen.insert(service.name()).second) continue;
+    found.push_back(service.name());
+    for (const std::string& name : service.policy().depends_on) {
+      const core::Service* needed = context_.cluster.find(name);
+      if (needed != nullptr && needed->is_down()) unvisited.push_back(name);
+    }
+  }
+  return found;
+}
+
 Result<Order> Planner::plan(const control::Command& command) {
   if (command.verb == Verb::reload) {
     config::Host host = context_.surroundings.host;
@@ -80,14 +96,9 @@ Result<> Planner::add_start(Order& order, const std::vector<std::string>& names,
                             std::set<std::string>& started) {
   const auto all = all_listeners(context_.cluster);
   std::vector<core::steps::Launch> launches;
-  for (std::vector<std::string> unvisited(names.rbegin(), names.rend()); !unvisited.empty();) {
-    const core::Service& service = *context_.cluster.find(unvisited.back());
-    unvisited.pop_back();
-    if (!started.insert(service.name()).second) continue;
-    for (const std::string& name : service.policy().depends_on) {
-      const core::Service* needed = context_.cluster.find(name);
-      if (needed != nullptr && needed->is_down()) unvisited.push_back(name);
-    }
+  for (const std::string& name : with_stopped_dependencies(names)) {
+    if (!started.insert(name).second) continue;
+    const core::Service& service = *context_.cluster.find(name);
     // Where nothing runs, nothing ties it to the old release.
     const bool running = service.is_up() && std::ranges::any_of(service.slots(), [](const core::Slot& slot) {
                            return slot.incumbent || slot.successor;

@@ -29,6 +29,8 @@ class Planner {
 
   // The services that the command names, in dependency order.
   Result<std::vector<std::string>> select(const control::Command& command) const;
+  // These, and the stopped services that starting them would start too.
+  std::vector<std::string> with_stopped_dependencies(const std::vector<std::string>& names) const;
   Result<Order> plan(const control::Command& command);
 
   // planner_reload.cpp

@@ -4,8 +4,9 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <optional>
+
+#include "common/environment.h"
 
 namespace kume::os {
 namespace {
@@ -13,11 +14,10 @@ namespace {
 constexpr size_t kEntrySize = size_t{1} << 20;  // a group's entry lists all its members
 
 std::optional<id_t> as_number(const std::string& text) {
-  id_t number = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto number = whole_number(text);
   // To setresuid, -1 means "leave as it is".
-  if (failure != std::errc{} || *end != '\0' || number == static_cast<id_t>(-1)) return std::nullopt;
-  return number;
+  if (!number || *number >= static_cast<id_t>(-1)) return std::nullopt;
+  return static_cast<id_t>(*number);
 }
 
 Result<gid_t> find_group(const std::string& name) {
