@@ -19,6 +19,21 @@ std::optional<Command::Verb> verb_at(std::string_view path) {
   return path.starts_with("/api/") ? find_verb(path.substr(5)) : std::nullopt;
 }
 
+std::vector<std::string> globs_in(const Exchange& exchange) {
+  std::vector<std::string> globs;
+  for (const auto& [name, value] : exchange.parameters) {
+    if (name == "service") globs.push_back(value);
+  }
+  return globs;
+}
+
+std::vector<std::string> names_in(const Snapshot& snapshot) {
+  std::vector<std::string> names;
+  names.reserve(snapshot.services.size());
+  for (const ServiceView& service : snapshot.services) names.push_back(service.name);
+  return names;
+}
+
 void send_page(Exchange& exchange, int status) {
   const std::string nonce = random_word();
   exchange.set_header(
@@ -124,8 +139,8 @@ void Api::set_link(Result<std::string> link) {
   link_ = std::move(link);
 }
 
-std::shared_ptr<const Snapshot> Api::snapshot_or_refuse(Exchange& exchange) {
-  auto snapshot = gateway.snapshot();
+std::shared_ptr<const Snapshot> Api::snapshot_or_refuse(Exchange& exchange, const Scope& scope) {
+  auto snapshot = gateway.snapshot(scope);
   if (!snapshot) exchange.refuse(503, kNotAnswering);
   return snapshot;
 }
@@ -134,39 +149,35 @@ void Api::page(Exchange& exchange) { send_page(exchange, 200); }
 
 // Anyone may ask, so the answer names no service.
 void Api::health(Exchange& exchange) {
-  const auto snapshot = snapshot_or_refuse(exchange);
+  const bool readiness = exchange.path == "/readyz";
+  const auto snapshot = snapshot_or_refuse(exchange, {.all = readiness});
   if (!snapshot) return;
   const bool ready =
-      snapshot->state == "running" && std::all_of(snapshot->services.begin(), snapshot->services.end(),
-                                                  [](const ServiceView& service) { return service.ready; });
-  if (exchange.path == "/readyz" && !ready) return exchange.answer(503, kText, "not ready\n");
+      snapshot->state == "running" && std::ranges::all_of(snapshot->services, &ServiceView::ready);
+  if (readiness && !ready) return exchange.answer(503, kText, "not ready\n");
   exchange.answer(200, kText, "ok\n");
 }
 
 void Api::durum(Exchange& exchange) {
-  DurumOptions options{.full = exchange.path != "/durum", .events = events.count()};
-  for (const auto& [name, value] : exchange.parameters) {
-    if (name == "service") options.services.push_back(value);
-  }
-  const auto snapshot = snapshot_or_refuse(exchange);
+  const DurumOptions options{
+      .services = globs_in(exchange), .full = exchange.path != "/durum", .events = events.count()};
+  const auto snapshot = snapshot_or_refuse(exchange, Scope::of(options.services));
   if (!snapshot) return;
-  std::vector<std::string> names;
-  for (const ServiceView& service : snapshot->services) names.push_back(service.name);
-  if (const Result<> known = check_choice(options.services, names); !known) {
+  if (const Result<> known = check_choice(options.services, names_in(*snapshot)); !known) {
     return exchange.refuse(404, known.error().message);
   }
-  exchange.answer(200, kJson, durum_document(*snapshot, meter_.read(*snapshot), options));
+  exchange.answer(200, kJson, durum_document(*snapshot, meter_.read(*snapshot, options.services), options));
 }
 
 void Api::metrics(Exchange& exchange) {
-  if (const auto snapshot = snapshot_or_refuse(exchange)) {
+  if (const auto snapshot = snapshot_or_refuse(exchange, {.all = true})) {
     exchange.answer(200, "text/plain; version=0.0.4; charset=utf-8",
                     metrics_document(*snapshot, meter_.read(*snapshot)));
   }
 }
 
 void Api::link(Exchange& exchange) {
-  gateway.snapshot();  // lets a supervisor that is starting finish its configuration
+  gateway.snapshot(Scope::none());  // lets a supervisor that is starting finish its configuration
   std::unique_lock lock(link_mutex_);
   const Result<std::string> url = link_;
   lock.unlock();
@@ -174,16 +185,23 @@ void Api::link(Exchange& exchange) {
   exchange.answer(200, kJson, JsonWriter().open('{').field("url", *url).close('}').line());
 }
 
+// A glob that matches nothing may be a removed service's, which the client will look for among all places.
 void Api::places(Exchange& exchange) {
-  if (const auto snapshot = snapshot_or_refuse(exchange)) {
-    exchange.answer(200, kJson, log_places_json(log_places(*snapshot)));
+  const std::vector<std::string> globs = globs_in(exchange);
+  const auto snapshot = snapshot_or_refuse(exchange, Scope::of(globs));
+  if (!snapshot) return;
+  std::vector<LogPlace> found = log_places(*snapshot);
+  if (check_choice(globs, names_in(*snapshot))) {
+    std::erase_if(
+        found, [&](const LogPlace& each) { return !each.service.empty() && !chosen(globs, each.service); });
   }
+  exchange.answer(200, kJson, log_places_json(found));
 }
 
 void Api::log(Exchange& exchange) {
   const Result<LogRequest> request = parse_log_request(exchange.parameters);
   if (!request) return exchange.refuse(400, request.error().message);
-  auto snapshot = snapshot_or_refuse(exchange);
+  auto snapshot = snapshot_or_refuse(exchange, Scope::of(request->services));
   if (!snapshot) return;
   Result<logs::Query> query = log_query(*request, log_places(*std::exchange(snapshot, nullptr)));
   if (!query) return exchange.refuse(400, query.error().message);
@@ -200,7 +218,7 @@ void Api::recent(Exchange& exchange) {
   const auto since =
       request->since.empty() ? WallTime{} : logs::parse_since(request->since, WallClock::now());
   if (!since) return exchange.refuse(400, since.error().message);
-  const auto snapshot = snapshot_or_refuse(exchange);
+  const auto snapshot = snapshot_or_refuse(exchange, {.all = false, .names = request->services});
   if (!snapshot) return;
   if (snapshot->logs.files) events.recall(snapshot->logs.dir);
 
@@ -228,7 +246,7 @@ void Api::command(Exchange& exchange) {
   Result<Command> parsed = parse_command(*verb_at(exchange.path), exchange.body);
   if (!parsed) return exchange.refuse(400, parsed.error().message);
   // A supervisor that is stuck takes no command: its client is told that it failed, or has given up.
-  if (!snapshot_or_refuse(exchange)) return;
+  if (!snapshot_or_refuse(exchange, Scope::none())) return;
   if (exchange.client_gone())
     return exchange.refuse(400, "keep the connection open until the command has begun");
   const std::shared_ptr<Mailbox> mailbox = gateway.submit(*std::move(parsed));

@@ -27,7 +27,7 @@ class Api {
   RecentEvents events;
 
  private:
-  std::shared_ptr<const Snapshot> snapshot_or_refuse(Exchange& exchange);
+  std::shared_ptr<const Snapshot> snapshot_or_refuse(Exchange& exchange, const Scope& scope);
   void page(Exchange& exchange);
   void health(Exchange& exchange);
   void durum(Exchange& exchange);

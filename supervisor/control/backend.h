@@ -83,6 +83,17 @@ struct Snapshot {
   std::string config;
   config::Logs logs;  // where events are written
   std::vector<ServiceView> services;
+  bool whole = true;  // no service was left out
+};
+
+// The services that a snapshot must hold. It holds them all if one of `names` is not a service's name, so
+// a client's globs are never matched on the supervising thread.
+struct Scope {
+  bool all = true;
+  std::vector<std::string> names;
+
+  static Scope none() { return {.all = false}; }
+  static Scope of(const std::vector<std::string>& globs) { return {globs.empty(), globs}; }
 };
 
 struct Command {
@@ -116,7 +127,7 @@ struct Reply {
 class Backend {
  public:
   virtual ~Backend() = default;
-  virtual std::optional<Snapshot> snapshot() = 0;
+  virtual std::optional<Snapshot> snapshot(const Scope& scope) = 0;
   virtual void submit(Command command, Reply reply) = 0;
 };
 

@@ -37,14 +37,16 @@ void Mailbox::await_delivery(TimePoint deadline) {
   changed_.wait_until(lock, deadline, [&] { return closed_ || !finished_; });
 }
 
-std::shared_ptr<const Snapshot> Gateway::snapshot() {
+std::shared_ptr<const Snapshot> Gateway::snapshot(const Scope& scope) {
   const TimePoint asked = Clock::now();
   const std::lock_guard lock(snapshot_mutex_);
   if (latest_began_ > asked) return latest_;
-  latest_began_ = Clock::now();
-  std::optional<Snapshot> fresh = backend_ != nullptr ? backend_->snapshot() : std::nullopt;
-  latest_ = fresh ? std::make_shared<const Snapshot>(std::move(*fresh)) : nullptr;
-  if (!latest_) latest_began_ = Clock::now();  // those who waited meanwhile need not wait again
+  const TimePoint began = Clock::now();
+  std::optional<Snapshot> fresh = backend_ != nullptr ? backend_->snapshot(scope) : std::nullopt;
+  auto taken = fresh ? std::make_shared<const Snapshot>(std::move(*fresh)) : nullptr;
+  if (taken && !taken->whole) return taken;
+  latest_ = std::move(taken);
+  latest_began_ = latest_ ? began : Clock::now();  // those who waited in vain need not wait again
   return latest_;
 }
 

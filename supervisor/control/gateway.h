@@ -42,8 +42,8 @@ class Gateway {
   explicit Gateway(Backend& backend) : backend_(&backend) {}
 
   // Never older than the call; null if the supervisor does not answer. However many clients ask, the
-  // supervising thread makes one at a time, for all that were waiting.
-  std::shared_ptr<const Snapshot> snapshot();
+  // supervising thread makes one at a time, and a whole one serves all that were waiting.
+  std::shared_ptr<const Snapshot> snapshot(const Scope& scope);
   // Null once closed.
   std::shared_ptr<Mailbox> submit(Command command);
 
@@ -53,7 +53,7 @@ class Gateway {
 
  private:
   std::mutex snapshot_mutex_;
-  std::shared_ptr<const Snapshot> latest_;
+  std::shared_ptr<const Snapshot> latest_;  // whole
   TimePoint latest_began_;
   std::mutex submit_mutex_;
   std::vector<std::weak_ptr<Mailbox>> mailboxes_;

@@ -23,7 +23,7 @@ Result<std::vector<logs::Log>> choose_logs(const std::vector<std::string>& globs
   places.erase(places.begin());
   std::set<std::string> names;
   for (const LogPlace& place : places) names.insert(place.service);
-  if (!globs.empty()) {
+  if (!std::ranges::all_of(globs, [&](const std::string& glob) { return names.contains(glob); })) {
     for (const std::string& name : logs::logged_services(top.dir)) {
       if (names.insert(name).second) places.push_back({name, top.dir});
     }

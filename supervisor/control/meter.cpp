@@ -7,6 +7,7 @@
 
 #include "common/fd.h"
 #include "common/peer_table.h"
+#include "control/selection.h"
 #include "os/process_tree.h"
 
 namespace kume::control {
@@ -67,17 +68,18 @@ const Reading& Readings::of(const WorkerView& worker) const {
   return worker.pid && found != workers.end() ? found->second : kNothing;
 }
 
-Readings Meter::read(const Snapshot& snapshot) {
+Readings Meter::read(const Snapshot& snapshot, const std::vector<std::string>& globs) {
   const std::lock_guard lock(mutex_);
   Readings readings;
   std::optional<std::map<os::Tag, std::vector<pid_t>>> trees;
   for (const ServiceView& service : snapshot.services) {
-    Totals& totals = readings.services[service.name] = totals_[service.name];
+    if (!chosen(globs, service.name)) continue;
+    auto& [totals, histories] = services_[service.name];
     const TimePoint now = Clock::now();  // first, so that a pause of ours makes nobody look blocked
     const std::vector<PeerEntry> peers = read_peers(service);
     for (const WorkerView& worker : service.workers) {
       if (!worker.pid) continue;
-      History& history = histories_[worker.tag];
+      History& history = histories[worker.tag];
       if (!history.sampled || now - *history.sampled >= kShortestSpan) {
         if (!trees) trees = descendants(snapshot);
         sample(worker, (*trees)[worker.tag], history, totals);
@@ -87,9 +89,11 @@ Readings Meter::read(const Snapshot& snapshot) {
       totals.requests += std::max(requests(history.reading), before) - before;
       readings.workers[worker.tag] = history.reading;
     }
+    std::erase_if(histories, [&](const auto& entry) { return !readings.workers.contains(entry.first); });
+    readings.services[service.name] = totals;
   }
-  std::erase_if(histories_, [&](const auto& entry) { return !readings.workers.contains(entry.first); });
-  totals_ = readings.services;
+  if (globs.empty())
+    std::erase_if(services_, [&](const auto& entry) { return !readings.services.contains(entry.first); });
   return readings;
 }
 

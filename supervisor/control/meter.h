@@ -2,11 +2,11 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "control/backend.h"
 
@@ -46,7 +46,8 @@ struct Readings {
 // Measures workers when it is asked, on the asking thread.
 class Meter {
  public:
-  Readings read(const Snapshot& snapshot);
+  // Of the services that the globs choose. Without any, the snapshot must be whole.
+  Readings read(const Snapshot& snapshot, const std::vector<std::string>& globs = {});
 
  private:
   struct History {
@@ -54,11 +55,15 @@ class Meter {
     std::optional<TimePoint> sampled;
     std::map<int, Duration> cpu;  // by pid
   };
-  void sample(const WorkerView& worker, const std::vector<int>& tree, History& history, Totals& totals);
+  struct Record {
+    Totals totals;
+    std::unordered_map<uint64_t, History> workers;  // by tag
+  };
+  static void sample(const WorkerView& worker, const std::vector<int>& tree, History& history,
+                     Totals& totals);
 
   std::mutex mutex_;
-  std::unordered_map<uint64_t, History> histories_;  // by tag
-  std::map<std::string, Totals> totals_;
+  std::map<std::string, Record> services_;
 };
 
 }  // namespace kume::control

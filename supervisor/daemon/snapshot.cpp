@@ -1,6 +1,7 @@
 #include "daemon/snapshot.h"
 
 #include <algorithm>
+#include <set>
 
 #include "common/overloaded.h"
 
@@ -133,10 +134,57 @@ void judge(control::ServiceView& view, const core::Service& service, const core:
   view.as_configured = false;
 }
 
+control::ServiceView view_of(const core::Service& service, const Context& context, const Workers& workers,
+                             const Sockets& sockets, const Schedules& schedules, TimePoint now) {
+  const core::Header& header = service.header();
+  const config::Policy& policy = service.policy();
+  control::ServiceView view;
+  view.name = service.name();
+  view.listen = service.spec().process.listen;
+  view.configured = policy.workers;
+  view.wanted = service.wanted();
+  view.stopped_by_command = header.stopped_by_command;
+  view.oneshot = policy.oneshot;
+  view.respawns = policy.restart != config::Restart::never && !policy.backoff.max_restarts && !policy.oneshot;
+  view.generation = header.generation;
+  view.restarts = header.restarts;
+  view.rollouts_done = header.rollouts_done;
+  view.rollouts_failed = header.rollouts_failed;
+  view.logs = service.spec().logs;
+  view.peer_table = context.surroundings.site.peer_table(view.name);
+  if (header.rollout) view.rollout = view_of(*header.rollout, service);
+  if (!service.is_down()) view.next_run = schedules.next_run(view.name);
+  for (const config::Listen& listen : view.listen) {
+    if (const Socket* socket = sockets.find(listen.address)) view.queued += socket->listener.queued();
+  }
+  if (const auto dropped = context.keeper.dropped().find(view.name);
+      dropped != context.keeper.dropped().end()) {
+    view.dropped_file_lines = dropped->second.file;
+    view.dropped_console_lines = dropped->second.console;
+  }
+  view.workers.reserve(service.slots().size());
+  for (size_t slot = 0; slot < service.slots().size(); ++slot)
+    add_rows(view.workers, service, static_cast<int>(slot), workers, now);
+  judge(view, service, context.cluster);
+  return view;
+}
+
+// In the cluster's order.
+std::vector<const core::Service*> services_in(const control::Scope& scope, const core::Cluster& cluster) {
+  if (scope.all) return cluster.in_order();
+  std::vector<const core::Service*> services;
+  for (const std::string& name : std::set(scope.names.begin(), scope.names.end())) {
+    services.push_back(cluster.find(name));
+    if (services.back() == nullptr) return cluster.in_order();
+  }
+  std::ranges::stable_sort(services, {}, [](const core::Service* each) { return each->header().rank; });
+  return services;
+}
+
 }  // namespace
 
 control::Snapshot take_snapshot(const Context& context, const Workers& workers, const Sockets& sockets,
-                                const Schedules& schedules) {
+                                const Schedules& schedules, const control::Scope& scope) {
   const TimePoint now = Clock::now();
   control::Snapshot snapshot{.pid = context.root.pid,
                              .keeper_pid = context.keeper.pid(),
@@ -144,40 +192,11 @@ control::Snapshot take_snapshot(const Context& context, const Workers& workers, 
                              .upgrades = context.root.upgrades,
                              .config = context.surroundings.site.config,
                              .logs = context.root.config.logs};
-  snapshot.services.reserve(context.cluster.services().size());
-  for (const core::Service* service : context.cluster.in_order()) {
-    const core::Header& header = service->header();
-    const config::Policy& policy = service->policy();
-    control::ServiceView& view = snapshot.services.emplace_back();
-    view.name = service->name();
-    view.listen = service->spec().process.listen;
-    view.configured = policy.workers;
-    view.wanted = service->wanted();
-    view.stopped_by_command = header.stopped_by_command;
-    view.oneshot = policy.oneshot;
-    view.respawns =
-        policy.restart != config::Restart::never && !policy.backoff.max_restarts && !policy.oneshot;
-    view.generation = header.generation;
-    view.restarts = header.restarts;
-    view.rollouts_done = header.rollouts_done;
-    view.rollouts_failed = header.rollouts_failed;
-    view.logs = service->spec().logs;
-    view.peer_table = context.surroundings.site.peer_table(view.name);
-    if (header.rollout) view.rollout = view_of(*header.rollout, *service);
-    if (!service->is_down()) view.next_run = schedules.next_run(view.name);
-    for (const config::Listen& listen : view.listen) {
-      if (const Socket* socket = sockets.find(listen.address)) view.queued += socket->listener.queued();
-    }
-    if (const auto dropped = context.keeper.dropped().find(view.name);
-        dropped != context.keeper.dropped().end()) {
-      view.dropped_file_lines = dropped->second.file;
-      view.dropped_console_lines = dropped->second.console;
-    }
-    view.workers.reserve(service->slots().size());
-    for (size_t slot = 0; slot < service->slots().size(); ++slot)
-      add_rows(view.workers, *service, static_cast<int>(slot), workers, now);
-    judge(view, *service, context.cluster);
-  }
+  const std::vector<const core::Service*> services = services_in(scope, context.cluster);
+  snapshot.whole = services.size() == context.cluster.services().size();
+  snapshot.services.reserve(services.size());
+  for (const core::Service* service : services)
+    snapshot.services.push_back(view_of(*service, context, workers, sockets, schedules, now));
   return snapshot;
 }
 

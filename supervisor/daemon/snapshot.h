@@ -8,6 +8,6 @@ namespace kume::daemon {
 
 // Everything but the supervisor's own `state`.
 control::Snapshot take_snapshot(const Context& context, const Workers& workers, const Sockets& sockets,
-                                const Schedules& schedules);
+                                const Schedules& schedules, const control::Scope& scope);
 
 }  // namespace kume::daemon

@@ -36,7 +36,7 @@ class Supervisor final : public control::Backend {
   // It has finished a shutdown that the previous supervisor began, and nobody has asked for another.
   bool should_start_afresh() const { return finishing_shutdown_; }
 
-  std::optional<control::Snapshot> snapshot() override;
+  std::optional<control::Snapshot> snapshot(const control::Scope& scope) override;
   void submit(control::Command command, control::Reply reply) override;
 
  private:

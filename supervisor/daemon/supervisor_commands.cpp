@@ -10,11 +10,11 @@ namespace kume::daemon {
 using namespace std::chrono_literals;
 using Verb = control::Command::Verb;
 
-std::optional<control::Snapshot> Supervisor::snapshot() {
+std::optional<control::Snapshot> Supervisor::snapshot(const control::Scope& scope) {
   const auto promise = std::make_shared<std::promise<control::Snapshot>>();
   auto future = promise->get_future();
-  context_.loop.post([this, promise] {
-    control::Snapshot taken = take_snapshot(context_, workers_, sockets_, schedules_);
+  context_.loop.post([this, promise, scope] {
+    control::Snapshot taken = take_snapshot(context_, workers_, sockets_, schedules_, scope);
     taken.state = context_.cluster.exit_status() ? "stopping" : start_up_ ? "starting" : "running";
     promise->set_value(std::move(taken));
   });

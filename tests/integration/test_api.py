@@ -46,6 +46,33 @@ def test_durum_has_the_promised_shape_and_no_secret(cluster):
     assert full["services"][0]["workers"][0]["last_exit"]["last_lines"] == ["the disk is full"]
 
 
+def test_an_answer_about_some_services_holds_just_those(cluster):
+    cluster.start({"web": IDLE, "db": IDLE, "worker": IDLE})
+    path = control_socket(cluster)
+    for query, names in [("db", ["db"]), ("db&service=web&service=db", ["web", "db"]),
+                         ("w*", ["web", "worker"]), ("worker&service=d?", ["db", "worker"])]:
+        assert [each["name"] for each in get_json(path, f"/durum?service={query}")["services"]] == names
+        assert [each["service"] for each in get_json(path, f"/api/log-dirs?service={query}")] == ["", *names]
+    assert len(get_json(path, "/api/log-dirs?service=removed")) == 4
+    for route, status in [("/durum", 404), ("/api/logs", 400)]:
+        answer = request(path, f"{route}?service=db&service=wbe")
+        assert answer.status == status and b"wbe" in answer.body and b"worker" in answer.body
+
+
+def test_asking_about_one_service_leaves_the_counters_of_the_others_alone(cluster):
+    busy = shell("i=0; while test $i -lt 100000; do i=$((i+1)); done; echo done; exec sleep 600")
+    port = serve(cluster, {"busy": busy, "idle": IDLE})
+    wait_for(lambda: "done" in cluster.log("busy"))
+
+    def used():
+        return float(request(port, "/metrics").body.split(b'cpu_seconds_total{service="busy"} ')[1].split()[0])
+
+    wait_for(lambda: cluster.service("busy")["workers"][0]["cpu_percent"] == 0 and used() > 0)
+    before = used()
+    get_json(port, "/durum?service=idle")
+    assert used() == before
+
+
 def test_usage_counts_the_whole_process_tree(cluster):
     hog = "import time; held = b'x' * 60_000_000; sum(range(10**8)); time.sleep(600)"
     cluster.start({"tree": shell(f'(setsid /usr/bin/python3 -c "{hog}" &); exec sleep 600'), "idle": IDLE})
