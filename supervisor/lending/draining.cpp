@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "lending/census.h"
+#include "lending/open_sockets.h"
 
 namespace kume::lending {
 namespace {
@@ -32,15 +32,15 @@ std::vector<Entry> entries_of(const Ledger& ledger) {
 }
 
 // The kernel's list can skip a socket while others come and go, so one that is missing gets a second look.
-std::optional<Census> census_of(const std::vector<Entry>& entries,
-                                std::span<const Ledger::Listener> listeners) {
-  auto census = take_census(listeners);
-  if (census && std::ranges::any_of(entries, [&](Entry entry) { return !census->contains(entry.inode); })) {
-    auto again = take_census(listeners);
+std::optional<OpenSockets> open_sockets_for(const std::vector<Entry>& entries,
+                                            std::span<const Ledger::Listener> listeners) {
+  auto sockets = list_open_sockets(listeners);
+  if (sockets && std::ranges::any_of(entries, [&](Entry entry) { return !sockets->contains(entry.inode); })) {
+    auto again = list_open_sockets(listeners);
     if (!again) return std::nullopt;
-    census->merge(*again);
+    sockets->merge(*again);
   }
-  return census;
+  return sockets;
 }
 
 int32_t silence(const Connection& connection) {
@@ -72,17 +72,17 @@ bool is_quiet(const Connection& connection) {
 
 Lease::Drain survey(Ledger& ledger, std::span<const Ledger::Listener> listeners) {
   Lease::Drain drain{.done = true};
-  // Read before the census, which knows nothing of later connections.
+  // Read before the list of sockets, which knows nothing of later connections.
   const std::vector<Entry> entries = entries_of(ledger);
   if (entries.empty()) return drain;
-  const auto census = census_of(entries, listeners);
+  const auto sockets = open_sockets_for(entries, listeners);
   for (const auto [index, inode] : entries) {
     const Connection& connection = ledger.connections[index];
-    const bool closed = census ? !census->contains(inode)
-                               : connection.let_go != 0 && silence(connection) >= kQuietBetweenTurnsMs;
+    const bool closed = sockets ? !sockets->contains(inode)
+                                : connection.let_go != 0 && silence(connection) >= kQuietBetweenTurnsMs;
     if (closed) ledger.release(index, inode);
     if (ledger.inodes[index] != inode) continue;
-    const bool busy = is_busy(connection, census && !closed ? census->at(inode) : OpenSocket{});
+    const bool busy = is_busy(connection, sockets && !closed ? sockets->at(inode) : OpenSocket{});
     ++drain.open;
     drain.busy += busy ? 1 : 0;
     drain.done = drain.done && !busy && is_quiet(connection);

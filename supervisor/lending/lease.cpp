@@ -170,7 +170,7 @@ class SharedLease final : public Lease {
     const TimePoint now = Clock::now();
     if (first_asked_ == TimePoint{}) first_asked_ = now;
     const bool accepting = ledger_.accepting != 0 && now - first_asked_ < kLongestAccept;
-    if (ledger_.used == 0) next_survey_ = {};  // an empty table takes no census
+    if (ledger_.used == 0) next_survey_ = {};  // an empty table asks the kernel nothing
     const bool current = survey_if_due();
     Drain drain = last_;
     drain.done = drain.done && current && !accepting && ledger_.overflowed == 0;

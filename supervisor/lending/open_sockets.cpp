@@ -1,4 +1,4 @@
-#include "lending/census.h"
+#include "lending/open_sockets.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
@@ -57,37 +57,37 @@ Value decode(std::string_view bytes) {
   return value;
 }
 
-bool add_tcp(int channel, uint8_t family, uint16_t port, Census& census) {
+bool add_tcp(int channel, uint8_t family, uint16_t port, OpenSockets& sockets) {
   inet_diag_req_v2 request{family, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0, kConnectionStates};
   request.id.idiag_sport = htons(port);
   return dump<inet_diag_msg>(channel, request, INET_DIAG_INFO, [&](const auto& reply, std::string_view info) {
-    census[reply.idiag_inode] = {reply.idiag_rqueue > 0, decode<tcp_info>(info).tcpi_bytes_received > 0};
+    sockets[reply.idiag_inode] = {reply.idiag_rqueue > 0, decode<tcp_info>(info).tcpi_bytes_received > 0};
   });
 }
 
-bool add_unix(int channel, Census& census) {
+bool add_unix(int channel, OpenSockets& sockets) {
   const unix_diag_req request{AF_UNIX, 0, 0, kConnectionStates, 0, UDIAG_SHOW_RQLEN};
   return dump<unix_diag_msg>(
       channel, request, UNIX_DIAG_RQLEN, [&](const auto& reply, std::string_view queues) {
-        census[reply.udiag_ino] = {decode<unix_diag_rqlen>(queues).udiag_rqueue > 0, std::nullopt};
+        sockets[reply.udiag_ino] = {decode<unix_diag_rqlen>(queues).udiag_rqueue > 0, std::nullopt};
       });
 }
 
 }  // namespace
 
-std::optional<Census> take_census(std::span<const preload::Ledger::Listener> listeners) {
+std::optional<OpenSockets> list_open_sockets(std::span<const preload::Ledger::Listener> listeners) {
   const Fd channel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   if (!channel) return std::nullopt;
   std::set<std::pair<uint16_t, uint16_t>> places;
   for (const auto& listener : listeners) places.emplace(listener.family, listener.port);
-  Census census;
+  OpenSockets sockets;
   for (const auto& [family, port] : places) {
-    if (!(family == AF_UNIX ? add_unix(channel.get(), census)
-                            : add_tcp(channel.get(), family, port, census))) {
+    if (!(family == AF_UNIX ? add_unix(channel.get(), sockets)
+                            : add_tcp(channel.get(), family, port, sockets))) {
       return std::nullopt;
     }
   }
-  return census;
+  return sockets;
 }
 
 }  // namespace kume::lending

@@ -15,10 +15,10 @@ struct OpenSocket {
 };
 
 // By inode.
-using Census = std::unordered_map<uint32_t, OpenSocket>;
+using OpenSockets = std::unordered_map<uint32_t, OpenSocket>;
 
 // The kernel's list of open sockets, which includes every connection of these listeners that any process
 // holds. Nothing if the kernel lacks sock_diag or a sandbox forbids it.
-std::optional<Census> take_census(std::span<const preload::Ledger::Listener> listeners);
+std::optional<OpenSockets> list_open_sockets(std::span<const preload::Ledger::Listener> listeners);
 
 }  // namespace kume::lending
