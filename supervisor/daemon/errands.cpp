@@ -75,9 +75,8 @@ bool Errands::reaped(pid_t pid, int status) {
   const std::shared_ptr<Errand>& errand = entry.mapped();
   errand->timeout.reset();
   if (!errand->failure && status != 0) errand->failure = exit_from(status).reason;
-  ++sweeping_;
-  sweeper_.sweep(context_.ledger.tag(errand->id), SIGKILL, [this, errand](size_t) {
-    --sweeping_;
+  const Sweeper::Ending ending{.reaped = true, .expected = true};
+  sweeper_.sweep(context_.ledger.tag(errand->id), ending, SIGKILL, [this, errand](size_t) {
     context_.keeper.erase(keeper::process_key(errand->id));
     errand->done(errand->failure);
   });

@@ -38,7 +38,7 @@ class Errands {
   // Ends the one that `run` gave this id, if it still runs.
   void cancel(uint32_t id);
   void kill_all();
-  bool empty() const { return running_.empty() && sweeping_ == 0; }
+  bool empty() const { return running_.empty(); }
 
  private:
   struct Errand {
@@ -53,7 +53,6 @@ class Errands {
   Sweeper& sweeper_;
   uint32_t next_id_ = 0;
   std::map<pid_t, std::shared_ptr<Errand>> running_;
-  int sweeping_ = 0;
 };
 
 }  // namespace kume::daemon

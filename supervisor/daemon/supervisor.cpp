@@ -21,7 +21,8 @@ Supervisor::Supervisor(Context& context, const os::Claim& claim, const Fd& signa
       activated_(activated),
       sockets_(context, [this](const Address& address) { workers_.replace_holders(address); }),
       releases_(context, sockets_),
-      sweeper_(context.loop, [this](pid_t pid) { return workers_.is_main_process(pid); }),
+      sweeper_(context.loop,
+               [this](pid_t pid) { return workers_.is_main_process(pid) || pid == context_.keeper.pid(); }),
       errands_(context, sweeper_),
       workers_(context, sockets_, releases_, sweeper_, errands_),
       hooks_(context, errands_),
@@ -55,9 +56,9 @@ int Supervisor::run(Started started) {
   return *context_.cluster.exit_status();
 }
 
-bool Supervisor::has_finished() const {
+bool Supervisor::has_finished() {
   if (give_up_ && Clock::now() >= *give_up_) return true;
-  return context_.cluster.has_finished() && hooks_.idle() && errands_.empty();
+  return context_.cluster.has_finished() && hooks_.idle() && errands_.empty() && sweeper_.wind_up();
 }
 
 void Supervisor::take_signals() {

@@ -47,7 +47,7 @@ class Supervisor final : public control::Backend {
   void perform(const std::vector<core::Action>& actions);
   bool advance_start_up();
   void tell_systemd();
-  bool has_finished() const;
+  bool has_finished();
 
   Result<> open_server(bool with_status);
   void close_server();

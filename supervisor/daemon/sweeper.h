@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <optional>
@@ -10,22 +11,37 @@
 
 namespace kume::daemon {
 
-// Signals descendants, and sees them gone. It looks through /proc a moment after it is asked, so never
-// on the way to a respawn, and once for all who have asked.
+// Signals descendants, and sees them gone.
+//
+// We are a subreaper, so what a child of ours leaves behind hangs from another child of ours, and a glance
+// at those usually shows that there is nothing. Otherwise it scans /proc, a moment later and once for all
+// who have asked.
 class Sweeper {
  public:
-  // `is_known` names the main processes, which it leaves alone.
+  // How the main process has ended.
+  struct Ending {
+    bool reaped = false;    // by us, so it was our child
+    bool expected = false;  // so no respawn is under way, which a look might slow
+  };
+
+  // `is_known` names the main processes and the keeper, which it leaves alone.
   Sweeper(EventLoop& loop, std::function<bool(pid_t)> is_known);
 
-  // Each process with the tag gets the signal once, however often this is called. `listed` is called when
-  // they have been found, just before that.
-  void signal(os::Tag tag, int signal, std::function<void()> listed = {});
-  // The same for any that are orphaned later, until none is left. `done` is told how many could not be
-  // killed.
-  void sweep(os::Tag tag, int signal, std::function<void(size_t survivors)> done);
+  // Each descendant of `main`, which runs, gets the signal once, however often this is called. `listed` is
+  // called when they have been found, just before that. A `sweep` must follow when `main` has ended.
+  void signal(os::Tag tag, pid_t main, int signal, std::function<void()> listed = {});
+  // The same for those that it has left and any that are orphaned later, until there are none. `done` is
+  // told how many could not be killed.
+  void sweep(os::Tag tag, Ending ending, int signal, std::function<void(size_t survivors)> done);
+  // Turns a sweep to SIGKILL, if it is still under way.
+  void kill(os::Tag tag);
+  // Hurries whatever has been put off. True once nothing is left to do.
+  bool wind_up();
 
  private:
   struct Job {
+    pid_t main = 0;  // while it runs
+    bool reaped = false;
     int signal = 0;
     std::set<pid_t> signalled;
     bool first_round = true;
@@ -34,17 +50,30 @@ class Sweeper {
     std::optional<TimePoint> give_up;
     Fd awaited;  // any one that is left: the sweep cannot end before that does
     std::optional<Watch> watch;
-  };
 
+    void set_signal(int wanted);
+  };
+  using Found = std::map<os::Tag, std::vector<pid_t>>;
+
+  void glance();
+  bool have_no_descendants(const std::set<os::Tag>& tags) const;
+  void scan_soon();
   void scan();
+  void advance(const Found& found);
   static void send(os::Tag tag, Job& job, const std::vector<pid_t>& left);
-  void await(Job& job, pid_t pid);
+  void await(const Found& found);
+  void reserve_fds();
 
   EventLoop& loop_;
   std::function<bool(pid_t)> is_known_;
   std::map<os::Tag, Job> jobs_;
+  std::set<os::Tag> asked_;      // since the last glance or scan
+  std::set<os::Tag> unaudited_;  // their sweeps have ended since the last scan
+  std::array<Fd, 2> spare_;      // so that a scan finds everything even when descriptors have run out
+  Timer glance_;
   Timer soon_;
   Timer later_;
+  Timer audit_;
 };
 
 }  // namespace kume::daemon

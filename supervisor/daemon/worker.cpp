@@ -1,7 +1,5 @@
 #include "daemon/worker.h"
 
-#include <sys/wait.h>
-
 #include <csignal>
 
 namespace kume::daemon {
@@ -96,14 +94,15 @@ void Worker::signal_stop() {
   };
   if (policy().stop_scope == config::StopScope::main) return signal_main();
   // The tree is listed first, so that what a handler starts in order to clean up is not in it.
-  tools_.sweeper.signal(record_.tag, policy().stop_signal, signal_main);
+  tools_.sweeper.signal(record_.tag, record_.pid, policy().stop_signal, signal_main);
 }
 
 void Worker::kill() {
   drain_timer_.cancel();
-  if (running_) note(logs::Level::warning, "kill", "has not stopped, and gets SIGKILL");
+  if (!running_) return tools_.sweeper.kill(record_.tag);
+  note(logs::Level::warning, "kill", "has not stopped, and gets SIGKILL");
   send(SIGKILL);
-  tools_.sweeper.signal(record_.tag, SIGKILL);
+  tools_.sweeper.signal(record_.tag, record_.pid, SIGKILL);
 }
 
 // Our own child's pid stays its own until we reap it.
@@ -115,14 +114,12 @@ void Worker::send(int signal) const {
   }
 }
 
-std::optional<int> Worker::adopted_status() const {
-  // After an upgrade it is still our child.
-  int status = 0;
-  if (record_.pid > 1 && ::waitpid(record_.pid, &status, WNOHANG) == record_.pid) return status;
+std::optional<int> Worker::foreign_status() const {
   return handle_ ? os::foreign_exit_status(handle_, record_.pid) : std::nullopt;
 }
 
-void Worker::ended() {
+void Worker::ended(bool reaped) {
+  reaped_ = reaped;
   if (std::exchange(running_, false) && lease_ && !lease_->waiting()) {
     os::read_notifications(notify_.get(), record_.pid, record_.uid,
                            [this](const os::Notification& each) { hear(each); });
@@ -143,7 +140,8 @@ void Worker::sweep(std::function<void()> gone) {
   if (lease_) lease_->retire();  // a descendant must not take new connections on its way out
   const auto* remains = std::get_if<core::Remains>(&state()->phase);
   const int signal = remains != nullptr && remains->deadline ? policy().stop_signal : SIGKILL;
-  tools_.sweeper.sweep(record_.tag, signal, [this, part_done](size_t survivors) {
+  const Sweeper::Ending ending{.reaped = reaped_, .expected = remains != nullptr && remains->planned};
+  tools_.sweeper.sweep(record_.tag, ending, signal, [this, part_done](size_t survivors) {
     if (survivors > 0)
       note(logs::Level::error, "kill", fmt::format("left {} processes that cannot be killed", survivors));
     part_done();

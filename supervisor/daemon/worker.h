@@ -60,10 +60,10 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void signal_stop();
   void kill();
   void send(int signal) const;
-  // The wait status of an adopted process that has ended, if it can still be had.
-  std::optional<int> adopted_status() const;
-  // Its main process has ended.
-  void ended();
+  // The wait status of an ended process that is not our child, if it can still be had.
+  std::optional<int> foreign_status() const;
+  // Its main process has ended. With `reaped`, it was our own child.
+  void ended(bool reaped);
   // Stops its descendants and collects its last lines, then calls `gone`.
   void sweep(std::function<void()> gone);
 
@@ -97,6 +97,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   keeper::Process record_;
   os::Ledger::Entry* entry_ = nullptr;
   bool running_ = false;
+  bool reaped_ = false;
   Fd handle_;  // of an adopted process
   Fd out_;
   Fd err_;

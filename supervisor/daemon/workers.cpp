@@ -1,5 +1,7 @@
 #include "daemon/workers.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -90,21 +92,25 @@ void Workers::spawn(const core::Action& action, int generation) {
 bool Workers::reaped(pid_t pid, int status) {
   const auto found = by_pid_.find(pid);
   if (found == by_pid_.end()) return false;
-  exited(*found->second, exit_from(status));
+  exited(*found->second, exit_from(status), true);
   return true;
 }
 
-void Workers::exited(Worker& worker, core::Exit exit) {
+void Workers::exited(Worker& worker, core::Exit exit, bool reaped) {
   if (worker.is_running()) by_pid_.erase(worker.record().pid);
-  worker.ended();
+  worker.ended(reaped);
   exit.worker = worker.record().id;
   exit.at = Clock::now();
   context_.cluster.edit(worker.record().service).exited(worker.record().slot, std::move(exit));
 }
 
 void Workers::adopted_ended(Worker& worker) {
-  const std::optional<int> status = worker.adopted_status();
-  exited(worker, status ? exit_from(*status) : core::Exit{.reason = "ended with an unknown status"});
+  // After an upgrade it may still be our child.
+  const pid_t pid = worker.record().pid;
+  if (int status = 0; pid > 1 && ::waitpid(pid, &status, WNOHANG) == pid)
+    return exited(worker, exit_from(status), true);
+  const std::optional<int> status = worker.foreign_status();
+  exited(worker, status ? exit_from(*status) : core::Exit{.reason = "ended with an unknown status"}, false);
 }
 
 std::vector<core::Action> Workers::adopt(std::map<core::WorkerId, SavedProcess> saved) {
@@ -143,7 +149,7 @@ std::vector<core::Action> Workers::adopt(std::map<core::WorkerId, SavedProcess> 
 
   for (const auto& [tag, pids] : os::tagged_processes([this](pid_t pid) { return is_main_process(pid); })) {
     if (context_.ledger.is_ours(tag) && find(static_cast<core::WorkerId>(tag)) == nullptr)
-      tools_.sweeper.sweep(tag, SIGKILL, [](size_t) {});
+      tools_.sweeper.sweep(tag, {}, SIGKILL, [](size_t) {});
   }
   for (const auto& [id, entry] : entries) context_.ledger.release(entry);
   for (const core::Action& action : ended) {
@@ -161,6 +167,7 @@ void Workers::refresh(const std::string& name) {
   const core::Service* service = context_.cluster.find(name);
   limited_.erase(name);
   if (service == nullptr) {
+    tools_.hinted.erase(name);
     if (peers_.erase(name) > 0) ::unlink(context_.surroundings.site.peer_table(name).c_str());
     return;
   }

@@ -35,7 +35,7 @@ class Workers {
  private:
   Result<Worker*> create(const keeper::Process& record);
   void spawn(const core::Action& action, int generation);
-  void exited(Worker& worker, core::Exit exit);
+  void exited(Worker& worker, core::Exit exit, bool reaped);
   void adopted_ended(Worker& worker);
   void check_memory();
 

@@ -51,10 +51,6 @@ std::optional<Tag> tag_of(pid_t pid) {
   return limit >> 62 == 1 ? std::optional(limit) : std::nullopt;
 }
 
-std::map<Tag, std::vector<pid_t>> tagged_processes() {
-  return tagged_processes([](pid_t) { return false; });
-}
-
 std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip,
                                                    const std::function<bool(Tag)>& wanted) {
   std::map<Tag, std::vector<pid_t>> found;

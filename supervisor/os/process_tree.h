@@ -19,9 +19,8 @@ using Tag = uint64_t;
 
 std::optional<Tag> tag_of(pid_t pid);
 
-// Every live process that carries a tag, from one pass over /proc.
-std::map<Tag, std::vector<pid_t>> tagged_processes();
-// The same, sparing the look at processes that the caller already knows, and at tags that it does not want.
+// Every live process that carries a tag, from one pass over /proc. It spares the look at processes that the
+// caller already knows, and at tags that it does not want.
 std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip,
                                                    const std::function<bool(Tag)>& wanted = {});
 

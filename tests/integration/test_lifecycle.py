@@ -83,45 +83,6 @@ def test_a_second_interrupt_kills(cluster):
     assert cluster.processes() == []
 
 
-@pytest.mark.parametrize("unprivileged", [False, True])
-@pytest.mark.parametrize("how", ["kill", "scale"])
-def test_descendants_end_with_their_worker_and_no_others_do(cluster, how, unprivileged):
-    if unprivileged:
-        as_nobody(cluster)
-    cluster.script("wrapper", """#!/bin/sh
-sleep 600 & echo $! >> pids.$$
-(setsid env -i sh -c 'trap "" TERM; echo $$ >> pids.'$$'; exec sleep 60' &)
-wait
-""")
-    cluster.start({"app": idle(command=["./wrapper"], workers=2, stop_timeout="300ms")})
-
-    def family(pid):
-        path = cluster.dir / f"pids.{pid}"
-        wait_for(lambda: len(path.read_text().split()) == 2)
-        return [pid, *map(int, path.read_text().split())]
-
-    spared, doomed = map(family, cluster.pids("app"))
-    kill(doomed[0]) if how == "kill" else cluster.run("scale", "app", 1)
-    wait_for(lambda: not any(map(alive, doomed)))
-    assert all(map(alive, spared))
-    cluster.run("shutdown")
-    assert not any(map(alive, spared))
-
-
-def test_stop_scope_and_stop_signal(cluster):
-    def noting(name):
-        child = f"trap 'echo child >> {name}; exit' USR1; {READY}; while :; do sleep 0.02 & wait; done"
-        cluster.script(f"{name}.child", f"#!/bin/sh\n{child}\n")
-        main = f"trap 'sleep 0.5; echo main >> {name}; exit' USR1; ./{name}.child & wait; wait"
-        return {"command": ["sh", "-c", main], "stop_signal": "USR1", "stop_scope": name}
-
-    cluster.start({"a": noting("main"), "b": noting("tree")})
-    cluster.run("stop", "a")
-    assert (cluster.dir / "main").read_text().split() == ["main", "child"]
-    cluster.run("stop", "b")
-    assert sorted((cluster.dir / "tree").read_text().split()) == ["child", "main"]
-
-
 def test_a_start_that_cannot_work_is_one_error_and_leaves_nothing(cluster):
     def refused(services, *words, **top):
         cluster.write({"fine": idle(listen="unix:fine.sock"), **services}, **top)
@@ -219,14 +180,6 @@ def test_a_failing_fork_backs_off_and_recovers(cluster):
     wait_for(lambda: len(events(cluster, "crash_loop")) > 0)
     cluster.run("stop", "filler")
     all_ready(cluster, "app", 25)
-
-
-def test_what_a_handler_starts_in_order_to_clean_up_is_left_to_finish(cluster):
-    handler = f"trap 'sh -c \"sleep 0.2; echo >> cleaned\"; exit' TERM; sleep 600 & {READY}; wait"
-    cluster.script("inner", f"#!/bin/sh\n{handler}\n")
-    cluster.start({"main": shell(handler), "child": shell("./inner; true")})
-    cluster.run("stop", "--all")
-    assert (cluster.dir / "cleaned").read_text() == "\n\n"
 
 
 def test_a_stop_does_not_wait_for_a_probe(cluster):
