@@ -42,15 +42,23 @@ Result<> Cursor::load(uint64_t offset, size_t length) {
   const ssize_t got = ::pread(at_.segment->fd.get(), window_.data(), length, static_cast<off_t>(offset));
   window_.resize(std::max<ssize_t>(got, 0));
   window_offset_ = offset;
+  sifted_ = false;
   if (got < 0) return errno_error("cannot read {}/{}", log_.dir, log_name(log_.service));
   return {};
+}
+
+std::string_view Cursor::held_before(uint64_t offset) const {
+  return std::string_view(window_).substr(0, covers(offset) ? offset - window_offset_ : 0);
+}
+
+std::string_view Cursor::held_from(uint64_t offset) const {
+  return covers(offset) ? std::string_view(window_).substr(offset - window_offset_) : "";
 }
 
 // The bytes between `end` and the newline before it.
 Result<std::string_view> Cursor::line_before(uint64_t end) {
   while (true) {
-    const bool covered = end >= window_offset_ && end <= window_offset_ + window_.size();
-    const std::string_view held(window_.data(), covered ? end - window_offset_ : 0);
+    const std::string_view held = held_before(end);
     if (const auto* newline = static_cast<const char*>(::memrchr(held.data(), '\n', held.size()))) {
       return std::string_view(newline + 1, held.end());
     }
@@ -79,9 +87,7 @@ Result<Cursor::Line> Cursor::previous() {
 // The next line of this segment, if its newline is there yet.
 Result<Cursor::Line> Cursor::line_here() {
   for (bool more = true;;) {
-    const bool covered = at_.offset >= window_offset_ && at_.offset <= window_offset_ + window_.size();
-    const std::string_view held =
-        covered ? std::string_view(window_).substr(at_.offset - window_offset_) : "";
+    const std::string_view held = held_from(at_.offset);
     const size_t newline = held.find('\n');
     if (newline != std::string_view::npos || held.size() >= kMaxStoredLine) {
       const std::string_view line = held.substr(0, newline);
@@ -89,7 +95,8 @@ Result<Cursor::Line> Cursor::line_here() {
       return Line(line);
     }
     if (!more) return Line();
-    const size_t length = 2 * held.size() + (covered && !window_.empty() ? next_block_size() : 4096);
+    const size_t length =
+        2 * held.size() + (covers(at_.offset) && !window_.empty() ? next_block_size() : 4096);
     KUME_TRY(load(at_.offset, length));
     more = window_.size() == length;
   }
@@ -119,6 +126,20 @@ Result<Cursor::Line> Cursor::next() {
     if (!KUME_TRY(advance_segment())) break;
   }
   return Line();
+}
+
+void Cursor::skip_back(const Wanted& wanted) {
+  if (std::exchange(sifted_, true)) return;
+  const std::string_view held = held_before(at_.offset);
+  const size_t newline = held.find('\n');
+  if (newline != std::string_view::npos && !wanted(held)) at_.offset -= held.size() - (newline + 1);
+}
+
+void Cursor::skip_ahead(const Wanted& wanted) {
+  if (std::exchange(sifted_, true)) return;
+  const std::string_view held = held_from(at_.offset);
+  const size_t newline = held.rfind('\n');
+  if (newline != std::string_view::npos && !wanted(held)) at_.offset += newline + 1;
 }
 
 Result<> Cursor::rewind() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,11 @@ class Cursor {
 
   Result<Line> previous();
   Result<Line> next();
+  // After `previous` or `next`, these pass over the further whole lines in memory, unless `wanted` is true of
+  // their text. They ask once for each block that is read.
+  using Wanted = std::function<bool(std::string_view lines)>;
+  void skip_back(const Wanted& wanted);
+  void skip_ahead(const Wanted& wanted);
   // To the first line, or to a little before the first that is stamped `time` or later.
   Result<> rewind();
   Result<> seek(WallTime time);
@@ -34,7 +40,12 @@ class Cursor {
  private:
   explicit Cursor(Log log) : log_(std::move(log)) {}
 
+  bool covers(uint64_t offset) const {
+    return offset >= window_offset_ && offset <= window_offset_ + window_.size();
+  }
   Result<> load(uint64_t offset, size_t length);
+  std::string_view held_before(uint64_t offset) const;
+  std::string_view held_from(uint64_t offset) const;
   Result<std::string_view> line_before(uint64_t end);
   Result<Line> line_here();
   Result<bool> advance_segment();
@@ -46,6 +57,7 @@ class Cursor {
   std::optional<Position> end_;
   std::string window_;  // a piece of the current segment
   uint64_t window_offset_ = 0;
+  bool sifted_ = false;  // a skip has looked at this window
   size_t block_size_ = 4096;
 };
 

@@ -63,8 +63,8 @@ Result<Filter> Filter::create(const Query& query) {
   return filter;
 }
 
-bool Filter::may_match(std::string_view line) const {
-  return !stored_as_typed_ || contains_any(line, texts_);
+bool Filter::may_match(std::string_view lines) const {
+  return !stored_as_typed_ || contains_any(lines, texts_);
 }
 
 bool Filter::matches(const Record& record, bool just_written) const {

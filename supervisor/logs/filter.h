@@ -14,8 +14,8 @@ class Filter {
  public:
   static Result<Filter> create(const Query& query);
 
-  // False if the stored line cannot match, which spares parsing it.
-  bool may_match(std::string_view line) const;
+  // False if none of the stored lines can match, which spares parsing them.
+  bool may_match(std::string_view lines) const;
   // `just_written` stands in for the time of a raw line, which has none.
   bool matches(const Record& record, bool just_written = false) const;
 

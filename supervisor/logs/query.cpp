@@ -90,7 +90,10 @@ class MergingReader final : public Reader {
   Result<> step_forward(size_t index) {
     auto& [cursor, head, skipped] = tracks_[index];
     while (const Cursor::Line line = KUME_TRY(cursor.next())) {
-      if (!filter_.may_match(*line)) continue;
+      if (!filter_.may_match(*line)) {
+        cursor.skip_ahead(may_match_);
+        continue;
+      }
       head = parse_line(cursor.log().service, *line);
       if (!filter_.matches(head, skipped)) continue;
       ready_.push(key(index));
@@ -103,7 +106,10 @@ class MergingReader final : public Reader {
   Result<bool> find_previous(Track& track) {
     if (track.skipped) return false;
     while (const Cursor::Line line = KUME_TRY(track.cursor.previous())) {
-      if (!query_.since && !filter_.may_match(*line)) continue;
+      if (!query_.since && !filter_.may_match(*line)) {
+        track.cursor.skip_back(may_match_);
+        continue;
+      }
       track.head = parse_line(track.cursor.log().service, *line);
       if (query_.since && track.head.time && *track.head.time < *query_.since) break;
       if (filter_.matches(track.head)) return true;
@@ -132,6 +138,7 @@ class MergingReader final : public Reader {
 
   Query query_;
   Filter filter_;
+  Cursor::Wanted may_match_ = [this](std::string_view lines) { return filter_.may_match(lines); };
   std::vector<Track> tracks_;
   std::vector<Record> notes_;  // still to be given, from the back
   std::priority_queue<Key, std::vector<Key>, std::greater<>> ready_;

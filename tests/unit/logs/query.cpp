@@ -153,6 +153,32 @@ TEST_CASE("a pattern matches characters, not bytes") {
   CHECK(texts({.logs = logs, .grep = "Veli|ağ|şe"}) == Lines{"Ayşe", "dağ"});
 }
 
+TEST_CASE("a search for a rare word finds it wherever the blocks end") {
+  const Scratch scratch;
+  Lines rare;
+  int number = 0;
+  for (const char* file : {"web.log.1", "web.log"}) {
+    std::string content;
+    for (int gap = 0; gap < 400; ++gap) {
+      for (int count = 0; count < gap % 50 * 7; ++count) content += std::string(++number % 701, 'x') + "\n";
+      rare.push_back(fmt::format("{}needle {}", std::string(gap * 37, 'y'), gap));
+      content += rare.back() + "\n";
+    }
+    scratch.append(file, content);
+  }
+  scratch.append("web.log", "x\nx\nnee");
+  const std::vector<Log> logs = {{scratch.dir, "web"}};
+  CHECK(texts({.logs = logs, .grep = "absent|needle"}) == rare);
+  CHECK(texts({.logs = logs, .last = 799, .grep = "needle"}) == Lines(rare.begin() + 1, rare.end()));
+
+  const auto ended = open_reader({.logs = logs, .grep = "needle!"});
+  const auto following = open_reader({.logs = logs, .grep = "needle!", .follow = true});
+  CHECK(texts(*following).empty());
+  scratch.append("web.log", "dle!\n");
+  CHECK(texts(*following) == Lines{"needle!"});
+  CHECK(texts(*ended).empty());
+}
+
 TEST_CASE("the last lines and a recent time are found without reading the rest") {
   const Scratch scratch;
   std::string content;
