@@ -151,6 +151,29 @@ def test_beyond_loopback_the_page_is_empty_without_the_token(cluster, browser):
     part(browser, "webapp", "restart")
 
 
+def test_a_late_refusal_does_not_take_away_a_newer_token(cluster, browser):
+    port = serve(cluster, {"web": IDLE})
+    hold_the_first_answer = """
+        const real = fetch;
+        window.fetch = async (...call) => {
+          window.fetch = real;
+          const answer = await real(...call);
+          const copy = new Response(await answer.text(), answer);
+          await new Promise((release) => (window.held = { status: copy.status, release }));
+          return copy;
+        };"""
+    script = browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": hold_the_first_answer})
+    browser.get(f"http://127.0.0.1:{port}/#token=outdated")
+    browser.execute_cdp_cmd("Page.removeScriptToEvaluateOnNewDocument", script)
+    assert wait_for(lambda: browser.execute_script("return window.held?.status")) == 401
+    browser.get(link(cluster))
+    wait_for(lambda: "token" not in browser.current_url)
+    browser.execute_script("held.release()")
+    shows(browser, "All as configured")
+    assert "read-only" not in text(browser)
+    part(browser, "web", "restart")
+
+
 def test_another_sites_page_can_neither_read_nor_act(cluster, browser):
     site = free_port()
     port = serve(cluster, {"webapp": IDLE, "site": lending(site, stop_timeout="100ms")})
