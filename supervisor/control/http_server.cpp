@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <csignal>
 #include <list>
 #include <mutex>
 
 #include "common/clock.h"
+#include "common/thread.h"
 #include "control/http_connection.h"
 
 namespace kume::control {
@@ -105,19 +105,8 @@ Result<std::unique_ptr<HttpServer>> HttpServer::open(const Address& address, Ser
   Fd listener = KUME_TRY(listen_on(address));
   std::unique_ptr<HttpServer> server(
       new HttpServer(address, std::move(listener), std::move(stop), std::move(service)));
-  // These threads must take no signal that is meant for the supervisor, and no SIGPIPE.
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::string failure;
-  try {
-    server->acceptor_ = std::thread(&HttpServer::accept_all, server.get());
-  } catch (const std::system_error& refusal) {
-    failure = refusal.what();
-  }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (!failure.empty()) return error("cannot start a thread for {}: {}", address.text(), failure);
+  // The connections' threads inherit this one's mask.
+  server->acceptor_ = KUME_TRY(start_thread(&HttpServer::accept_all, server.get()));
   return server;
 }
 

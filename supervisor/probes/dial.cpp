@@ -28,6 +28,12 @@ bool Waiter::sleep(Duration duration) const {
   return !poll_both(-1, 0, cancel_, Clock::now() + duration).second;
 }
 
+Result<Address> parse_target(std::string_view text) {
+  Result<Address> address = parse_address(text);
+  if (address && socket_address(*address)) return address;
+  return error("the target is not an address, or its host cannot be resolved");
+}
+
 Result<Fd> start_connecting(const SocketAddress& address) {
   Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket || (::connect(socket.get(), address.get(), address.size) != 0 && errno != EINPROGRESS)) {

@@ -23,6 +23,9 @@ class Waiter {
   int cancel_;
 };
 
+// The error does not quote the text, which may come from the environment.
+Result<Address> parse_target(std::string_view text);
+
 // A non-blocking socket whose connection may still be under way.
 Result<Fd> start_connecting(const SocketAddress& address);
 

@@ -41,7 +41,7 @@ Result<Address> aim_at_url(const std::string& url, HTTPRequest& head) {
     Poco::URI::decode(login.substr(std::min(colon + 1, login.size())), password);
     Poco::Net::HTTPBasicCredentials(user, password).authenticate(head);
   }
-  return parse_address(fmt::format("[{}]:{}", uri.getHost(), uri.getPort()));
+  return parse_target(fmt::format("[{}]:{}", uri.getHost(), uri.getPort()));
 }
 
 Result<Address> aim_at_listener(const Request& request, HTTPRequest& head) {

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
-#include <csignal>
 #include <map>
-#include <thread>
 
+#include "common/thread.h"
 #include "config/units.h"
 #include "probes/http.h"
 #include "probes/reach.h"
@@ -43,7 +42,7 @@ Verdict judge(int status, const std::vector<int>& wanted) {
 Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const Waiter& waiter, Fd& used) {
   const config::Probe& probe = request.probe;
   const bool http = probe.kind == config::Probe::Kind::http;
-  const Target target = http ? KUME_TRY(http_target(request)) : Target{KUME_TRY(parse_address(probe.target))};
+  const Target target = http ? KUME_TRY(http_target(request)) : Target{KUME_TRY(parse_target(probe.target))};
   const SocketAddress address = KUME_TRY(socket_address(target.address.reachable()));
   const std::string_view text = target.request;
 
@@ -85,19 +84,11 @@ class ThreadProber final : public Prober {
   void run(Request request, std::function<void(Verdict)> done) override {
     const uint64_t id = ++last_id_;
     callbacks_.emplace(id, std::move(done));
-    // A thread starts with its maker's mask, and must take none of the supervisor's signals.
-    sigset_t all;
-    sigset_t before;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before);
     ++shared_->running;
-    try {
-      std::thread(work, shared_, id, std::move(request)).detach();
-    } catch (const std::system_error& refusal) {
-      --shared_->running;
-      report(shared_, id, {Kind::unknown, fmt::format("cannot start a thread: {}", refusal.what())});
-    }
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    Result<std::thread> thread = start_thread(work, shared_, id, std::move(request));
+    if (thread) return thread->detach();
+    --shared_->running;
+    report(shared_, id, {Kind::unknown, thread.error().message});
   }
 
  private:

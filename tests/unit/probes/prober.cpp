@@ -149,6 +149,13 @@ TEST_CASE("a tcp probe passes while something listens") {
   CHECK(probe(request).reason == "cannot connect: Connection refused");
 }
 
+TEST_CASE("a reason does not quote a target that is no address") {
+  for (const std::string& target : {std::string("secret"), "unix:/" + std::string(200, 's')}) {
+    CHECK(probe({.probe = {.kind = config::Probe::Kind::tcp, .target = target, .timeout = 20s}}).reason ==
+          "the target is not an address, or its host cannot be resolved");
+  }
+}
+
 TEST_CASE("on a shared listener, each worker answers for itself") {
   Pool pool(GENERATE("127.0.0.1", "::1", "unix"));
   if (!pool.listener) return;  // no IPv6 here
