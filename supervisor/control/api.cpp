@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "control/discretion.h"
 #include "control/documents.h"
 #include "control/log_request.h"
 #include "control/selection.h"
@@ -34,6 +35,16 @@ std::vector<std::string> names_in(const Snapshot& snapshot) {
   return names;
 }
 
+// A service that has been removed is known by its events.
+Result<> check_event_choice(std::vector<std::string> globs, const Snapshot& snapshot,
+                            const std::vector<logs::Event>& events) {
+  std::erase_if(globs, [&](const std::string& glob) {
+    return std::ranges::any_of(events,
+                               [&](const logs::Event& event) { return matches(glob, event.service); });
+  });
+  return check_choice(globs, names_in(snapshot));
+}
+
 void send_page(Exchange& exchange, int status) {
   const std::string nonce = random_word();
   exchange.set_header(
@@ -43,15 +54,6 @@ void send_page(Exchange& exchange, int status) {
                   nonce));
   exchange.set_header("Referrer-Policy", "no-referrer");
   exchange.answer(status, "text/html; charset=utf-8", dashboard_page(nonce));
-}
-
-// The supervisor's own errors, such as a failed reload's, may quote the configuration or an env file, and a
-// hook's may quote its command.
-logs::Event for_anyone(logs::Event event) {
-  if ((event.service.empty() && event.level == logs::Level::error) || event.kind == "hook") {
-    event.message = fmt::format("had an error ({}); `supervisor events` has the details", event.kind);
-  }
-  return event;
 }
 
 void send_records(Exchange& exchange, logs::Reader& reader, bool follow) {
@@ -159,8 +161,10 @@ void Api::health(Exchange& exchange) {
 }
 
 void Api::durum(Exchange& exchange) {
-  const DurumOptions options{
-      .services = globs_in(exchange), .full = exchange.path != "/durum", .events = events.count()};
+  const DurumOptions options{.services = globs_in(exchange),
+                             .trusted = exchange.trusted,
+                             .full = exchange.path != "/durum",
+                             .events = events.count()};
   const auto snapshot = snapshot_or_refuse(exchange, Scope::of(options.services));
   if (!snapshot) return;
   if (const Result<> known = check_choice(options.services, names_in(*snapshot)); !known) {
@@ -221,6 +225,11 @@ void Api::recent(Exchange& exchange) {
   const auto snapshot = snapshot_or_refuse(exchange, {.all = false, .names = request->services});
   if (!snapshot) return;
   if (snapshot->logs.files) events.recall(snapshot->logs.dir);
+  uint64_t seen = 0;
+  std::vector<logs::Event> kept = events.all(seen);
+  if (const Result<> known = check_event_choice(request->services, *snapshot, kept); !known) {
+    return exchange.refuse(400, known.error().message);
+  }
 
   const auto lines = [&](std::vector<logs::Event> batch, std::optional<uint64_t> last) {
     std::erase_if(batch, [&](const logs::Event& event) {
@@ -233,8 +242,7 @@ void Api::recent(Exchange& exchange) {
     }
     return text;
   };
-  uint64_t seen = 0;
-  std::string text = lines(events.all(seen), request->lines);
+  std::string text = lines(std::move(kept), request->lines);
   if (!request->follow) return exchange.answer(200, kJsonLines, text);
   exchange.begin(kJsonLines);
   while (exchange.write(text) && !exchange.client_gone()) {

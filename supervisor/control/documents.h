@@ -11,6 +11,7 @@ namespace kume::control {
 
 struct DurumOptions {
   std::vector<std::string> services;  // globs; empty for all
+  bool trusted = false;               // reasons may quote a command
   bool full = false;                  // with last lines and hints, which are for trusted clients
   uint64_t events = 0;                // published so far
 };

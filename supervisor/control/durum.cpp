@@ -1,4 +1,5 @@
 #include "config/units.h"
+#include "control/discretion.h"
 #include "control/documents.h"
 #include "control/json_writer.h"
 #include "control/selection.h"
@@ -13,10 +14,14 @@ auto if_set(const std::optional<T>& source, auto convert) {
   return source ? std::optional(convert(*source)) : std::nullopt;
 }
 
-void write(JsonWriter& json, const ExitView& exit, bool full) {
+std::string shown(const std::string& sentence, const DurumOptions& options) {
+  return options.trusted ? sentence : for_anyone(sentence);
+}
+
+void write(JsonWriter& json, const ExitView& exit, const DurumOptions& options) {
   json.open('{').field("code", exit.code).field("signal", if_set(exit.signal, config::signal_name));
-  json.field("reason", exit.reason).field("ago_s", seconds(exit.ago));
-  if (full) json.field("last_lines", exit.last_lines).field("hint", exit.hint);
+  json.field("reason", shown(exit.reason, options)).field("ago_s", seconds(exit.ago));
+  if (options.full) json.field("last_lines", exit.last_lines).field("hint", exit.hint);
   json.close('}');
 }
 
@@ -32,7 +37,8 @@ void write(JsonWriter& json, const RolloutView& rollout) {
 }
 
 template <class T>
-void write_optional(JsonWriter& json, std::string_view name, const std::optional<T>& part, auto... options) {
+void write_optional(JsonWriter& json, std::string_view name, const std::optional<T>& part,
+                    const auto&... options) {
   json.key(name);
   if (part) {
     write(json, *part, options...);
@@ -41,19 +47,20 @@ void write_optional(JsonWriter& json, std::string_view name, const std::optional
   }
 }
 
-void write(JsonWriter& json, const WorkerView& worker, const Reading& reading, bool full) {
+void write(JsonWriter& json, const WorkerView& worker, const Reading& reading, const DurumOptions& options) {
   json.open('{').field("slot", worker.slot).field("pid", worker.pid).field("state", worker.state);
   json.field("generation", worker.generation).field("restarts", worker.restarts);
   json.field("uptime_s", seconds(worker.uptime));
   json.field("cpu_percent", reading.cpu_percent).field("rss_bytes", reading.rss_bytes);
-  write_optional(json, "last_exit", worker.last_exit, full);
+  write_optional(json, "last_exit", worker.last_exit, options);
   json.field("failures", worker.failures).field("retry_in_s", if_set(worker.retry_in, seconds));
   json.field("blocked", reading.figures && reading.figures->blocked());
   write_optional(json, "figures", reading.figures);
   json.close('}');
 }
 
-void write(JsonWriter& json, const ServiceView& service, const Readings& readings, bool full) {
+void write(JsonWriter& json, const ServiceView& service, const Readings& readings,
+           const DurumOptions& options) {
   json.open('{').field("name", service.name).field("state", service.state).key("listen").open('[');
   for (const config::Listen& listen : service.listen) json.value(listen.address.text());
   json.close(']').key("protocols").open('[');
@@ -61,14 +68,14 @@ void write(JsonWriter& json, const ServiceView& service, const Readings& reading
   json.close(']')
       .field("respawns", service.respawns)
       .field("queued", service.queued)
-      .field("note", service.note);
+      .field("note", shown(service.note, options));
   json.field("as_configured", service.as_configured).field("ready", service.ready);
   json.field("configured", service.configured).field("wanted", service.wanted);
   json.field("stopped_by_command", service.stopped_by_command).field("oneshot", service.oneshot);
   json.field("generation", service.generation).field("next_run", if_set(service.next_run, logs::stamp));
   write_optional(json, "rollout", service.rollout);
   json.field("dropped_lines", service.dropped_file_lines).key("workers").open('[');
-  for (const WorkerView& worker : service.workers) write(json, worker, readings.of(worker), full);
+  for (const WorkerView& worker : service.workers) write(json, worker, readings.of(worker), options);
   json.close(']').close('}');
 }
 
@@ -88,7 +95,7 @@ std::string durum_document(const Snapshot& snapshot, const Readings& readings, c
   if (options.full) json.field("config", snapshot.config);
   json.close('}').key("services").open('[');
   for (const ServiceView& service : snapshot.services) {
-    if (chosen(options.services, service.name)) write(json, service, readings, options.full);
+    if (chosen(options.services, service.name)) write(json, service, readings, options);
   }
   return json.close(']').close('}').line();
 }

@@ -39,6 +39,24 @@ Result<std::vector<logs::Log>> choose_logs(const std::vector<std::string>& globs
   return found;
 }
 
+// A misspelt name must not look like a service to which nothing has happened. One that has since been
+// removed is known by its events.
+Result<> check_event_choice(const std::vector<std::string>& globs, const std::vector<LogPlace>& places) {
+  std::vector<std::string> names;
+  for (const LogPlace& place : places) {
+    if (!place.service.empty()) names.push_back(place.service);
+  }
+  for (const std::string& glob : globs) {
+    const Result<> known = check_choice({glob}, names);
+    if (known) continue;
+    const auto reader =
+        logs::Reader::open({.logs = {{places.front().dir, ""}}, .last = 1, .services = {glob}});
+    const auto event = reader ? (*reader)->next() : reader.error();
+    if (event && !*event) return known.error();
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string query_string(const LogRequest& request) {
@@ -82,6 +100,7 @@ Result<logs::Query> log_query(const LogRequest& request, std::vector<LogPlace> p
   query.follow = request.follow;
   if (!request.since.empty()) query.since = KUME_TRY(logs::parse_since(request.since, WallClock::now()));
   if (request.events) {
+    KUME_TRY(check_event_choice(request.services, places));
     query.logs = {{places.front().dir, ""}};
     query.services = request.services;
   } else {

@@ -5,13 +5,9 @@
 #include <algorithm>
 
 namespace kume::control {
-namespace {
-
 bool matches(const std::string& glob, const std::string& name) {
   return ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;
 }
-
-}  // namespace
 
 bool chosen(const std::vector<std::string>& globs, const std::string& name) {
   return globs.empty() || std::any_of(globs.begin(), globs.end(),

@@ -8,6 +8,8 @@
 // Choosing services by name or glob.
 namespace kume::control {
 
+bool matches(const std::string& glob, const std::string& name);
+
 // No globs choose every name.
 bool chosen(const std::vector<std::string>& globs, const std::string& name);
 

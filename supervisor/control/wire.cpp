@@ -7,6 +7,7 @@
 #include "config/units.h"
 #include "control/json_writer.h"
 #include "logs/timestamp.h"
+#include "logs/words.h"
 
 namespace kume::control {
 namespace {
@@ -192,10 +193,8 @@ Result<logs::Record> parse_record(std::string_view source) {
       record.time = logs::parse_stamp(text(*time));
     }
     if (const json::value* word = fields.if_contains("stream"); word != nullptr && word->is_string()) {
-      const json::string& stream = word->get_string();
-      record.stream = stream == "out"   ? logs::Stream::out
-                      : stream == "err" ? logs::Stream::err
-                                        : logs::Stream::kume;
+      record.stream =
+          logs::from_word<logs::Stream>(logs::kStreamWords, text(*word)).value_or(logs::Stream::kume);
     }
     return record;
   });

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import shutil
 import ssl
 import stat
 import subprocess
@@ -10,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from support.basics import free_port, wait_for
-from support.client import request
-from support.status_port import (IDLE, bearer, certificate, control_socket, link, post, serve, share_programs,
-                                 shell)
+from support.client import get_json, request
+from support.status_port import (IDLE, await_backoff, bearer, certificate, control_socket, json_lines, link,
+                                 post, serve, share_programs, shell)
 
 VIEWS = ["/", "/durum", "/metrics", "/api/events"]
 PRIVATE = ["/api/status", "/api/logs", "/api/log-dirs", "/api/dashboard"]
@@ -116,6 +117,43 @@ def test_the_open_routes_never_quote_a_hook(cluster):
     wait_for(lambda: b'"hook"' in request(port, "/api/events").body)
     assert not any(b"hunter2" in request(port, path).body for path in VIEWS)
     assert b"notify" in request(port, "/api/events", headers=bearer(cluster)).body
+
+
+def test_the_open_routes_give_the_cause_of_a_failed_start_but_no_path(cluster):
+    resting = {"backoff": {"min": "5m", "max": "10m"}, "min_uptime": "20ms"}
+    broken = "#!/no/such/interpreter\n"
+    cluster.script("hunter2-bad", broken)
+    cluster.script("hunter2-app", "#!/bin/sh\nexec sleep 600\n")
+    gone = cluster.script("bin/hunter2", "#!/bin/sh\nexec sleep 600\n")
+    port = serve(cluster, {
+        "bad": {"command": "./hunter2-bad", **resting},
+        "once": {"command": "./hunter2-bad", "restart": "never"},
+        "rolled": {"command": "./hunter2-app", "overlap": True, **resting},
+        "gone": {"command": "hunter2", "env": {"PATH": f"{gone.parent}:/bin"}, **resting}})
+    cluster.script("hunter2-app", broken)
+    cluster.run("restart", "rolled", check=1)
+    gone.unlink()
+    cluster.run("signal", "gone", "KILL")
+    await_backoff(cluster, "gone")
+
+    assert not any(b"hunter2" in request(port, path).body for path in VIEWS)
+    cause = "could not start: cannot execute its program: No such file or directory"
+    bad, _, rolled, lost = get_json(port, "/durum")["services"]
+    assert bad["workers"][0]["last_exit"]["reason"] == cause and rolled["note"].endswith(cause)
+    assert lost["workers"][0]["last_exit"]["reason"] == "could not start: cannot find its program"
+    events = json_lines(request(port, "/api/events").body)
+    kinds = {event["kind"] for event in events if event["message"].endswith(cause)}
+    assert kinds >= {"crash", "ended", "rollout_failed"}
+    for path in ("/durum", "/api/status", "/api/events"):
+        assert b"hunter2-bad" in request(port, path, headers=bearer(cluster)).body
+
+
+def test_the_open_routes_never_quote_a_hint(cluster):
+    shutil.copy(shutil.which("sleep"), cluster.dir / "hunter2")
+    port = serve(cluster, {"web": {"command": "env -u LD_PRELOAD ./hunter2 600", "listen": free_port(),
+                                   "ready": "notify", "start_timeout": "300ms"}})
+    wait_for(lambda: b"hunter2" in request(port, "/api/events", headers=bearer(cluster)).body)
+    assert not any(b"hunter2" in request(port, path).body for path in VIEWS)
 
 
 def test_a_token_file_is_read_as_people_save_it(cluster):

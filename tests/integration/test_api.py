@@ -210,6 +210,25 @@ def test_logs_and_events_can_be_searched_and_followed(cluster):
     assert before and wait_for(events)[:len(before)] == before, "the timeline outlives the process"
 
 
+@pytest.mark.parametrize("route, files", [
+    ("/api/events?", True), ("/api/events?", False), ("/api/logs?events=1&", True)])
+def test_events_refuse_a_misspelt_service_but_not_a_removed_one(cluster, route, files):
+    kept = {"web": IDLE, "unstarted": {**IDLE, "autostart": False}}
+    cluster.start({**kept, "old": IDLE}, logs={"files": files})
+    cluster.write(kept, logs={"files": files})
+    cluster.run("reload", "--prune")
+
+    def ask(name):
+        return request(control_socket(cluster), f"{route}service={name}")
+
+    for name in ("old", "ol*"):
+        assert {event["service"] for event in json_lines(ask(name).body)} == {"old"}
+    assert (ask("unstarted").status, ask("unstarted").body) == (200, b"")
+    for name in ("wbe", "old&service=wbe", "wbe&follow=1"):
+        answer = ask(name)
+        assert answer.status == 400 and 'no service matches "wbe"' in json.loads(answer.body)["error"]
+
+
 def test_reload_moves_the_status_port_or_changes_nothing(cluster):
     old = serve(cluster, {"web": IDLE})
     new = free_port()
