@@ -61,11 +61,24 @@ void Worker::cancel_checks() {
   if (probe_errand_) tools_.errands.cancel(*probe_errand_);
 }
 
+// The slot's record of how this worker ended or was given up on, unless a later one has replaced it.
+const core::Exit* Worker::own_exit() const {
+  const auto& last = context().cluster.find(record_.service)->slots()[record_.slot].last_exit;
+  return last && last->worker == record_.id ? &*last : nullptr;
+}
+
+// Only an early success that will be retried is worth the census.
+bool Worker::has_daemonized() const {
+  const core::Exit* exit = own_exit();
+  return exit != nullptr && exit->kind == core::Exit::Kind::code && exit->value == 0 && service().is_up() &&
+         policy().restart == config::Restart::always && !policy().oneshot &&
+         exit->at - state()->started < policy().min_uptime && !tools_.census.descendants(record_.tag).empty();
+}
+
 void Worker::drain() {
   cancel_checks();
   // Why it never got ready is best seen while it still runs.
-  const auto& last = service().slots()[record_.slot].last_exit;
-  if (last && last->worker == record_.id && last->kind == core::Exit::Kind::timeout) hint_ = diagnose({});
+  if (own_exit() != nullptr && own_exit()->kind == core::Exit::Kind::timeout) hint_ = diagnose({});
   if (lease_) lease_->retire();
   poll_drain();
 }
@@ -138,6 +151,12 @@ void Worker::sweep(std::function<void()> gone) {
     if (--finish->first == 0) finish->second();
   };
   if (lease_) lease_->retire();  // a descendant must not take new connections on its way out
+  if (has_daemonized()) {
+    hint_ =
+        "it seems to have gone into the background, and what a worker leaves behind is stopped; have it "
+        "stay in the foreground";
+    log_hint(hint_);
+  }
   const auto* remains = std::get_if<core::Remains>(&state()->phase);
   const int signal = remains != nullptr && remains->deadline ? policy().stop_signal : SIGKILL;
   const Sweeper::Ending ending{.reaped = reaped_, .expected = remains != nullptr && remains->planned};
@@ -148,9 +167,7 @@ void Worker::sweep(std::function<void()> gone) {
   });
   context().keeper.ask_last_lines(record_.id, [this, part_done](const std::vector<std::string>& lines) {
     const std::string hint = hint_.empty() ? diagnose(lines) : hint_;
-    const auto& last = service().slots()[record_.slot].last_exit;
-    if (lease_ && !lease_->waiting() && last && last->worker == record_.id && service().is_up())
-      log_hint(hint);
+    if (lease_ && !lease_->waiting() && own_exit() != nullptr && service().is_up()) log_hint(hint);
     service().last_words(record_.slot, record_.id, lines, hint);
     part_done();
   });

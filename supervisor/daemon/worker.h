@@ -78,6 +78,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
 
   void log_hint(const std::string& hint);
   void cancel_checks();
+  const core::Exit* own_exit() const;
+  bool has_daemonized() const;
 
   void listen();
   void hear(const os::Notification& notification);

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.basics import alive, wait_for
-from support.services import READY, as_nobody, idle, kill, named, shell
+from support.services import READY, as_nobody, events, idle, kill, named, shell
 
 UNSHARE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "--propagation", "private"]
 needs_namespaces = pytest.mark.skipif(subprocess.run([*UNSHARE, "true"], capture_output=True).returncode != 0,
@@ -80,6 +80,14 @@ def test_the_next_supervisor_ends_descendants_too(cluster, heir):
     for scope, left in (("main", 1), ("tree", 0)):
         wait_for(lambda: cluster.run("stop", scope, check=None).returncode == 0)
         assert len(named(cluster, "sleep")) == left
+
+
+def test_a_program_that_goes_into_the_background_is_told_so(cluster):
+    slow = {"autostart": False, "min_uptime": "10s", "restart_delay": "10m"}
+    cluster.start({"daemon": shell("setsid sleep 600 &", **slow), "brief": shell("true", **slow)})
+    assert "stay in the foreground" in cluster.run("start", "daemon", check=1).stderr
+    assert "foreground" not in cluster.run("start", "brief", check=1).output
+    assert [event["service"] for event in events(cluster, "hint")] == ["daemon"]
 
 
 def test_a_descendant_that_forks_and_exits_over_and_over_is_caught(cluster):
