@@ -1,6 +1,7 @@
 #include "lending/draining.h"
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "lending/open_sockets.h"
@@ -8,6 +9,7 @@
 namespace kume::lending {
 namespace {
 
+using namespace std::chrono_literals;
 using preload::Connection;
 using preload::Ledger;
 using preload::Protocol;
@@ -16,6 +18,11 @@ using preload::Protocol;
 constexpr int32_t kQuietBetweenRequestsMs = 1000;
 constexpr int32_t kQuietBetweenTurnsMs = 2000;
 constexpr int32_t kQuietBeforeFirstRequestMs = 5000;
+
+// A survey walks the kernel's socket table, so it gets a fiftieth of the supervisor's time at most.
+constexpr int kSurveyShare = 50;
+constexpr Duration kShortestSurveyPause = 20ms;
+constexpr Duration kLongestSurveyPause = 500ms;
 
 struct Entry {
   uint32_t index;
@@ -68,14 +75,9 @@ bool is_quiet(const Connection& connection) {
   }
 }
 
-}  // namespace
-
-Lease::Drain survey(Ledger& ledger, std::span<const Ledger::Listener> listeners) {
+Lease::Drain judge(Ledger& ledger, const std::vector<Entry>& entries,
+                   const std::optional<OpenSockets>& sockets) {
   Lease::Drain drain{.done = true};
-  // Read before the list of sockets, which knows nothing of later connections.
-  const std::vector<Entry> entries = entries_of(ledger);
-  if (entries.empty()) return drain;
-  const auto sockets = open_sockets_for(entries, listeners);
   for (const auto [index, inode] : entries) {
     const Connection& connection = ledger.connections[index];
     const bool closed = sockets ? !sockets->contains(inode)
@@ -88,6 +90,50 @@ Lease::Drain survey(Ledger& ledger, std::span<const Ledger::Listener> listeners)
     drain.done = drain.done && !busy && is_quiet(connection);
   }
   return drain;
+}
+
+}  // namespace
+
+struct Surveyor::Listing {
+  TimePoint began;
+  TimePoint expires;
+  std::optional<OpenSockets> sockets;
+};
+
+std::shared_ptr<Surveyor::Listing> Surveyor::listing_of(uint32_t listener) {
+  static std::map<uint32_t, std::weak_ptr<Listing>> listings;
+  std::erase_if(listings, [](const auto& entry) { return entry.second.expired(); });
+  auto listing = listings[listener].lock();
+  if (!listing) listings[listener] = listing = std::make_shared<Listing>();
+  return listing;
+}
+
+bool Surveyor::survey(Ledger& ledger, Listeners listeners) {
+  const TimePoint began = Clock::now();
+  if (began < due_) return false;
+  // Read before the list of sockets, which knows nothing of later connections.
+  const std::vector<Entry> entries = entries_of(ledger);
+  auto sockets = entries.empty() ? std::nullopt : open_sockets_for(entries, listeners);
+  verdict_ = judge(ledger, entries, sockets);
+  const TimePoint now = Clock::now();
+  due_ = now + std::clamp((now - began) * kSurveyShare, kShortestSurveyPause, kLongestSurveyPause);
+  if (shared_ && sockets) *shared_ = {began, due_, std::move(sockets)};
+  return true;
+}
+
+bool Surveyor::survey_retired(Ledger& ledger, Listeners listeners, TimePoint since) {
+  const TimePoint now = Clock::now();
+  if (now < due_) return false;
+  if (!shared_ && !listeners.empty()) shared_ = listing_of(listeners[0].inode);
+  if (!shared_ || shared_->began < since || shared_->expires <= now) return survey(ledger, listeners);
+
+  // Another's list can keep it waiting, but only a fresh one can let it go.
+  std::vector<Entry> entries = entries_of(ledger);
+  std::erase_if(entries, [&](Entry entry) { return !shared_->sockets->contains(entry.inode); });
+  verdict_ = judge(ledger, entries, shared_->sockets);
+  if (verdict_.done) return survey(ledger, listeners);
+  due_ = shared_->expires;
+  return true;
 }
 
 }  // namespace kume::lending

@@ -25,10 +25,6 @@ namespace verb = preload::verb;
 constexpr int kSeals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 // A process that dies inside accept never lowers the count.
 constexpr auto kLongestAccept = 2s;
-// A survey walks the kernel's socket table, so it gets a fiftieth of the supervisor's time at most.
-constexpr int kSurveyShare = 50;
-constexpr Duration kShortestSurveyPause = 20ms;
-constexpr Duration kLongestSurveyPause = 500ms;
 
 void send_descriptor(int channel, int fd) { os::send_with_fds(channel, "+", {&fd, 1}); }
 
@@ -111,8 +107,8 @@ class SharedLease final : public Lease {
       ledger_.other_port = number;
     } else if (asked == verb::kTaken && number != 0) {
       ledger_.taken_port = number;
-    } else if (asked == verb::kSweep && survey_if_due()) {
-      ledger_.sweep_at = std::max<uint32_t>(Ledger::kFirstSweep, 2 * last_.open);
+    } else if (asked == verb::kSweep && surveyor_.survey(ledger_, listeners_)) {
+      ledger_.sweep_at = std::max<uint32_t>(Ledger::kFirstSweep, 2 * surveyor_.verdict().open);
     }
   }
 
@@ -163,30 +159,21 @@ class SharedLease final : public Lease {
 
   void retire() override {
     ledger_.retired = 1;
-    next_survey_ = {};
+    surveyor_.hurry();
   }
 
   Drain drain() override {
     const TimePoint now = Clock::now();
     if (first_asked_ == TimePoint{}) first_asked_ = now;
     const bool accepting = ledger_.accepting != 0 && now - first_asked_ < kLongestAccept;
-    if (ledger_.used == 0) next_survey_ = {};  // an empty table asks the kernel nothing
-    const bool current = survey_if_due();
-    Drain drain = last_;
+    if (ledger_.used == 0) surveyor_.hurry();  // an empty table asks the kernel nothing
+    const bool current = surveyor_.survey_retired(ledger_, listeners_, first_asked_);
+    Drain drain = surveyor_.verdict();
     drain.done = drain.done && current && !accepting && ledger_.overflowed == 0;
     return drain;
   }
 
  private:
-  bool survey_if_due() {
-    const TimePoint began = Clock::now();
-    if (began < next_survey_) return false;
-    last_ = survey(ledger_, listeners_);
-    const TimePoint now = Clock::now();
-    next_survey_ = now + std::clamp((now - began) * kSurveyShare, kShortestSurveyPause, kLongestSurveyPause);
-    return true;
-  }
-
   std::string wanted() const {
     const auto tcp =
         std::ranges::find_if(listeners_, [](const auto& listener) { return listener.port != 0; });
@@ -212,8 +199,7 @@ class SharedLease final : public Lease {
   std::vector<Ledger::Listener> listeners_;
   std::vector<std::string> descriptions_;  // for the environment, which an adopted worker has already
   TimePoint first_asked_;
-  TimePoint next_survey_;
-  Drain last_;
+  Surveyor surveyor_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 """What a retiring worker waits for, and what it does not."""
 
+import contextlib
 import http.client
 import signal
 import time
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.basics import alive, send_signal, wait_for
+from support.basics import SANITIZED, alive, send_signal, wait_for
 from support.client import Load, connect, request
 from support.programs import (BODY, PIECE, PLAIN_SERVER, begin_restart, dial, end_restart, read_until,
                               start_program)
@@ -150,6 +151,24 @@ def test_retired_worker_neither_spins_nor_dies_when_the_listener_is_shut_down(cl
         connection.sendall(GET[9:])
         read_until(connection, BODY)
     wait_for(lambda: not alive(worker))
+
+
+def test_workers_that_drain_together_share_the_cost_and_lose_nothing(cluster):
+    port = start_program(cluster, [PLAIN_SERVER], workers=100)
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(dial(port)) for _ in range(800)]
+        for connection in connections:
+            connection.sendall(GET[:9])
+        wait_for(lambda: cluster.service("web")["queued"] == 0)
+        send_signal(cluster.process.pid, signal.SIGTERM)
+        wait_for(lambda: cluster.pids("web", "draining"))
+        before = cpu_seconds(cluster.process.pid)
+        time.sleep(2)
+        assert cpu_seconds(cluster.process.pid) - before < 0.4 or SANITIZED
+        for connection in connections:
+            connection.sendall(GET[9:])
+            read_until(connection, BODY)
+    assert cluster.process.wait(20) == 0
 
 
 def test_draining_survives_the_supervisors_death(cluster):
