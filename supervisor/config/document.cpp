@@ -10,12 +10,12 @@
 #include <unordered_map>
 #include <utility>
 
+#include "config/slips.h"
 #include "config/text.h"
 
 namespace kume::config {
 namespace {
 
-constexpr size_t kMaxDepth = 32;
 constexpr size_t kMaxTotalSize = size_t{8} << 20;
 constexpr size_t kMaxExpandedSize = size_t{64} << 20;
 constexpr size_t kValueSize = 32;  // what a value counts for, beside its text
@@ -33,45 +33,6 @@ std::string mend_escapes(std::string_view text) {
     text.remove_prefix(*stray + 1);
   }
   return mended.append(text);
-}
-
-// A no-break space where YAML needs a plain one: before a key, or right after its colon.
-std::optional<size_t> find_pasted_space(std::string_view text) {
-  constexpr std::string_view kSpace = "\u00a0";
-  if (text.find(kSpace) == std::string_view::npos) return std::nullopt;
-  for (const std::string_view line : split(text, '\n')) {
-    const size_t colon = line.find_first_of(":#\"'");
-    if (colon == std::string_view::npos || line[colon] != ':') continue;
-    for (const size_t at : {line.find_first_not_of(' '), colon + 1}) {
-      if (line.substr(at).starts_with(kSpace)) return line.data() - text.data() + at;
-    }
-  }
-  return std::nullopt;
-}
-
-// Faults that must be found before yaml-cpp sees the text.
-bool screen(const Source& source, Problems& problems) {
-  if (const std::optional<size_t> at = find_pasted_space(source.text)) {
-    problems.add({&source, *at},
-                 "this is a no-break space, as text pasted from a page has; type a plain one");
-    return false;
-  }
-  size_t open_brackets = 0;
-  for (size_t at = 0; at < source.text.size(); ++at) {
-    const char c = source.text[at];
-    // YAML forbids these, and yaml-cpp takes one of them for the end of the file.
-    if (static_cast<unsigned char>(c) < ' ' && c != '\n' && c != '\t') {
-      problems.report({&source, at}, "remove the control character {}", c);
-      return false;
-    }
-    if ((c == ']' || c == '}') && open_brackets > 0) --open_brackets;
-    // It scans all that brackets hold before its first event. Some may be in strings, hence the margin.
-    if ((c == '[' || c == '{') && ++open_brackets > 1000 * kMaxDepth) {
-      problems.report({&source, at}, "nested deeper than the limit of {} levels", kMaxDepth);
-      return false;
-    }
-  }
-  return true;
 }
 
 bool is_merge(const Node& key) { return key.plain && key.text == "<<"; }
@@ -251,28 +212,6 @@ class Builder final : public YAML::EventHandler {
   int last_start_ = -1;
 };
 
-// The usual cause of a syntax error on this line.
-std::string_view advice(const YAML::Exception& failure, Place place) {
-  const std::string_view text = place.source->text;
-  std::string_view line = text.substr(text.substr(0, place.offset).rfind('\n') + 1);
-  line = line.substr(0, line.find('\n'));
-  const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
-  if (line.substr(0, line.find_first_not_of(kBlanks)).find('\t') != std::string_view::npos) {
-    return "; indent with spaces, not tabs";
-  }
-  if (line.starts_with("```")) return "; remove this Markdown fence";
-  if (failure.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "; a quote above is never closed";
-  if (failure.msg.starts_with(YAML::ErrorMsg::INVALID_UNICODE)) return "; type the character itself";
-  if (failure.msg == YAML::ErrorMsg::UNKNOWN_ANCHOR && !has("* ")) return "; define it above, with &NAME";
-  if (has(": *") || has(": @") || has(": %")) return "; put a value that starts with *, @ or % in quotes";
-  if (has("[::")) return "; put an IPv6 address in quotes";
-  if (has("${") && (has("[") || has(" {"))) return "; inside [ ] or { }, put a value with ${VAR} in quotes";
-  if (has("\"") && has("\\")) return "; in double quotes a backslash is written \\\\";
-  if (failure.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW) return "; a comma or a closing ] is missing above";
-  if (failure.msg == YAML::ErrorMsg::END_OF_MAP_FLOW) return "; a comma or a closing } is missing above";
-  return "; check the indentation, and put a value that holds \": \" or starts with a quote in quotes";
-}
-
 }  // namespace
 
 const Node* Node::find(std::string_view key) const {
@@ -300,7 +239,7 @@ const Node* Documents::parse(Source source, Problems& problems) {
     problems.report({&kept}, "the files together are larger than the limit of {}MiB", kMaxTotalSize >> 20);
     return nullptr;
   }
-  if (!screen(kept, problems)) return nullptr;
+  if (!screen_yaml(kept, problems)) return nullptr;
   // Without a comment after it, yaml-cpp lets a final newline close an open quote.
   std::istringstream stream(kept.text + (kept.text.ends_with('\n') ? "#" : ""));
   Builder builder(kept, nodes_, expanded_, problems);
@@ -313,7 +252,7 @@ const Node* Documents::parse(Source source, Problems& problems) {
     if (dynamic_cast<const Refusal*>(&failure)) {
       problems.add(place, failure.msg);
     } else {
-      problems.report(place, "not valid YAML: {}{}", failure.msg, advice(failure, place));
+      problems.report(place, "not valid YAML: {}{}", failure.msg, yaml_advice(failure.msg, place));
     }
     return nullptr;
   }

@@ -1,5 +1,7 @@
 #include "config/dotenv.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "config/templates.h"
@@ -71,13 +73,16 @@ bool is_name(std::string_view name) {
 
 }  // namespace
 
+Result<Source> read_env_source(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode))
+    return error("{} is a pipe, but an env file is read more than once", path);
+  return read_source(path);
+}
+
 void parse_dotenv(const Source& source, const Environment& inherited, Environment& values,
                   Problems& problems) {
-  const Lookup lookup = [&](const std::string& name) -> const std::string* {
-    if (const auto own = values.find(name); own != values.end()) return &own->second;
-    const auto found = inherited.find(name);
-    return found == inherited.end() ? nullptr : &found->second;
-  };
+  const Lookup lookup = [&](const std::string& name) { return find_variable(name, {&values, &inherited}); };
   size_t size = 0;
   for (std::string_view text = source.text; !text.empty();
        text.remove_prefix(std::min(first_line(text).size() + 1, text.size()))) {

@@ -1,7 +1,5 @@
 #include "config/invocation.h"
 
-#include <sys/stat.h>
-
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -13,11 +11,8 @@ namespace kume::config {
 namespace {
 
 Lookup lookup_in(const Variables& variables) {
-  return [&variables](const std::string& name) -> const std::string* {
-    for (const Environment* source : {&variables.provided, &variables.files, &variables.inherited}) {
-      if (const auto found = source->find(name); found != source->end()) return &found->second;
-    }
-    return nullptr;
+  return [&variables](const std::string& name) {
+    return find_variable(name, {&variables.provided, &variables.files, &variables.inherited});
   };
 }
 
@@ -38,10 +33,7 @@ Result<Environment> read_env_files(const Process& process, const Environment& in
   Environment values;
   Problems problems;
   for (const std::string& path : process.env_files) {
-    struct stat status{};
-    if (::stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode))
-      return error("{} is a pipe, but an env file is read more than once", path);
-    const Source source = KUME_TRY(read_source(path));
+    const Source source = KUME_TRY(read_env_source(path));
     parse_dotenv(source, inherited, values, problems);
   }
   if (!problems.empty()) return problems.error();

@@ -12,14 +12,11 @@ Result<std::string> Reader::typed(const Node& node) const {
 
 Result<std::string> Reader::expanded(const Node& node) const {
   std::string unset;
-  Result<std::string> text =
-      substitute(KUME_TRY(typed(node)), [&](const std::string& name) -> const std::string* {
-        for (const Environment* source : {&provided, files, &host.environment}) {
-          if (const auto found = source->find(name); found != source->end()) return &found->second;
-        }
-        unset = name;
-        return nullptr;
-      });
+  Result<std::string> text = substitute(KUME_TRY(typed(node)), [&](const std::string& name) {
+    const std::string* value = find_variable(name, {&provided, files, &host.environment});
+    if (value == nullptr) unset = name;
+    return value;
+  });
   if (!text && (unset == "KUME_WORKER" || unset == "KUME_STATE_DIR" || unset == "KUME_PEERS" ||
                 unset == "KUME_PEER")) {
     return error("{} is known only to a running worker, so only command, dir, env and probes can use it",

@@ -29,7 +29,7 @@ Type<int> workers() {
 EnvFiles read_all(const std::vector<std::string>& paths, Reader& reader) {
   EnvFiles files;
   for (const std::string& path : paths) {
-    const Result<Source> source = path.empty() ? Source{} : read_source(path);
+    const Result<Source> source = path.empty() ? Source{} : read_env_source(path);
     files.outcomes.push_back(source ? Result<>() : source.error());
     if (source) parse_dotenv(*source, reader.host.environment, files.values, reader.problems);
   }

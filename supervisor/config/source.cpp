@@ -61,6 +61,15 @@ Error Problems::error() const {
   return {join(lines, "\n")};
 }
 
+std::vector<std::string> without_places(const Error& faults, std::string_view path) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(faults.message, '\n')) {
+    const size_t end = line.starts_with(path) ? line.find(": ", path.size()) : std::string_view::npos;
+    lines.emplace_back(line.substr(end == std::string_view::npos ? 0 : end + 2));
+  }
+  return lines;
+}
+
 std::string path_from(std::string_view base, std::string_view path) {
   const std::string whole = path.starts_with('/') ? std::string(path) : fmt::format("{}/{}", base, path);
   std::string clean;

@@ -55,6 +55,9 @@ class Problems {
   std::set<std::tuple<size_t, size_t, std::string>> found_;  // index in files_, offset, whole line
 };
 
+// The lines of a Problems' error, less their places in the file at `path`, which the user has never seen.
+std::vector<std::string> without_places(const Error& faults, std::string_view path);
+
 // `path`, starting at the directory `base` unless it is absolute. Symlinks and `..` stay as they are.
 std::string path_from(std::string_view base, std::string_view path);
 std::string directory_of(std::string_view path);

@@ -26,6 +26,32 @@ Result<size_t> reference_length(std::string_view text) {
   return error("a \"${{\" is never closed; write $$ for a dollar sign");
 }
 
+// Takes `$$`, `${NAME}`, `${NAME:-default}` or a lone `$` from the front of `text`, and gives its value.
+Result<std::string> take_reference(std::string_view& text, const Lookup& lookup) {
+  if (!text.starts_with("${")) {
+    text.remove_prefix(text.starts_with("$$") ? 2 : 1);
+    return std::string("$");
+  }
+  const size_t length = KUME_TRY(reference_length(text));
+  const std::string_view inside = text.substr(2, length - 3);
+  text.remove_prefix(length);
+  const size_t mark = inside.find(":-");
+  const std::string name(inside.substr(0, mark));
+  if (!is_variable_name(name)) {
+    return error("after \"${{\", write NAME}} or NAME:-default}}; or write $$ for a dollar sign");
+  }
+  const std::string* value = lookup(name);
+  if (mark != std::string_view::npos && (value == nullptr || value->empty())) {
+    return substitute(inside.substr(mark + 2), lookup);
+  }
+  if (value == nullptr) {
+    return error(
+        "the variable {0} is not set; set it in the environment or an env_file, or write ${{{0}:-default}}",
+        name);
+  }
+  return *value;
+}
+
 Error needs_shell(std::string_view what) {
   return error("{} needs a shell, and none runs: set \"shell: true\", or quote it to pass it as text",
                quote(what));
@@ -61,29 +87,11 @@ bool is_variable_name(std::string_view name) {
          std::all_of(name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) || c == '_'; });
 }
 
-Result<std::string> take_reference(std::string_view& text, const Lookup& lookup) {
-  if (!text.starts_with("${")) {
-    text.remove_prefix(text.starts_with("$$") ? 2 : 1);
-    return std::string("$");
+const std::string* find_variable(const std::string& name, std::initializer_list<const Environment*> sources) {
+  for (const Environment* source : sources) {
+    if (const auto found = source->find(name); found != source->end()) return &found->second;
   }
-  const size_t length = KUME_TRY(reference_length(text));
-  const std::string_view inside = text.substr(2, length - 3);
-  text.remove_prefix(length);
-  const size_t mark = inside.find(":-");
-  const std::string name(inside.substr(0, mark));
-  if (!is_variable_name(name)) {
-    return error("after \"${{\", write NAME}} or NAME:-default}}; or write $$ for a dollar sign");
-  }
-  const std::string* value = lookup(name);
-  if (mark != std::string_view::npos && (value == nullptr || value->empty())) {
-    return substitute(inside.substr(mark + 2), lookup);
-  }
-  if (value == nullptr) {
-    return error(
-        "the variable {0} is not set; set it in the environment or an env_file, or write ${{{0}:-default}}",
-        name);
-  }
-  return *value;
+  return nullptr;
 }
 
 Result<std::string> substitute(std::string_view text, const Lookup& lookup) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/result.h"
+#include "config/spec.h"
 
 // The ${VAR} syntax, and the splitting of a command into words.
 namespace kume::config {
@@ -13,11 +15,12 @@ namespace kume::config {
 // Gives a variable's value, or null if it is not set.
 using Lookup = std::function<const std::string*(const std::string& name)>;
 
+// The variable's value in the first of `sources` that has it, or null.
+const std::string* find_variable(const std::string& name, std::initializer_list<const Environment*> sources);
+
 bool is_variable_name(std::string_view name);
 
-// Takes `$$`, `${NAME}`, `${NAME:-default}` or a lone `$` from the front of `text`, and gives its value.
-Result<std::string> take_reference(std::string_view& text, const Lookup& lookup);
-
+// Expands `$$`, `${NAME}` and `${NAME:-default}`. Any other `$` is itself.
 Result<std::string> substitute(std::string_view text, const Lookup& lookup);
 
 // The template that expands to exactly `text`.

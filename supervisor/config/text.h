@@ -10,6 +10,7 @@
 namespace kume::config {
 
 inline constexpr std::string_view kBlanks = " \t\r\n";
+inline constexpr std::string_view kNoBreakSpace = "\u00a0";
 
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);  // ASCII letters only

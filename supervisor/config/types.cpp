@@ -21,12 +21,13 @@ Type<Value> scalar(Shape shape, std::function<Result<Value>(const std::string&)>
           }};
 }
 
-}  // namespace
-
+// A scalar that is a `json_type`, or text that matches the pattern or holds a variable.
 Shape scalar_shape(std::string title, std::string_view json_type, std::string_view pattern) {
   return {std::move(title),
           fmt::format(R"({{"type":["{}","string"],"pattern":"^({})$|[$][{{]"}})", json_type, pattern)};
 }
+
+}  // namespace
 
 Type<std::string> text(std::string title) {
   return scalar<std::string>({std::move(title), R"({"type":["string","integer"]})"},

@@ -27,9 +27,6 @@ Type<Environment> templates_by_name(std::string title, Result<> (*check_name)(st
 // An address, whose path, if relative, starts at the file that holds `node`.
 Result<Address> address_at(const Node& node, std::string_view text);
 
-// A scalar that is a `json_type`, or text that matches the pattern or holds a variable.
-Shape scalar_shape(std::string title, std::string_view json_type, std::string_view pattern);
-
 // The index of the name that is given.
 Type<size_t> one_of(const std::vector<std::string>& names);
 

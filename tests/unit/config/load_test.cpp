@@ -1,4 +1,5 @@
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <csignal>
 
@@ -260,6 +261,11 @@ TEST_CASE_METHOD(Scratch, "a faulty file names the cause") {
       {web("depends_on: a") + "  a: {command: a, schedule: '@daily'}", "only on its schedule"},
   }));
   CHECK_HAS(errors(text), cause);
+}
+
+TEST_CASE_METHOD(Scratch, "a pipe is not read as an env file") {
+  REQUIRE(::mkfifo((dir + "/pipe").c_str(), 0600) == 0);
+  CHECK_HAS(errors(web("env_file: pipe")), "4:15: \"env_file\" in service \"web\": pipe is a pipe");
 }
 
 TEST_CASE_METHOD(Scratch, "probes of other addresses are allowed") {
