@@ -1,1 +1,1 @@
-kume_library(import PUBLIC kume_config PRIVATE Boost::json)
+kume_library(import PUBLIC kume_config kume_os PRIVATE Boost::json)

@@ -7,6 +7,7 @@
 #include "config/load.h"
 #include "config/text.h"
 #include "import/formats.h"
+#include "os/self.h"
 
 namespace kume::importer {
 namespace {
@@ -31,23 +32,20 @@ Result<Plan> translate(const Source& source) {
     return from_pm2(source, Syntax::javascript);
   if (extension == "yaml" || extension == "yml") return from_pm2(source, Syntax::yaml);
   if (extension == "json" || extension == "json5" || mark == '{') return from_pm2(source, Syntax::json);
+  if (mark == '[' && ("\n" + source.text).find("\n[Service]\n") != std::string::npos) {
+    return error("{} is a systemd unit; import reads supervisord and PM2 files, and Procfiles", source.path);
+  }
   if (extension == "conf" || extension == "ini" || mark == '[') return from_supervisord(source);
   return from_procfile(source);
 }
 
 // What the loader refuses in the result here and now, such as a variable that is not set.
 void note_refusals(Plan& plan, const std::string& path) {
-  Host host;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string text = *entry;
-    const size_t equals = text.find('=');
-    host.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
   const std::string unsaved = "/kume.yaml";
-  const Result<Config> loaded = load_text(unsaved, plan.render(path).yaml, host);
+  const Result<Config> loaded =
+      load_text(unsaved, plan.render(path).yaml, {.environment = os::own_environment()});
   if (loaded) return;
-  for (std::string_view line : split(loaded.error().message, '\n')) {
-    if (line.starts_with(unsaved)) line.remove_prefix(line.find(": ") + 2);
+  for (const std::string& line : without_places(loaded.error(), unsaved)) {
     plan.note(fmt::format("`supervisor check` will refuse this until it is settled: {}", line));
   }
 }

@@ -9,11 +9,20 @@ namespace {
 
 using namespace config;
 
+// As Python's strip, which takes a no-break space for a blank.
+std::string_view strip(std::string_view text) {
+  text = trim(text);
+  while (text.starts_with(kNoBreakSpace)) text = trim(text.substr(kNoBreakSpace.size()));
+  while (text.ends_with(kNoBreakSpace)) text = trim(text.substr(0, text.size() - kNoBreakSpace.size()));
+  return text;
+}
+
 // A comment starts at a `;` or `#` that begins the line or follows a blank, even inside quotes.
 std::string_view without_comment(std::string_view line) {
-  for (size_t i = 0; i < line.size(); ++i) {
-    const bool after_blank = i == 0 || line[i - 1] == ' ' || line[i - 1] == '\t';
-    if (after_blank && (line[i] == ';' || line[i] == '#')) return line.substr(0, i);
+  for (size_t i = line.find_first_of(";#"); i != std::string_view::npos;
+       i = line.find_first_of(";#", i + 1)) {
+    const std::string_view before = line.substr(0, i);
+    if (i == 0 || line[i - 1] == ' ' || line[i - 1] == '\t' || before.ends_with(kNoBreakSpace)) return before;
   }
   return line;
 }
@@ -27,8 +36,8 @@ void Ini::read(Source source, Problems& problems) {
   size_t open_indent = 0;
   std::string gap;  // the line breaks before the next continuation
   for (const std::string_view raw : split(kept.text, '\n')) {
-    if (trim(raw).empty()) gap += '\n';
-    const std::string_view line = trim(without_comment(raw));
+    if (strip(raw).empty()) gap += '\n';
+    const std::string_view line = strip(without_comment(raw));
     if (line.empty()) continue;
     const size_t indent = line.data() - raw.data();
     const Place place{&kept, static_cast<size_t>(line.data() - kept.text.data())};
@@ -48,8 +57,8 @@ void Ini::read(Source source, Problems& problems) {
     } else if (delimiter == std::string_view::npos || delimiter == 0) {
       problems.add(place, "expected KEY=VALUE; a line that continues a value must be indented");
     } else {
-      open = &current->options[lower(trim(line.substr(0, delimiter)))];
-      *open = {std::string(trim(line.substr(delimiter + 1))), place};
+      open = &current->options[lower(strip(line.substr(0, delimiter)))];
+      *open = {std::string(strip(line.substr(delimiter + 1))), place};
       open_indent = indent;
     }
     gap = "\n";

@@ -3,20 +3,17 @@
 #include "config/load.h"
 #include "config/templates.h"
 #include "config/text.h"
-#include "config/units.h"
 #include "import/pm2_app.h"
 #include "import/pm2_command.h"
 #include "import/pm2_file.h"
+#include "import/pm2_policy.h"
+#include "os/self.h"
 
 namespace kume::importer {
 namespace {
 
 using namespace config;
 namespace json = boost::json;
-
-std::string time_text(int64_t milliseconds) {
-  return milliseconds % 1000 ? fmt::format("{}ms", milliseconds) : fmt::format("{}s", milliseconds / 1000);
-}
 
 std::string value_in(const Pairs& pairs, std::string_view key) {
   const auto found =
@@ -56,8 +53,12 @@ int64_t set_workers(App& app, Service& service) {
       lower(app.text({"instances"})) == "max" ? 0 : app.number("instances", -kMaxWorkers).value_or(1);
   if (count > kMaxWorkers)
     app.faults.push_back(fmt::format("\"instances\" is above the limit of {}", kMaxWorkers));
-  if (count < 0) service.note(fmt::format("instances: {} left CPUs free, and `auto` takes them all", count));
-  count = std::clamp<int64_t>(count, 0, kMaxWorkers);
+  if (count < 0) {
+    const int cpus = os::usable_cpus();
+    service.note(fmt::format("instances: {} is counted from the {} CPUs of this machine", count, cpus));
+    count = std::max<int64_t>(count + cpus, 1);
+  }
+  count = std::min<int64_t>(count, kMaxWorkers);
   if (count != 1) service.set("workers", count ? std::to_string(count) : "auto");
   return count;
 }
@@ -66,83 +67,39 @@ int64_t set_workers(App& app, Service& service) {
 void set_listener(const std::string& port, std::set<std::string>& ports, Service& service) {
   if (const auto number = to_integer(port); number > 0 && number < 65536 && ports.insert(port).second) {
     service.set("listen", port);
-    service.note(
-        fmt::format("cluster mode shares a socket, so `listen` is taken from PORT, on loopback; write "
-                    "\"listen: 0.0.0.0:{}\" if other machines must reach it",
-                    port));
+    service.note(fmt::format(
+        "cluster mode shares a socket, so `listen` is taken from PORT, on loopback. If the app speaks plain "
+        "HTTP, write http://127.0.0.1:{0}, so that a restart can end keep-alive connections cleanly; or "
+        "http://0.0.0.0:{0} if other machines must reach it",
+        port));
   } else {
     service.note(
-        "cluster mode shares a socket that this file does not name: add \"listen: HOST:PORT\" with "
-        "the address that the app binds, or only one worker can have it");
+        "cluster mode shares a socket that this file does not name: add \"listen: http://HOST:PORT\" with "
+        "the "
+        "address that the app binds (without http:// unless it speaks plain HTTP), or only one worker can "
+        "have it");
   }
 }
 
-void set_restarts(App& app, Service& service) {
-  if (!app.flag("autostart", true)) service.set("autostart", "false");
-  const bool restarts = app.flag("autorestart", true);
-  const std::vector<std::string> final_codes = app.words({"stop_exit_codes"});
-  if (!restarts || !final_codes.empty()) service.set("restart", restarts ? "on-failure" : "never");
-  if (!final_codes.empty()) service.set("success_codes", list(final_codes));
-
-  const int64_t uptime = app.milliseconds("min_uptime").value_or(1000);
-  const int64_t first_wait = app.milliseconds("exp_backoff_restart_delay").value_or(0);
-  const int64_t delay = app.milliseconds("restart_delay").value_or(0);
-  const int64_t most = app.number("max_restarts").value_or(16);
-  if (uptime != 1000) service.set("min_uptime", time_text(uptime));
-  if (uptime > 30'000) service.set("start_timeout", time_text(uptime + 60'000));
-  if (restarts && (first_wait || delay))
-    service.set("restart_delay", time_text(first_wait ? first_wait : delay));
-  // PM2 gives up at the `most`th early exit, and counts only in the first `most * uptime`, which waits use
-  // up.
-  if (restarts && first_wait) {
-    service.set("backoff",
-                inline_map({{"min", time_text(std::min<int64_t>(first_wait, 15'000))}, {"max", "15s"}}));
-  } else if (restarts && delay < uptime && most <= 1'000'000) {
-    service.set("backoff", inline_map({{"reset", time_text(uptime)},
-                                       {"max_restarts", std::to_string(std::max<int64_t>(most - 1, 1))}}));
+// `filter_env` names what to leave out: one variable, or a list of parts of names. `inherit_env` names what
+// to keep, so it gets the rest of the variables that are set now.
+void set_inherited(App& app, Service& service) {
+  const json::value* filter = app.find({"filter_env"});
+  if (filter == nullptr || *filter == false) return;
+  if (*filter == true)
+    return service.note("PM2 takes no notice of filter_env: true; \"inherit_env: false\" does what it says");
+  const std::vector<std::string> unwanted = app.words({"filter_env"});
+  if (unwanted.empty()) return;
+  std::vector<std::string> kept;
+  for (const auto& variable : os::own_environment()) {
+    const std::string& name = variable.first;
+    const auto matches = [&](const std::string& part) {
+      return filter->is_array() ? name.find(part) != std::string::npos : name == part;
+    };
+    if (is_variable_name(name) && std::ranges::none_of(unwanted, matches)) kept.push_back(name);
   }
-
-  if (const std::string cron = app.text({"cron_restart", "cron"}); !cron.empty() && cron != "0") {
-    service.note(
-        fmt::format("cron_restart {} has no equivalent: {}", quote(cron),
-                    restarts ? "run `supervisor restart` from cron, or from a service with a schedule"
-                             : "`schedule` suits a job, but neither runs it at start-up nor interrupts it"));
-  }
-  if (const std::string size = app.text({"max_memory_restart"}); !size.empty() && size != "0") {
-    const Result<uint64_t> bytes = parse_size(size);
-    if (!bytes) app.faults.push_back("\"max_memory_restart\": " + bytes.error().message);
-    service.set("max_memory",
-                scalar(std::string_view("KMG").find(size.back()) == std::string::npos ? size : size + "iB"));
-  }
-}
-
-void set_start_and_stop(App& app, Service& service) {
-  if (app.flag("wait_ready", false)) service.set("ready", "node-ipc");
-  if (const auto wait = app.milliseconds("listen_timeout")) {
-    if (*wait > 60'000) service.set("start_timeout", time_text(*wait));
-    service.note("listen_timeout let PM2 go on without a ready worker; here that fails, at start_timeout");
-  }
-  service.set("stop_signal", "INT");
-  if (app.flag("treekill", true)) service.set("stop_scope", "tree");
-  service.set("stop_timeout", time_text(app.milliseconds("kill_timeout").value_or(1600)));
-}
-
-void set_logs(App& app, Service& service) {
-  bool silent = true;
-  for (const App::Names names :
-       {App::Names{"out_file", "out", "output", "out_log"},
-        App::Names{"error_file", "error", "err", "err_file", "err_log"}, App::Names{"log_file", "log"}}) {
-    const std::string path = app.text(names);
-    const bool combined = *names.begin() == std::string_view("log_file");
-    if (path == "/dev/null" || path == "NULL" || path == "false" || (combined && path.empty())) continue;
-    silent = false;
-    if (path.empty() || path == "true") continue;
-    service.note(fmt::format("{} {} is not written: see `supervisor logs`, and the key logs.dir",
-                             *names.begin(), path));
-  }
-  app.find({"merge_logs", "combine_logs", "time"});  // a service's log is always merged and stamped
-  if (app.text({"log_type"}) == "json") service.set("logs", "{format: json}");
-  if (app.flag("disable_logs", false) || silent) service.set("logs", "{files: false, console: false}");
+  service.set("inherit_env", list(kept));
+  service.note("filter_env became inherit_env, which names the other variables that were set at the import");
 }
 
 // `env_production` and its like apply only under `pm2 --env`. They are kept, but inactive.
@@ -227,9 +184,8 @@ void translate(App& app, const std::string& home, std::set<std::string>& ports, 
     service.set("user", scalar(literal(user)));
   if (const std::string group = app.text({"gid"}); !group.empty())
     service.set("group", scalar(literal(group)));
-  set_restarts(app, service);
-  set_start_and_stop(app, service);
-  set_logs(app, service);
+  set_policy(app, service);
+  set_inherited(app, service);
   add_instances(std::move(service), std::move(env), app, count, plan);
 }
 

@@ -1,6 +1,8 @@
 #include "import/pm2_app.h"
 
 #include <boost/json/serialize.hpp>
+#include <charconv>
+#include <cmath>
 
 #include "config/templates.h"
 #include "config/text.h"
@@ -13,11 +15,29 @@ namespace {
 using namespace config;
 namespace json = boost::json;
 
+// As JSON.stringify. Boost would write 1.5 as 1.5E0.
+std::string stringify(const json::value& value) {
+  std::vector<std::string> parts;
+  if (const json::array* items = value.if_array()) {
+    for (const json::value& item : *items) parts.push_back(stringify(item));
+    return "[" + join(parts, ",") + "]";
+  }
+  if (const json::object* members = value.if_object()) {
+    for (const auto& member : *members)
+      parts.push_back(json::serialize(member.key()) + ":" + stringify(member.value()));
+    return "{" + join(parts, ",") + "}";
+  }
+  if (!value.is_double()) return json::serialize(value);
+  const double number = value.get_double();
+  if (std::abs(number) < 1e-6 || std::abs(number) >= 1e21) return fmt::format("{}", number);
+  char digits[32];
+  return {digits, std::to_chars(digits, std::end(digits), number, std::chars_format::fixed).ptr};
+}
+
 // As the value reaches a process.
 std::string text_of(const json::value& value) {
   if (value.is_string()) return {value.get_string().begin(), value.get_string().end()};
-  if (value.is_double()) return fmt::format("{}", value.get_double());
-  return json::serialize(value);
+  return stringify(value);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/dotenv.h"
+#include "config/slips.h"
 #include "config/templates.h"
 #include "config/text.h"
 #include "import/formats.h"
@@ -17,6 +18,7 @@ Result<Pairs> parse(const Source& source) {
   Pairs entries;
   std::set<std::string_view> names;
   Problems problems;
+  if (!screen_pasted_spaces(source, problems)) return problems.error();
   for (const std::string_view raw : split(source.text, '\n')) {
     const std::string_view line = trim(raw);
     if (line.empty() || line[0] == '#' || line.starts_with("//")) continue;
@@ -40,7 +42,7 @@ Result<Pairs> parse(const Source& source) {
 
 // Notes what may differ in how the file is read, and gives the first port.
 Result<int64_t> inspect_env_file(const std::string& path, Plan& plan) {
-  const Source source = KUME_TRY(read_source(path));
+  const Source source = KUME_TRY(read_env_source(path));
   if (source.text.find("${") != std::string::npos || source.text.find("$$") != std::string::npos) {
     plan.note(path +
               " holds ${...} or $$, which Kume expands; put a value in single quotes to keep it as typed");
@@ -85,7 +87,7 @@ Result<Plan> from_procfile(const Source& source) {
     if (name == "web") {
       service.note(
           fmt::format("to restart it without losing a request, replace its PORT with "
-                      "\"listen: 0.0.0.0:{}\", or with the address that it binds",
+                      "\"listen: http://0.0.0.0:{}\", or with the address that it binds",
                       first_port));
     }
     plan.add(std::move(service));

@@ -42,7 +42,8 @@ class Tiers {
 class Translator {
  public:
   Result<Plan> run(Source source) {
-    home_ = inherited_.dir = directory_of(source.path);
+    const std::string path = source.path;
+    home_ = inherited_.dir = directory_of(path);
     ini_.read(std::move(source), problems_);
     if (const IniSection* section = ini_.section("include")) read_includes(*section);
     if (const IniSection* section = ini_.section("supervisord")) read_globals(*section);
@@ -58,6 +59,8 @@ class Translator {
       }
     }
     if (!problems_.empty()) return problems_.error();
+    if (groups_.empty())
+      return error("{} names no program to run: as a supervisord file, it needs a [program:NAME]", path);
     add_in_order();
     return std::move(plan_);
   }

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "../config/scratch.h"
+#include "os/self.h"
 
 using namespace kume;
 using namespace kume::config;
@@ -175,6 +176,17 @@ TEST_CASE_METHOD(Importing, "what supervisord refuses is refused, with every pla
   CHECK_HAS(refusal("a.conf", "\n"), "empty");
 }
 
+TEST_CASE_METHOD(Importing, "a systemd unit is told from a supervisord file") {
+  CHECK_HAS(refusal("a.service", "[Unit]\nAfter=b\n[Service]\nExecStart=/bin/a\n"), "is a systemd unit");
+}
+
+TEST_CASE_METHOD(Importing, "a pasted no-break space changes no setting unseen") {
+  run("a.conf", "[program:a]\ncommand=\u00a0app\u00a0; why\nuser\u00a0=\u00a0www\u00a0\n");
+  CHECK(argv("a") == Words{"app"});
+  CHECK(service("a").process.user == "www");
+  CHECK_HAS(refusal("Procfile", "web:\u00a0app\n"), "Procfile:1:5: this is a no-break space");
+}
+
 TEST_CASE_METHOD(Importing, "a template's placeholders are kept, and named") {
   run("a.conf", R"([program:a]
 command=date +%F %A%%B% 100%% %(port)s %X%(program_name)s 5%
@@ -282,6 +294,31 @@ TEST_CASE_METHOD(Importing, "PM2's settings carry over, from JSON as people writ
   CHECK(env("py-1").at("PORT") == "8010");
   CHECK(env("py-1").at("PYTHONUNBUFFERED") == "1");
   for (const char* part : {"env_production", "env_file", "deploy", "renamed"}) CHECK_HAS(notes, part);
+}
+
+TEST_CASE_METHOD(Importing, "PM2's numbers are written as JavaScript writes them") {
+  run("a.json",
+      R"({script: "a.js", env: {O: {a: [1.5, "b"]}, SMALL: 0.00001, BIG: 1e20, HUGE: 1e21, ONE: 1.0}})");
+  CHECK(env("a").at("O") == R"({"a":[1.5,"b"]})");
+  CHECK(env("a").at("SMALL") == "0.00001");
+  CHECK(env("a").at("BIG") == "100000000000000000000");
+  CHECK(env("a").at("HUGE") == "1e+21");
+  CHECK(env("a").at("ONE") == "1");
+}
+
+TEST_CASE_METHOD(Importing, "PM2's negative instances leave CPUs free") {
+  run("a.json", "[{script: 'a.js', instances: -1}, {script: 'b.js', instances: -4000}]");
+  CHECK(service("a").policy.workers == std::max(os::usable_cpus() - 1, 1));
+  CHECK(service("b").policy.workers == 1);
+}
+
+TEST_CASE_METHOD(Importing, "what PM2 filters out of the environment stays out") {
+  host.environment = {{"SECRET", "a"}, {"MY_SECRET_KEY", "b"}, {"HARMLESS", "c"}};
+  for (const auto& [name, value] : host.environment) ::setenv(name.c_str(), value.c_str(), 1);
+  run("a.json", "[{script: 'parts.js', filter_env: ['SECRET']}, {script: 'one.js', filter_env: 'SECRET'}]");
+  CHECK(env("parts") == Environment{{"HARMLESS", "c"}, {"KUME_WORKER", "0"}, {"NODE_APP_INSTANCE", "0"}});
+  CHECK(env("one").contains("MY_SECRET_KEY"));
+  CHECK_FALSE(env("one").contains("SECRET"));
 }
 
 TEST_CASE_METHOD(Importing, "a faulty PM2 file names the cause") {
