@@ -2,6 +2,7 @@
 
 #include "cli/actions.h"
 #include "cli/output.h"
+#include "cli/table.h"
 #include "config/text.h"
 
 namespace kume::cli {
@@ -13,19 +14,7 @@ constexpr std::string_view kExitStatuses =
 
 // Breaks `text`, which starts at column `indent`, into lines.
 std::string wrapped(std::string_view text, size_t indent = 0) {
-  std::string out;
-  size_t column = indent;
-  for (const std::string_view word : config::split(text, ' ')) {
-    if (column > indent && column + word.size() >= kWidth) {
-      out += '\n' + std::string(column = indent, ' ');
-    } else if (column > indent) {
-      out += ' ';
-      ++column;
-    }
-    out += word;
-    column += word.size();
-  }
-  return out + '\n';
+  return config::join(folded(text, kWidth - indent), '\n' + std::string(indent, ' ')) + '\n';
 }
 
 std::string spelling(const Option& option) {
@@ -81,8 +70,8 @@ std::string help_text(const Verb& verb) {
   if (verb.name.empty()) {
     out += "\nCommands:\n";
     for (const Verb& each : verbs()) {
-      const std::string term =
-          fmt::format("{} {}", each.name, each.operands.size() > 12 ? "SHELL" : each.operands);
+      const bool shells = each.operands.find('|') != std::string_view::npos;
+      const std::string term = fmt::format("{} {}", each.name, shells ? "SHELL" : each.operands);
       out += entry(each.name.empty() ? "(none)" : term, each.summary);
     }
   }

@@ -1,12 +1,18 @@
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <utility>
+
 #include "cli/actions.h"
+#include "cli/dropped_lines.h"
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "control/selection.h"
 #include "control/wire.h"
 #include "daemon/host.h"
 #include "daemon/run.h"
+#include "logs/directory.h"
 #include "logs/text.h"
 #include "logs/timestamp.h"
 #include "os/self.h"
@@ -63,6 +69,12 @@ Result<std::vector<LogPlace>> find_places(const Arguments& arguments) {
 
 bool forbidden(const std::string& dir) { return ::access(dir.c_str(), R_OK | X_OK) != 0 && errno == EACCES; }
 
+bool lacks_events(const std::string& dir) {
+  return std::ranges::all_of(std::array{0, 1}, [&](int rotation) {
+    return ::access((dir + "/" + logs::log_name("", rotation)).c_str(), F_OK) != 0 && errno != EACCES;
+  });
+}
+
 class Printer {
  public:
   explicit Printer(bool json) : json_(json) {}
@@ -77,14 +89,20 @@ class Printer {
   bool colour_ = use_colour();
 };
 
-Result<> read_files(const LogRequest& request, std::vector<LogPlace> places, const Printer& show) {
+Result<> read_files(const Arguments& arguments, const LogRequest& request,
+                    const std::vector<LogPlace>& places) {
+  const Printer show(arguments.json);
   os::raise_file_limit();
-  Result<logs::Query> query = control::log_query(request, std::move(places));
+  Result<logs::Query> query = control::log_query(request, places);
   if (!query) return bad_usage(query.error());
   const auto reader = logs::Reader::open(*std::move(query));
   if (!reader) return reader.error().code == 0 ? bad_usage(reader.error()) : reader.error();
-  while (true) {
-    while (const std::optional<logs::Record> record = KUME_TRY((*reader)->next())) show(*record);
+  for (bool explain_silence = !request.events && arguments.dir.empty();;) {
+    while (const std::optional<logs::Record> record = KUME_TRY((*reader)->next())) {
+      show(*record);
+      explain_silence = false;
+    }
+    if (std::exchange(explain_silence, false)) tell_of_dropped_lines(arguments, places);
     if (!request.follow) return {};
     pause_output(std::chrono::ceil<std::chrono::milliseconds>(logs::kFollowInterval));
   }
@@ -140,11 +158,16 @@ Result<> check_event_choice(const LogRequest& request, const std::vector<LogPlac
 
 Result<> show_history(const Arguments& arguments, bool events) {
   const LogRequest request = KUME_TRY(request_from(arguments, events));
-  std::vector<LogPlace> places = KUME_TRY(find_places(arguments));
+  const std::vector<LogPlace> places = KUME_TRY(find_places(arguments));
   if (events) KUME_TRY(check_event_choice(request, places));
   const Printer show(arguments.json);
   if (events && !places.front().files) {
     return read_through(KUME_TRY(find_supervisor(arguments)), "/api/events", request, show);
+  }
+  // A supervisor that could not write its events still remembers the latest.
+  if (events && arguments.dir.empty() && lacks_events(places.front().dir)) {
+    if (const auto client = find_supervisor(arguments))
+      return read_through(*client, "/api/events", request, show);
   }
   for (const LogPlace& place : places) {
     const bool wanted =
@@ -155,7 +178,7 @@ Result<> show_history(const Arguments& arguments, bool events) {
     return error("cannot read {}: Permission denied, and no supervisor is running to read it for you",
                  place.dir);
   }
-  return read_files(request, std::move(places), show);
+  return read_files(arguments, request, places);
 }
 
 int exit_status(const Result<>& shown) { return shown ? kDone : fail(shown.error()); }

@@ -47,11 +47,16 @@ int schema(const Arguments& arguments) {
 int run_drill(const Arguments& arguments) {
   const Result<control::Client> client = find_supervisor(arguments);
   if (!client) return fail(client.error());
-  return drill::run({.site = client->site(),
-                     .service = arguments.operands[0],
-                     .path = arguments.path.empty() ? "/" : arguments.path,
-                     .yes = arguments.yes,
-                     .json = arguments.json});
+  const drill::Options options{.service = arguments.operands[0],
+                               .path = arguments.path.empty() ? "/" : arguments.path,
+                               .yes = arguments.yes,
+                               .json = arguments.json};
+  const Result<bool> kept = drill::run(*client, options, [](std::string_view text) {
+    print(text);
+    flush_output();
+  });
+  if (!kept) return fail(kept.error());
+  return *kept ? kDone : kFailed;
 }
 
 }  // namespace kume::cli

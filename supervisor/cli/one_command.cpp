@@ -5,6 +5,7 @@
 #include "cli/actions.h"
 #include "cli/output.h"
 #include "common/file.h"
+#include "config/source.h"
 #include "config/templates.h"
 #include "config/text.h"
 #include "control/json_writer.h"
@@ -52,19 +53,9 @@ std::string configuration(const Arguments& arguments, const std::string& name, c
   return out.close('}').close('}').close('}').line();
 }
 
-// The user never wrote the file, so its lines and columns would only mislead.
-std::string without_places(std::string_view faults, const std::string& path) {
-  std::vector<std::string> lines;
-  for (std::string_view line : config::split(faults, '\n')) {
-    if (line.starts_with(path)) line.remove_prefix(line.find(": ", path.size()) + 2);
-    lines.emplace_back(line);
-  }
-  return config::join(lines, "\n");
-}
-
 int supervise_file(const std::string& path, const std::string& name, bool detach) {
   const Result<daemon::Checked> checked = daemon::check_config(path);
-  if (!checked) return fail(kBadUsage, without_places(checked.error().message, path));
+  if (!checked) return fail(kBadUsage, config::join(config::without_places(checked.error(), path), "\n"));
   if (!checked->missing.empty()) return fail(kBadUsage, checked->missing.front());
   print(
       fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"

@@ -81,8 +81,11 @@ Result<> check_operands(const Verb& verb, const Words& operands) {
     if (!word.starts_with('[') && operands.size() <= most) return error("{} needs {}", verb.name, word);
     most += word.find("...") != std::string_view::npos ? INT_MAX : 1;
   }
-  if (operands.size() > most) return error("{} does not expect {}", verb.name, config::quote(operands[most]));
-  return {};
+  if (operands.size() <= most) return {};
+  // Other managers' `reload APP` is a deploy.
+  return error(
+      "{} does not expect {}{}", verb.name, config::quote(operands[most]),
+      verb.name == "reload" ? ": it reads the whole file again; `restart` replaces a service's workers" : "");
 }
 
 int misused(const Verb& verb, const Error& failure) {

@@ -23,6 +23,37 @@ size_t width_of(std::string_view text) {
   return width < 0 ? text.size() : width;
 }
 
+std::string_view clipped(std::string_view line, size_t columns) {
+  for (size_t at = 0, end = 0, used = 0; at < line.size(); at = end) {
+    if (line[at] == '\x1b') {
+      end = std::min(line.find('m', at), line.size() - 1) + 1;
+      continue;
+    }
+    for (end = at + 1; end < line.size() && (line[end] & 0xC0) == 0x80;) ++end;
+    used += width_of(line.substr(at, end - at));
+    if (used > columns) return line.substr(0, at);
+  }
+  return line;
+}
+
+std::vector<std::string> folded(std::string_view line, size_t columns) {
+  constexpr size_t kWidestCharacter = 4;
+  std::vector<std::string> rows;
+  std::string_view style;
+  do {
+    std::string_view row = clipped(line, std::max(columns, kWidestCharacter));
+    const size_t gap = line.substr(0, row.size() + 1).rfind(' ');
+    if (row.size() < line.size() && gap != std::string_view::npos && gap > row.size() / 2)
+      row = row.substr(0, gap);
+    rows.emplace_back(style).append(row);
+    if (const size_t code = row.rfind('\x1b'); code != std::string_view::npos)
+      style = row.substr(code, row.find('m', code) + 1 - code);
+    line.remove_prefix(row.size());
+    if (line.starts_with(' ')) line.remove_prefix(1);
+  } while (!line.empty());
+  return rows;
+}
+
 Table::Table(const std::vector<std::string_view>& headings) : widths_(headings.size()), rows_(1) {
   for (const std::string_view heading : headings) {
     to_right_.push_back(heading.starts_with('>'));

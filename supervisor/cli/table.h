@@ -15,6 +15,11 @@ std::string paint(std::string_view text, Style style, bool colour);
 // The columns that UTF-8 text takes.
 size_t width_of(std::string_view text);
 
+// As much of the line as fits. Both of these take no room for the codes of `paint`.
+std::string_view clipped(std::string_view line, size_t columns);
+// The whole line, broken between words where it can be. A style goes on in the next row.
+std::vector<std::string> folded(std::string_view line, size_t columns);
+
 struct Cell {
   std::string text;
   Style style = Style::plain;

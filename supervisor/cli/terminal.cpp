@@ -15,23 +15,6 @@
 namespace kume::cli {
 namespace {
 
-std::string clipped(std::string_view line, size_t columns) {
-  std::string out;
-  for (size_t used = 0; !line.empty();) {
-    size_t length = 1;
-    if (line[0] == '\x1b') {
-      length = std::min(line.find('m'), line.size() - 1) + 1;
-    } else {
-      while (length < line.size() && (line[length] & 0xC0) == 0x80) ++length;
-      used += width_of(line.substr(0, length));
-      if (used > columns) break;
-    }
-    out += line[0] == '\t' ? " " : line.substr(0, length);
-    line.remove_prefix(length);
-  }
-  return out;
-}
-
 std::vector<std::string> keys_in(std::string_view bytes) {
   constexpr std::pair<std::string_view, const char*> kNamed[] = {
       {"A", "up"},   {"B", "down"},  {"5~", "pageup"}, {"6~", "pagedown"},
@@ -100,7 +83,8 @@ void Terminal::draw(const std::vector<std::string>& lines) {
   shown_.resize(room.rows, "\n");  // equal to no line
   std::string out;
   for (size_t row = 0; row < room.rows; ++row) {
-    std::string line = row < lines.size() ? clipped(lines[row], room.columns) : "";
+    std::string line(row < lines.size() ? clipped(lines[row], room.columns) : "");
+    std::ranges::replace(line, '\t', ' ');
     if (line != shown_[row]) out += fmt::format("\x1b[{}H\x1b[K{}\x1b[0m", row + 1, line);
     shown_[row] = std::move(line);
   }

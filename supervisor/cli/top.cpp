@@ -58,6 +58,11 @@ class Top {
     return read ? lines : std::vector{logs::terminal_safe(read.error().message)};
   }
 
+  // The service whose log is on the screen, if any.
+  std::string wanted_log() const {
+    return screen_.showing_log && screen_.service() != nullptr ? screen_.service()->name : "";
+  }
+
   void look(const std::string& log_of) {
     const Result<std::string> document = client_.get("/api/status");
     Result<View> view = document ? parse_view(*document) : document.error();
@@ -67,8 +72,10 @@ class Top {
     update([&] {
       screen_.lost.clear();
       show(*std::move(view));
-      if (log_of.empty() || screen_.scrolled == 0)
-        (log_of.empty() ? screen_.events : screen_.log) = std::move(lines);
+      if (log_of.empty())
+        screen_.events = std::move(lines);
+      else if (log_of == wanted_log() && screen_.scrolled == 0)
+        screen_.log = std::move(lines);
     });
   }
 
@@ -87,8 +94,7 @@ class Top {
   void keep_looking() {
     std::unique_lock lock(mutex_);
     while (true) {
-      const std::string log_of =
-          screen_.showing_log && screen_.service() != nullptr ? screen_.service()->name : "";
+      const std::string log_of = wanted_log();
       stale_ = false;
       lock.unlock();
       look(log_of);

@@ -1,6 +1,7 @@
 #include "cli/top_screen.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "cli/rows.h"
@@ -15,6 +16,12 @@ using Lines = std::vector<std::string>;
 void append(Lines& to, const Lines& from, size_t first, size_t count) {
   first = std::min(first, from.size());
   to.insert(to.end(), from.begin() + first, from.begin() + first + std::min(count, from.size() - first));
+}
+
+Lines all_folded(const Lines& lines, size_t columns) {
+  Lines rows;
+  for (const std::string& line : lines) std::ranges::move(folded(line, columns), std::back_inserter(rows));
+  return rows;
 }
 
 size_t minus(size_t a, size_t b) { return a - std::min(a, b); }
@@ -32,17 +39,24 @@ Lines service_pane(const TopScreen& screen, size_t room, bool colour) {
   return pane;
 }
 
+// Why workers are down. Where room is short, the first cause and the very last rows stay.
+Lines trouble_pane(const View::Service& service, size_t room, size_t columns, bool colour) {
+  const Lines lines = trouble_lines(service, colour);
+  if (lines.empty()) return {};
+  Lines rows = all_folded(lines, columns);
+  const size_t cause = all_folded({lines[0], lines[1]}, columns).size();
+  if (const size_t most = std::max(room, cause); rows.size() > most)
+    rows.erase(rows.begin() + cause, rows.end() - (most - cause));
+  return rows;
+}
+
 // The chosen service's workers, why any are down, and the latest events.
-Lines detail_pane(TopScreen& screen, size_t room, bool colour) {
+Lines detail_pane(TopScreen& screen, size_t room, size_t columns, bool colour) {
   Table table = worker_table();
   add_workers(table, *screen.service());
   Lines workers = table.lines(colour);
   for (std::string& line : workers) line.insert(0, "  ");
-  Lines trouble = trouble_lines(*screen.service(), colour);
-  if (const size_t most = std::max<size_t>(room / 2, 2); trouble.size() > most) {
-    trouble.erase(trouble.begin() + 2,
-                  trouble.end() - (most - 2));  // the heading and the very last lines stay
-  }
+  const Lines trouble = trouble_pane(*screen.service(), room / 2, columns, colour);
   const size_t rows = std::max<size_t>(minus(room, trouble.size() + 2 + room / 4), 1);
   screen.scrolled = std::min(screen.scrolled, minus(workers.size() - 1, rows));
   Lines pane{workers[0]};
@@ -55,7 +69,8 @@ Lines detail_pane(TopScreen& screen, size_t room, bool colour) {
   append(pane, trouble, 0, trouble.size());
   pane.emplace_back();
   const size_t left = minus(room, pane.size());
-  append(pane, screen.events, minus(screen.events.size(), left), left);
+  const Lines events = all_folded(screen.events, columns);
+  append(pane, events, minus(events.size(), left), left);
   return pane;
 }
 
@@ -114,10 +129,20 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
 Lines TopScreen::lines(Terminal::Size size, bool colour) {
   const std::string title =
       fmt::format("kume {}  pid {}  {}  up {}", view.version, view.pid, view.state, span_text(view.uptime_s));
-  Lines screen{lost.empty() ? paint(title, Style::bold, colour)
-                            : paint("lost the supervisor: " + lost, Style::red, colour),
-               ""};
-  const size_t room = minus(size.rows, 4);
+  const auto notice = [&](const std::string& text) {
+    Lines rows = folded(text, size.columns);
+    rows.resize(std::clamp<size_t>(size.rows / 4, 1, rows.size()));
+    return rows;
+  };
+  Lines screen = lost.empty() ? Lines{paint(title, Style::bold, colour)}
+                              : notice(paint("lost the supervisor: " + lost, Style::red, colour));
+  screen.emplace_back();
+  Lines foot = notice(proposed ? paint(question(*proposed), Style::inverse, colour) : message);
+  foot.push_back(paint(showing_log ? "up/down scroll  l back  r restart  +/- scale  s stop/start  q quit"
+                                   : "up/down choose  l logs  r restart  +/- scale  s stop/start  q quit",
+                       Style::dim, colour));
+  const size_t bottom = minus(size.rows, foot.size());
+  const size_t room = minus(bottom, screen.size());
   if (service() != nullptr && showing_log) {
     const size_t rows = minus(room, 1);
     scrolled = std::min(scrolled, minus(log.size(), rows));
@@ -127,13 +152,10 @@ Lines TopScreen::lines(Terminal::Size size, bool colour) {
   } else if (service() != nullptr) {
     append(screen, service_pane(*this, std::max<size_t>(room / 3, 1), colour), 0, room);
     screen.emplace_back();
-    append(screen, detail_pane(*this, minus(size.rows, screen.size() + 2), colour), 0, room);
+    append(screen, detail_pane(*this, minus(bottom, screen.size()), size.columns, colour), 0, room);
   }
-  screen.resize(minus(size.rows, 2));
-  screen.push_back(proposed ? paint(question(*proposed), Style::inverse, colour) : message);
-  screen.push_back(paint(showing_log ? "up/down scroll  l back  r restart  +/- scale  s stop/start  q quit"
-                                     : "up/down choose  l logs  r restart  +/- scale  s stop/start  q quit",
-                         Style::dim, colour));
+  screen.resize(bottom);
+  append(screen, foot, 0, foot.size());
   return screen;
 }
 

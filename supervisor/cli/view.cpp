@@ -103,6 +103,7 @@ View::Service service_from(const json::value& source) {
                         .listen = fields.list("listen", Fields::safe),
                         .queued = fields.number("queued"),
                         .wanted = fields.number("wanted"),
+                        .dropped_lines = fields.number<uint64_t>("dropped_lines"),
                         .notes = notes_from(fields),
                         .workers = fields.list("workers", worker_from)};
   int counted = -1;  // a slot has two workers while one replaces the other

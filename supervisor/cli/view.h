@@ -49,6 +49,7 @@ struct View {
     int queued = 0;
     int ready = 0;
     int wanted = 0;
+    uint64_t dropped_lines = 0;      // that could not be written to its log
     std::vector<std::string> notes;  // a rollout, a scale, a stop, the next run, and the supervisor's own
     std::vector<Worker> workers;
   };

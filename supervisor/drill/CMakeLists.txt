@@ -1,1 +1,1 @@
-kume_library(drill PUBLIC kume_os PRIVATE kume_control Boost::json)
+kume_library(drill PUBLIC kume_control PRIVATE kume_os Boost::json)

@@ -18,11 +18,6 @@ Error unfit(fmt::format_string<Args...> format, Args&&... args) {
   return {fmt::format(format, std::forward<Args>(args)...), control::kBadRequest};
 }
 
-void show(const std::string& text) {
-  std::fputs(text.c_str(), stdout);
-  std::fflush(stdout);
-}
-
 bool confirmed(const std::string& service, size_t workers) {
   fmt::print(
       stderr,
@@ -62,9 +57,9 @@ Result<Drill> prepare(const control::Client& client, const Options& options) {
   return drill;
 }
 
-// Whether every promise was kept.
-Result<bool> conduct(const Options& options) {
-  const control::Client client(options.site);
+}  // namespace
+
+Result<bool> run(const control::Client& client, const Options& options, void (*show)(std::string_view)) {
   const Drill drill = KUME_TRY(prepare(client, options));
   if (!options.json) {
     show(logs::terminal_safe(fmt::format(
@@ -80,16 +75,6 @@ Result<bool> conduct(const Options& options) {
   }
   show(options.json ? json_report(drill, findings) : "\n" + verdict(findings));
   return all_kept(findings);
-}
-
-}  // namespace
-
-int run(const Options& options) {
-  const Result<bool> kept = conduct(options);
-  if (kept) return *kept ? 0 : 1;
-  fmt::print(stderr, "{}\n", logs::terminal_safe(kept.error().message));
-  if (kept.error().code == control::kNoSupervisor) return 3;
-  return kept.error().code == control::kBadRequest ? 2 : 1;
 }
 
 }  // namespace kume::drill

@@ -1,21 +1,23 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
-#include "os/site.h"
+#include "common/result.h"
+#include "control/client.h"
 
 // `supervisor drill`: kills and restarts a service's workers under load, and reports what was lost.
 namespace kume::drill {
 
 struct Options {
-  os::Site site;
   std::string service;
   std::string path = "/";
   bool yes = false;  // do not ask before killing
   bool json = false;
 };
 
-// Prints the report, and gives the command's exit status.
-int run(const Options& options);
+// Gives the report to `show` as it grows, and says whether every promise was kept. An error's code is as a
+// control::Client's.
+Result<bool> run(const control::Client& client, const Options& options, void (*show)(std::string_view));
 
 }  // namespace kume::drill

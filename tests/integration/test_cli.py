@@ -62,6 +62,7 @@ def following(cluster, *arguments):
     (["scale", "web", "99999999999999999999"], "from 0 to 4096"),
     (["signal", "web", "NOPE"], "NOPE"),
     (["shutdown", "web"], 'does not expect "web"'),
+    (["reload", "web"], "`restart` replaces"),
     (["--detach", "status"], "does not go with status"),
     (["run"], "needs CMD"),
     (["run", "-n", "many", "--", "sleep", "1"], "many"),
@@ -235,6 +236,15 @@ def test_logs_filter_and_need_no_supervisor(cluster):
     cluster.config.write_text("services: [")
     assert "--dir" in cluster.run("logs", check=2).stderr
     assert len(texts("--dir", cluster.dir / "state/logs")) == 60
+
+
+def test_an_empty_log_is_explained_if_lines_were_dropped(cluster):
+    cluster.start({"web": shell("seq 3; exec sleep 600"), "quiet": IDLE}, logs={"dir": "/proc/no/logs"})
+    wait_for(lambda: cluster.service("web")["dropped_lines"] == 3)
+    done = cluster.run("logs")
+    assert done.stdout == "" and re.match(r"note: 3 lines were dropped: .*/proc/no/logs", done.stderr)
+    assert cluster.run("logs", "quiet").stderr == ""
+    assert "web start:" in cluster.run("events").stdout
 
 
 def test_a_long_cause_stands_below_the_table_only(cluster):

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support.basics import send_signal, wait_for
-from support.status_port import HOSTILE, IDLE, failing, shell
+from support.status_port import HOSTILE, IDLE, await_backoff, failing, shell
 
 
 class Tmux:
@@ -62,6 +62,16 @@ def test_it_shows_a_replacement_and_why_a_worker_is_down(cluster, tmux):
     tmux.keys("Down")
     tmux.shows(r"^> bad")
     tmux.shows(r"\| the disk is full")
+
+
+def test_a_long_cause_is_folded(cluster, tmux):
+    program = cluster.script("ç" * 60 + "/app", "#!/no/such/interpreter\n")
+    cluster.start({"web": {"command": [str(program)], "backoff": {"min": "10m", "max": "10m"}}})
+    await_backoff(cluster, "web")
+    cause = "web.0: " + cluster.service("web")["workers"][0]["last_exit"]["reason"]
+    tmux.top()
+    assert len(cause) > 110
+    wait_for(lambda: "".join(cause.split()) in "".join(tmux.screen().split()))
 
 
 def test_keys_restart_scale_stop_and_show_the_log(cluster, tmux):
