@@ -11,6 +11,7 @@ namespace {
 using Target = void (*)(std::string_view);
 
 constexpr std::pair<std::string_view, Target> kTargets[] = {
+    {"api", api},
     {"channel", channel},
     {"command", command},
     {"configuration", configuration},

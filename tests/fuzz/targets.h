@@ -13,6 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 namespace kume::fuzz {
 
 // The targets. Each takes any bytes, and has a folder of its name in corpus/.
+void api(std::string_view input);
 void channel(std::string_view input);
 void command(std::string_view input);
 void configuration(std::string_view input);
