@@ -10,7 +10,6 @@
 #include "cli/remote.h"
 #include "cli/view.h"
 #include "config/source.h"
-#include "control/selection.h"
 
 namespace kume::cli {
 namespace {
@@ -33,17 +32,15 @@ Error obstacle(const std::string& dir, pid_t supervisor) {
 }  // namespace
 
 void tell_of_dropped_lines(const Arguments& arguments, const std::vector<control::LogPlace>& places) {
-  const Result<std::string> document = ask(arguments, "/durum");
+  const Result<std::string> document = ask_about_services(arguments, "/durum");
   const Result<View> view = document ? parse_view(*document) : document.error();
   if (!view) return;
   std::map<std::string_view, std::string> dirs;
   for (const control::LogPlace& place : places) dirs[place.service] = place.dir;
   std::map<std::string, uint64_t> dropped;  // by directory
   for (const View::Service& service : view->services) {
-    if (service.dropped_lines > 0 && dirs.contains(service.name) &&
-        control::chosen(arguments.operands, service.name)) {
+    if (service.dropped_lines > 0 && dirs.contains(service.name))
       dropped[dirs[service.name]] += service.dropped_lines;
-    }
   }
   for (const auto& [dir, count] : dropped) {
     tell(fmt::format("note: {} line{} dropped: {}", count, count == 1 ? " was" : "s were",

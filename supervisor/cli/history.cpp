@@ -1,3 +1,4 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -53,7 +54,8 @@ Result<std::vector<LogPlace>> find_places(const Arguments& arguments) {
       return errno_error("cannot read {}", arguments.dir);
     return places_in(arguments.dir);
   }
-  if (const auto answer = ask(arguments, "/api/log-dirs")) return control::parse_log_places(*answer);
+  if (const auto answer = ask_about_services(arguments, "/api/log-dirs"))
+    return control::parse_log_places(*answer);
   const Result<config::Config> config = daemon::load_config(arguments.config());
   if (config) return control::log_places(*config);
   const std::string usual = daemon::describe_host(arguments.config()).state_dir + "/logs";
@@ -71,7 +73,9 @@ bool forbidden(const std::string& dir) { return ::access(dir.c_str(), R_OK | X_O
 
 bool lacks_events(const std::string& dir) {
   return std::ranges::all_of(std::array{0, 1}, [&](int rotation) {
-    return ::access((dir + "/" + logs::log_name("", rotation)).c_str(), F_OK) != 0 && errno != EACCES;
+    struct stat file{};
+    if (::stat((dir + "/" + logs::log_name("", rotation)).c_str(), &file) != 0) return errno != EACCES;
+    return file.st_size == 0;
   });
 }
 
@@ -137,37 +141,15 @@ Result<> read_through(const control::Client& client, const std::string& path, Lo
   }
 }
 
-// A misspelt name must not look like a service to which nothing has happened. One that has since been
-// removed is known by its events.
-Result<> check_event_choice(const LogRequest& request, const std::vector<LogPlace>& places) {
-  std::vector<std::string> names;
-  for (const LogPlace& place : places) {
-    if (!place.service.empty()) names.push_back(place.service);
-  }
-  for (const std::string& glob : request.services) {
-    const Result<> known = control::check_choice({glob}, names);
-    if (known) continue;
-    if (!places.front().files) return bad_usage(known.error());
-    const auto reader =
-        logs::Reader::open({.logs = {{places.front().dir, ""}}, .last = 1, .services = {glob}});
-    const auto event = reader ? (*reader)->next() : reader.error();
-    if (event && !*event) return bad_usage(known.error());
-  }
-  return {};
-}
-
 Result<> show_history(const Arguments& arguments, bool events) {
   const LogRequest request = KUME_TRY(request_from(arguments, events));
   const std::vector<LogPlace> places = KUME_TRY(find_places(arguments));
-  if (events) KUME_TRY(check_event_choice(request, places));
   const Printer show(arguments.json);
-  if (events && !places.front().files) {
-    return read_through(KUME_TRY(find_supervisor(arguments)), "/api/events", request, show);
-  }
-  // A supervisor that could not write its events still remembers the latest.
-  if (events && arguments.dir.empty() && lacks_events(places.front().dir)) {
-    if (const auto client = find_supervisor(arguments))
-      return read_through(*client, "/api/events", request, show);
+  // A supervisor that writes no events, or cannot, still remembers the latest.
+  if (events && (!places.front().files || (arguments.dir.empty() && lacks_events(places.front().dir)))) {
+    const Result<control::Client> client = find_supervisor(arguments);
+    if (client) return read_through(*client, "/api/events", request, show);
+    if (!places.front().files) return client.error();
   }
   for (const LogPlace& place : places) {
     const bool wanted =

@@ -31,4 +31,11 @@ Result<std::string> ask(const Arguments& arguments, const std::string& target) {
   return answer;
 }
 
+Result<std::string> ask_about_services(const Arguments& arguments, std::string target) {
+  target += '?';
+  for (const std::string& glob : arguments.operands) target += "service=" + control::query_value(glob) + '&';
+  target.pop_back();
+  return ask(arguments, target);
+}
+
 }  // namespace kume::cli

@@ -13,5 +13,7 @@ Result<control::Client> find_supervisor(const Arguments& arguments);
 
 // GETs `target` from it.
 Result<std::string> ask(const Arguments& arguments, const std::string& target);
+// The same, narrowed to the services that the operands name, if they name any.
+Result<std::string> ask_about_services(const Arguments& arguments, std::string target);
 
 }  // namespace kume::cli

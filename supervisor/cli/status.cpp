@@ -30,10 +30,8 @@ void print_tables(const View& view) {
 }  // namespace
 
 int status(const Arguments& arguments) {
-  std::string target = arguments.json ? "/durum?" : "/api/status?";
-  for (const std::string& glob : arguments.operands) target += "service=" + control::query_value(glob) + '&';
-  target.pop_back();
-  const Result<std::string> document = ask(arguments, target);
+  const Result<std::string> document =
+      ask_about_services(arguments, arguments.json ? "/durum" : "/api/status");
   const Result<View> view = document ? parse_view(*document) : document.error();
   if (!view) return fail(view.error());
   if (arguments.json) {

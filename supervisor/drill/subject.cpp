@@ -29,7 +29,7 @@ Result<Subject> subject_from(const boost::json::value& service) {
 }  // namespace
 
 Result<Subject> observe(const control::Client& client, const std::string& service) {
-  const std::string text = KUME_TRY(client.get("/durum"));
+  const std::string text = KUME_TRY(client.get("/durum?service=" + control::query_value(service)));
   try {
     const boost::json::value document = boost::json::parse(text);
     std::string names;
