@@ -129,7 +129,7 @@ Result<> read_through(const control::Client& client, const std::string& path, Lo
       show(*record);
       if (request.follow) flush_output();
     });
-    if (!request.follow || (first && !read)) return read;
+    if (!request.follow || (first && !read && read.error().code != control::kCut)) return read;
     if (!read && read.error().code == control::kBadRequest && request.lines == 0) return read;
     // Lines in the raw format have no time to go on from.
     const bool raw = (!latest && at_latest > 0) || (!read && read.error().code == control::kBadRequest);

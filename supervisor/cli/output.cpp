@@ -15,7 +15,7 @@
 namespace kume::cli {
 namespace {
 
-// Loading Poco blocks SIGPIPE, so a reader that has left shows as an error.
+// SIGPIPE is blocked, so a reader that has left shows as an error.
 [[noreturn]] void give_up_output() {
   if (errno == EPIPE) ::_exit(128 + SIGPIPE);
   const std::string line =

@@ -1,1 +1,1 @@
-kume_library(config PUBLIC kume_common PRIVATE yaml-cpp Poco::Foundation Boost::json)
+kume_library(config PUBLIC kume_common PRIVATE yaml-cpp Boost::json)

@@ -1,9 +1,9 @@
 #include "config/source.h"
 
-#include <Poco/UTF8Encoding.h>
 #include <glob.h>
 
 #include <algorithm>
+#include <boost/nowide/utf/utf.hpp>
 #include <memory>
 
 #include "common/file.h"
@@ -12,13 +12,11 @@
 namespace kume::config {
 
 std::optional<size_t> find_non_text(std::string_view text) {
-  const Poco::UTF8Encoding utf8;
-  const auto* bytes = reinterpret_cast<const unsigned char*>(text.data());
-  for (size_t at = 0; at < text.size();) {
-    const int length = bytes[at] < 0x80 ? 1 : -utf8.characterMap()[bytes[at]];
-    if (bytes[at] == 0 || at + length > text.size()) return at;
-    if (bytes[at] >= 0x80 && !Poco::UTF8Encoding::isLegal(bytes + at, length)) return at;
-    at += length;
+  namespace utf = boost::nowide::utf;
+  for (const char* next = text.begin(); next != text.end();) {
+    const size_t at = next - text.begin();
+    const utf::code_point code = utf::utf_traits<char>::decode(next, text.end());
+    if (code == 0 || code == utf::illegal || code == utf::incomplete) return at;
   }
   return std::nullopt;
 }

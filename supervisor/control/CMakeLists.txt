@@ -1,4 +1,4 @@
-kume_library(control PUBLIC kume_config kume_logs kume_os PRIVATE Poco::Net Boost::json ${CMAKE_DL_LIBS})
+kume_library(control PUBLIC kume_config kume_logs kume_os PRIVATE Boost::json ${CMAKE_DL_LIBS})
 
 # Joins files of dashboard/ into one of the page's parts.
 function(dashboard_part part)
@@ -19,6 +19,6 @@ target_sources(kume_control PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
 
 add_library(kume_tls MODULE tls/module.cpp)
 target_include_directories(kume_tls PRIVATE $<TARGET_PROPERTY:kume_control,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(kume_tls PRIVATE fmt::fmt Poco::NetSSL)
+target_link_libraries(kume_tls PRIVATE fmt::fmt OpenSSL::SSL)
 add_dependencies(kume_control kume_tls)
 install(TARGETS kume_tls LIBRARY DESTINATION lib/kume)

@@ -1,14 +1,10 @@
 #include "control/client.h"
 
-#include <Poco/Net/HTTPClientSession.h>
-#include <Poco/Net/HTTPRequest.h>
-#include <Poco/Net/HTTPResponse.h>
-#include <Poco/Net/StreamSocketImpl.h>
-#include <Poco/URI.h>
-
-#include <istream>
 #include <thread>
 
+#include "common/percent.h"
+#include "control/exchange.h"
+#include "control/http_reader.h"
 #include "control/wire.h"
 #include "os/process_tree.h"
 #include "os/unix_socket.h"
@@ -16,7 +12,6 @@
 namespace kume::control {
 namespace {
 
-using namespace Poco::Net;
 using namespace std::chrono_literals;
 
 constexpr auto kSocketWait = 5s;
@@ -27,11 +22,10 @@ Error no_supervisor(const std::string& config) {
 }
 
 Result<Fd> connect_to(const os::Site& site) {
-  const kume::SocketAddress address = KUME_TRY(socket_address({.path = site.control_socket()}));
+  const SocketAddress address = KUME_TRY(socket_address({.path = site.control_socket()}));
   for (const TimePoint deadline = Clock::now() + kSocketWait;; std::this_thread::sleep_for(5ms)) {
     Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const timeval patience{.tv_sec = kAnswerWaitSeconds};  // for room in the listener's queue
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    set_timeout(socket.get(), SO_SNDTIMEO, kAnswerWaitSeconds);  // also for room in the listener's queue
     if (socket && ::connect(socket.get(), address.get(), address.size) == 0) {
       const ucred peer = os::peer_credentials(socket.get());
       if (peer.uid == site.owner) return socket;
@@ -48,52 +42,56 @@ Result<Fd> connect_to(const os::Site& site) {
   }
 }
 
+Error cut() { return {"the supervisor's answer was cut", kCut}; }
+
 // One request and its answer.
 class Call {
  public:
-  explicit Call(Fd socket) : session_(StreamSocket(new StreamSocketImpl(socket.release()))) {
-    session_.socket().setReceiveTimeout({kAnswerWaitSeconds, 0});
+  explicit Call(Fd socket) : socket_(std::move(socket)) {
+    set_timeout(socket_.get(), SO_RCVTIMEO, kAnswerWaitSeconds);
   }
 
-  // Reads the head of the answer. With a `body`, it is a POST.
-  Result<> begin(const std::string& target, const std::string& body) {
-    HTTPRequest request(body.empty() ? "GET" : "POST", target, HTTPMessage::HTTP_1_1);
-    request.setHost("localhost");
-    request.set("Accept", kJsonLines);
-    request.setContentLength(body.size());
-    session_.sendRequest(request) << body;
-    answer_ = &session_.receiveResponse(head_);
-    if (head_.getStatus() == HTTPResponse::HTTP_OK) return {};
-    const Result<std::string> why = parse_string_field(KUME_TRY(whole()), "error");
-    const bool our_fault = head_.getStatus() == 400 || head_.getStatus() == 404;
-    return Error{why ? *why : "the supervisor answers: " + head_.getReason(), our_fault ? kBadRequest : 0};
+  // Gives the head of the answer. With a `body`, it is a POST.
+  Result<HttpHead> begin(const std::string& target, const std::string& body) {
+    const std::string request = fmt::format(
+        "{} {} HTTP/1.1\r\nHost: localhost\r\nAccept: {}\r\nConnection: close\r\nContent-Length: "
+        "{}\r\n\r\n{}",
+        body.empty() ? "GET" : "POST", target, kJsonLines, body.size(), body);
+    // A refusal may come before all has been sent.
+    if (!transport_.write(request) && errno == EAGAIN) return errno_error("cannot send");
+    return reader_.head();
+  }
+
+  Error refusal(int status) {
+    const auto body = whole();
+    const Result<std::string> why = body ? parse_string_field(*body, "error") : body;
+    return {why ? *why : fmt::format("the supervisor answers: {}", reason_phrase(status)),
+            status == 400 || status == 404 ? kBadRequest : 0};
   }
 
   Result<std::string> whole() {
-    std::string body;
-    if (head_.hasContentLength()) {
-      body.resize(head_.getContentLength64());
-      answer_->read(body.data(), body.size());
-    } else {
-      std::getline(*answer_, body, '\0');
-    }
-    if (answer_->bad() || (!body.empty() && body.back() == '\0'))
-      return error("the supervisor's answer was cut");
-    return body;
+    auto body = reader_.whole_body();
+    return body ? std::move(body) : cut();
   }
 
   Result<> each_line(const Client::LineHandler& handler) {
-    session_.socket().setReceiveTimeout(0);
-    std::string line;
-    while (std::getline(*answer_, line) && !answer_->eof()) handler(line);
-    if (answer_->bad() || !line.empty()) return error("the supervisor's answer was cut");
-    return {};
+    set_timeout(socket_.get(), SO_RCVTIMEO, 0);
+    for (std::string line;;) {
+      const auto part = reader_.part();
+      if (!part || part->empty()) return part && line.empty() ? Result<>() : cut();
+      std::string_view rest = *part;
+      for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1)) {
+        handler(line.append(rest.substr(0, end)));
+        line.clear();
+      }
+      line += rest;
+    }
   }
 
  private:
-  HTTPClientSession session_;
-  HTTPResponse head_;
-  std::istream* answer_ = nullptr;
+  Fd socket_;
+  PlainTransport transport_{socket_.get()};
+  HttpReader reader_{transport_, HttpReader::Side::responses};
 };
 
 template <class T>
@@ -101,18 +99,16 @@ Result<T> call(const os::Site& site, const std::string& target, const std::strin
   for (int attempt = 0;; ++attempt) {
     Fd socket = KUME_TRY(connect_to(site));
     const pid_t pid = os::peer_credentials(socket.get()).pid;
-    try {
-      Call request(std::move(socket));
-      KUME_TRY(request.begin(target, body));
-      return read(request);
-    } catch (const Poco::TimeoutException&) {
+    Call request(std::move(socket));
+    const Result<HttpHead> head = request.begin(target, body);
+    if (head) return head->status == 200 ? read(request) : request.refusal(head->status);
+    if (head.error().code == EAGAIN) {
       return error("the supervisor (pid {}) has not answered in {}s; it is stopped or stuck", pid,
                    kAnswerWaitSeconds);
-    } catch (const Poco::Exception& failure) {
-      // It is ending or upgrading. A question may be asked again; a command may have been carried out.
-      if (!body.empty() || attempt == 3) return error("lost the supervisor: {}", failure.displayText());
-      std::this_thread::sleep_for(10ms);
     }
+    // It is ending or upgrading. A question may be asked again; a command may have been carried out.
+    if (!body.empty() || attempt == 3) return error("lost the supervisor: {}", head.error().message);
+    std::this_thread::sleep_for(10ms);
   }
 }
 
@@ -155,9 +151,7 @@ Result<Fd> Client::process() const {
 }
 
 std::string query_value(const std::string& text) {
-  std::string encoded;
-  Poco::URI::encode(text, "!#$&'()*+,/:;=?@[]", encoded);
-  return encoded;
+  return percent_encode(text, "!\"#$%&'()*+,/:;<=>?@[\\]^`{|}");
 }
 
 }  // namespace kume::control

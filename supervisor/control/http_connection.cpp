@@ -1,139 +1,144 @@
 #include "control/http_connection.h"
 
-#include <Poco/Net/HTTPServerParams.h>
-#include <Poco/Net/HTTPServerRequestImpl.h>
-#include <Poco/Net/HTTPServerResponseImpl.h>
-#include <Poco/Net/HTTPServerSession.h>
-#include <Poco/Net/NetException.h>
-#include <Poco/Net/StreamSocketImpl.h>
-#include <Poco/URI.h>
 #include <poll.h>
 
-#include <istream>
+#include "common/address.h"
+#include "common/percent.h"
+#include "config/text.h"
+#include "control/http_reader.h"
 
 namespace kume::control {
 namespace {
 
-using namespace Poco::Net;
-
 constexpr int kPatienceSeconds = 10;  // for each read and write, and between requests
-constexpr int kMaxBody = 64 * 1024;
+constexpr size_t kMaxTarget = size_t{16} << 10;
+constexpr size_t kMaxBody = size_t{64} << 10;
 
-class BorrowedSocket final : public StreamSocketImpl {
+class HttpExchange final : public Exchange {
  public:
-  explicit BorrowedSocket(int fd) : StreamSocketImpl(fd) {}
-  ~BorrowedSocket() override { reset(); }
-  void close() override { reset(); }
-};
-
-class PocoExchange final : public Exchange {
- public:
-  PocoExchange(int fd, HTTPServerRequestImpl& request, const HttpHooks& hooks)
-      : request_(request), response_(request.response()), hooks_(hooks) {
+  HttpExchange(int fd, Transport& transport, HttpHead head, const HttpHooks& hooks)
+      : transport_(transport), head_(std::move(head)), hooks_(hooks) {
     socket = fd;
-    method = request.getMethod() == "HEAD" ? "GET" : request.getMethod();
-    response_.setKeepAlive(false);
-    response_.set("Cache-Control", "no-store");
-    response_.set("X-Content-Type-Options", "nosniff");
-    response_.set("Cross-Origin-Resource-Policy", "same-origin");
+    method = wants_body() ? head_.method : "GET";
   }
 
   // Takes in the target and the body, or refuses them.
-  bool read() {
-    const Poco::URI uri(request_.getURI());
-    path = uri.getPath();
-    for (auto& parameter : uri.getQueryParameters()) parameters.insert(std::move(parameter));
-    if (request_.has("Transfer-Encoding")) return refuse(411, "send the body with a Content-Length"), false;
-    const auto length = request_.hasContentLength() ? request_.getContentLength64() : 0;
-    if (length < 0 || length > kMaxBody) return refuse(413, "the body is over the limit of 64 KiB"), false;
-    if (request_.getExpectContinue()) response_.sendContinue();
-    body.resize(length);
-    if (length > 0 && !request_.stream().read(body.data(), length)) return false;
-    response_.setKeepAlive(request_.getKeepAlive());
+  bool read(HttpReader& reader) {
+    if (head_.target.size() > kMaxTarget) return refuse(400, "the target is over the limit of 16 KiB"), false;
+    if (!read_target(head_.target)) return refuse(400, "a % in the target must be written %25"), false;
+    if (header("Transfer-Encoding")) return refuse(411, "send the body with a Content-Length"), false;
+    if (head_.content_length > kMaxBody) return refuse(413, "the body is over the limit of 64 KiB"), false;
+    if (config::lower(header("Expect").value_or("")) == "100-continue") send("HTTP/1.1 100 Continue\r\n\r\n");
+    auto whole = reader.whole_body();
+    if (!whole) return false;
+    body = *std::move(whole);
+    keep_alive_ = head_.keep_alive;
     return true;
   }
 
-  std::optional<std::string> header(const std::string& name) const override {
-    if (!request_.has(name)) return std::nullopt;
-    return request_.get(name);
+  // False if the connection can take no further request.
+  bool finish() {
+    if (chunked_ && wants_body()) send("0\r\n\r\n");
+    return keep_alive_ && !broken_;
   }
-  void set_header(const std::string& name, const std::string& value) override { response_.set(name, value); }
+
+  std::optional<std::string> header(const std::string& name) const override { return head_.field(name); }
+  void set_header(const std::string& name, const std::string& value) override {
+    fields_ += fmt::format("{}: {}\r\n", name, value);
+  }
 
   void answer(int status, const char* type, std::string_view content) override {
-    response_.setStatusAndReason(static_cast<HTTPResponse::HTTPStatus>(status));
-    response_.setContentType(type);
-    response_.setContentLength64(content.size());
-    // Poco's streams would make a system call of every 4 KB.
-    response_.send().flush();
-    while (!content.empty() && request_.getMethod() != "HEAD") {
-      const int sent = request_.socket().sendBytes(content.data(), content.size());
-      if (sent <= 0) throw ConnectionResetException();
-      content.remove_prefix(sent);
-    }
+    set_header("Content-Length", std::to_string(content.size()));
+    send(head_text(status, type).append(wants_body() ? content : ""));
   }
 
   void begin(const char* type) override {
-    request_.socket().setSendTimeout(0);
-    response_.setKeepAlive(false);
-    response_.setContentType(type);
-    response_.setChunkedTransferEncoding(request_.getVersion() == HTTPMessage::HTTP_1_1);
-    stream_ = &response_.send().flush();
+    set_timeout(socket, SO_SNDTIMEO, 0);
+    keep_alive_ = false;
+    chunked_ = !head_.http_1_0;
+    if (chunked_) set_header("Transfer-Encoding", "chunked");
+    send(head_text(200, type));
   }
   bool write(std::string_view content) override {
-    return request_.getMethod() != "HEAD" && stream_->write(content.data(), content.size()).flush();
+    if (!wants_body()) return false;
+    // An empty chunk would end the answer.
+    if (!chunked_ || content.empty()) return send(content);
+    return send(fmt::format("{:x}\r\n", content.size()).append(content).append("\r\n"));
   }
 
   // Over TCP, a client that has left looks like one that has only finished sending.
   bool client_gone() const override {
-    const bool local = request_.serverAddress().family() == SocketAddress::UNIX_LOCAL;
-    pollfd state{.fd = socket, .events = static_cast<short>(local ? 0 : POLLRDHUP)};
+    const auto address = local_address(socket);
+    pollfd state{.fd = socket, .events = static_cast<short>(address && address->is_unix() ? 0 : POLLRDHUP)};
     return ::poll(&state, 1, 0) > 0;
   }
   void favour() override { hooks_.mark(true); }
 
  private:
-  HTTPServerRequestImpl& request_;
-  HTTPServerResponse& response_;
+  bool wants_body() const { return head_.method != "HEAD"; }
+
+  bool read_target(std::string_view target) {
+    target = target.substr(0, target.find('#'));
+    // A proxy may send the whole URL.
+    if (const size_t host = target.find("://"); !target.starts_with('/') && host != std::string_view::npos)
+      target.remove_prefix(std::min(target.find_first_of("/?", host + 3), target.size()));
+    const size_t mark = std::min(target.find('?'), target.size());
+    const auto decoded = percent_decode(target.substr(0, mark));
+    if (!decoded) return false;
+    path = *decoded;
+    const std::string query = config::replace_all(target.substr(std::min(mark + 1, target.size())), "+", " ");
+    for (const std::string_view pair : config::split(query, '&')) {
+      const size_t equals = std::min(pair.find('='), pair.size());
+      auto name = percent_decode(pair.substr(0, equals));
+      auto value = percent_decode(pair.substr(std::min(equals + 1, pair.size())));
+      if (!name || !value) return false;
+      if (!pair.empty()) parameters.emplace(*std::move(name), *std::move(value));
+    }
+    return true;
+  }
+
+  std::string head_text(int status, const char* type) const {
+    return fmt::format(
+        "HTTP/1.1 {} {}\r\nConnection: {}\r\nContent-Type: {}\r\nCache-Control: no-store\r\n"
+        "X-Content-Type-Options: nosniff\r\nCross-Origin-Resource-Policy: same-origin\r\n{}\r\n",
+        status, reason_phrase(status), keep_alive_ ? "Keep-Alive" : "Close", type, fields_);
+  }
+
+  bool send(std::string_view bytes) {
+    broken_ = broken_ || !transport_.write(bytes);
+    return !broken_;
+  }
+
+  Transport& transport_;
+  HttpHead head_;
   const HttpHooks& hooks_;
-  std::ostream* stream_ = nullptr;
+  std::string fields_;
+  bool keep_alive_ = false;
+  bool chunked_ = false;
+  bool broken_ = false;
 };
 
-// False if the connection can take no further request.
-bool serve_one(int socket, HTTPServerSession& session, HTTPServerParams* settings, const HttpHooks& hooks) {
-  HTTPServerResponseImpl response(session);
-  response.setVersion(HTTPMessage::HTTP_1_1);
-  HTTPServerRequestImpl request(response, session, settings);
-  PocoExchange exchange(socket, request, hooks);
-  if (exchange.read()) hooks.handle(exchange);
-  hooks.mark(false);
-  return response.getKeepAlive();
-}
-
-void serve_all(int socket, const StreamSocket& stream, const HttpHooks& hooks) {
-  HTTPServerParams::Ptr settings = new HTTPServerParams;
-  settings->setTimeout({kPatienceSeconds, 0});
-  settings->setKeepAliveTimeout({kPatienceSeconds, 0});
-  HTTPServerSession session(stream, settings);
-  session.setKeepAlive(true);
-  session.socket().setSendTimeout({kPatienceSeconds, 0});
-  try {
-    while (session.hasMoreRequests() && serve_one(socket, session, settings, hooks)) continue;
-    return;
-  } catch (const MessageException&) {       // NOLINT(bugprone-empty-catch): answered below
-  } catch (const Poco::SyntaxException&) {  // NOLINT(bugprone-empty-catch)
+void serve_all(int socket, Transport& transport, const HttpHooks& hooks) {
+  HttpReader reader(transport, HttpReader::Side::requests);
+  for (bool open = true; open;) {
+    Result<HttpHead> head = reader.head();
+    if (!head && head.error().code != EBADMSG) return;
+    HttpExchange exchange(socket, transport, head ? *std::move(head) : HttpHead{}, hooks);
+    if (!head) return exchange.refuse(400, "the request is not valid HTTP, or its head is too large");
+    if (exchange.read(reader)) hooks.handle(exchange);
+    open = exchange.finish();
+    hooks.mark(false);
   }
-  constexpr std::string_view kRefusal =
-      "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
-  session.socket().sendBytes(kRefusal.data(), kRefusal.size());
 }
 
 }  // namespace
 
 void serve_http(int socket, const Tls* tls, const HttpHooks& hooks) {
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) set_timeout(socket, option, kPatienceSeconds);
   try {
-    const StreamSocket plain(new BorrowedSocket(socket));
-    serve_all(socket, tls != nullptr ? tls->wrap(plain) : plain, hooks);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a broken connection concerns it alone
+    const auto transport = tls != nullptr ? tls->wrap(socket) : std::make_unique<PlainTransport>(socket);
+    if (transport) serve_all(socket, *transport, hooks);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed request concerns it alone
   }
 }
 

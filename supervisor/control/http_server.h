@@ -12,8 +12,7 @@
 namespace kume::control {
 
 // Gives each connection a thread, so that a stalled client holds up nobody. At the limit, the connection
-// that has been quiet longest makes room. Poco's own server is not used: it wakes four times a second, and
-// a few silent clients fill its pool.
+// that has been quiet longest makes room.
 class HttpServer {
  public:
   struct Service {

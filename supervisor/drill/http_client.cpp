@@ -3,74 +3,57 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <boost/beast/http/buffer_body.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <limits>
-
-#include "common/result.h"
+#include "control/http_reader.h"
 #include "os/unix_socket.h"
 
 namespace kume::drill {
 namespace {
 
-namespace http = boost::beast::http;
+using control::HttpReader;
 
-constexpr timeval kConnectTimeout{30, 0};
+constexpr int kConnectSeconds = 30;
 constexpr int kSliceMs = 100;
-constexpr uint32_t kMaxHeadSize = 1 << 20;
 
 Result<Fd> connect_to(const Address& address) {
   const SocketAddress place = KUME_TRY(socket_address(address));
   Fd socket(::socket(place.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!socket ||
-      setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &kConnectTimeout, sizeof kConnectTimeout) < 0 ||
-      connect(socket.get(), place.get(), place.size) < 0) {
-    return errno_error("cannot connect");
-  }
+  control::set_timeout(socket.get(), SO_SNDTIMEO, kConnectSeconds);
+  if (!socket || connect(socket.get(), place.get(), place.size) < 0) return errno_error("cannot connect");
   return socket;
 }
 
-// Reads one response after any interim ones, and drops its body.
-class ResponseReader {
+class TimedTransport final : public control::PlainTransport {
  public:
-  ResponseReader() { begin(); }
+  TimedTransport(int socket, const std::atomic<TimePoint>& give_up)
+      : PlainTransport(socket), give_up_(give_up) {}
 
-  // False if the bytes are not HTTP.
-  bool take(std::string_view bytes) {
-    // The parser would wait for a blank line before it objected.
-    if (!parser_->got_some() && !std::string_view("HTTP/").starts_with(bytes.substr(0, 5))) return false;
-    pending_ += bytes;
-    while (!pending_.empty() && !done()) {
-      char sink[16384];
-      parser_->get().body() = {.data = sink, .size = sizeof sink};
-      boost::beast::error_code failure;
-      pending_.erase(0, parser_->put(boost::asio::buffer(pending_), failure));
-      if (failure == http::error::need_more) return pending_.size() <= kMaxHeadSize;
-      if (failure && failure != http::error::need_buffer) return false;
-      if (done() && status() < 200) begin();
+  ssize_t read(std::span<char> buffer) override {
+    while (Clock::now() <= give_up_.load()) {
+      if (os::wait_for(socket_, POLLIN, kSliceMs)) return PlainTransport::read(buffer);
     }
-    return pending_.empty();
+    errno = EAGAIN;
+    return -1;
   }
-
-  void take_end() {
-    boost::beast::error_code failure;
-    if (parser_->is_header_done()) parser_->put_eof(failure);
-  }
-
-  bool done() const { return parser_->is_done(); }
-  unsigned status() const { return parser_->get().result_int(); }
-  bool keep_alive() const { return parser_->keep_alive(); }
 
  private:
-  void begin() {
-    parser_.emplace();
-    parser_->header_limit(kMaxHeadSize);
-    parser_->body_limit(std::numeric_limits<uint64_t>::max());
-  }
-
-  std::optional<http::response_parser<http::buffer_body>> parser_;
-  std::string pending_;
+  const std::atomic<TimePoint>& give_up_;
 };
+
+// Reads one response after any interim ones, and drops its body.
+Result<control::HttpHead> read_response(control::Transport& transport) {
+  HttpReader reader(transport, HttpReader::Side::responses);
+  control::HttpHead head;
+  while (head.status < 200) head = KUME_TRY(reader.head());
+  while (!KUME_TRY(reader.part()).empty()) continue;
+  if (reader.has_surplus()) return Error{"", EBADMSG};
+  return head;
+}
+
+Attempt failed(const Error& failure) {
+  if (failure.code == EAGAIN) return {Fate::timed_out, "no answer in time"};
+  if (failure.code == EBADMSG) return {Fate::malformed, "the answer is not valid HTTP"};
+  return {Fate::cut, failure.message};
+}
 
 }  // namespace
 
@@ -97,25 +80,12 @@ Attempt HttpClient::exchange(const std::atomic<TimePoint>& give_up) {
     if (!connected) return {Fate::refused, connected.error().message};
     socket_ = *std::move(connected);
   }
-  if (send(socket_.get(), request_.data(), request_.size(), MSG_NOSIGNAL) < 0) {
-    return {Fate::cut, errno_error("cannot send").message};
-  }
-  ResponseReader response;
-  while (!response.done()) {
-    if (Clock::now() > give_up.load()) return {Fate::timed_out, "no answer in time"};
-    if (!os::wait_for(socket_.get(), POLLIN, kSliceMs)) continue;
-    char bytes[16384];
-    const ssize_t size = recv(socket_.get(), bytes, sizeof bytes, 0);
-    if (size < 0) return {Fate::cut, errno_error("cannot receive").message};
-    if (size == 0) {
-      response.take_end();
-      if (!response.done()) return {Fate::cut, "closed before the answer was complete"};
-    } else if (!response.take({bytes, static_cast<size_t>(size)})) {
-      return {Fate::malformed, "the answer is not valid HTTP"};
-    }
-  }
-  if (response.status() >= 500) return {Fate::server_error, fmt::format("status {}", response.status())};
-  if (!keep_alive_ || !response.keep_alive()) socket_.reset();
+  TimedTransport transport(socket_.get(), give_up);
+  if (!transport.write(request_)) return {Fate::cut, errno_error("cannot send").message};
+  const auto response = read_response(transport);
+  if (!response) return failed(response.error());
+  if (response->status >= 500) return {Fate::server_error, fmt::format("status {}", response->status)};
+  if (!keep_alive_ || !response->keep_alive) socket_.reset();
   return {};
 }
 

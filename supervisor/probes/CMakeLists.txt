@@ -1,1 +1,1 @@
-kume_library(probes PUBLIC kume_config PRIVATE kume_os Poco::Net)
+kume_library(probes PUBLIC kume_config PRIVATE kume_os Boost::headers)

@@ -1,73 +1,88 @@
 #include "probes/http.h"
 
-#include <Poco/Exception.h>
-#include <Poco/Net/HTTPBasicCredentials.h>
-#include <Poco/Net/HTTPRequest.h>
-#include <Poco/Net/HTTPResponse.h>
-#include <Poco/URI.h>
 #include <poll.h>
 
-#include <sstream>
+#include <algorithm>
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
+
+#include "common/percent.h"
+#include "config/text.h"
 
 namespace kume::probes {
 namespace {
 
-using Poco::Net::HTTPRequest;
-
 constexpr size_t kMaxHead = size_t{64} << 10;
 
-// Escapes only what cannot stand in a request line, so that the user's own escapes arrive as typed.
-std::string request_path(std::string_view typed) {
-  std::string path = typed.starts_with('/') ? "" : "/";
-  for (const unsigned char byte : typed.substr(0, typed.find('#'))) {
-    path +=
-        byte <= ' ' || byte >= 0x7F ? fmt::format("%{:02X}", byte) : std::string(1, static_cast<char>(byte));
+struct Head {
+  std::string path;
+  std::vector<std::pair<std::string, std::string>> fields;
+
+  // Escapes only what cannot stand in a request line, so that the user's own escapes arrive as typed.
+  void set_path(std::string_view typed) {
+    path = (typed.starts_with('/') ? "" : "/") + percent_encode(typed.substr(0, typed.find('#')));
   }
-  return path;
+  void set(const std::string& name, const std::string& value) {
+    const auto same = [&](const auto& field) { return config::lower(field.first) == config::lower(name); };
+    const auto found = std::ranges::find_if(fields, same);
+    (found != fields.end() ? *found : fields.emplace_back(name, "")).second = value;
+  }
+  std::string text() const {
+    std::string lines = fmt::format("GET {} HTTP/1.1\r\n", path);
+    for (const auto& [name, value] : fields) lines += fmt::format("{}: {}\r\n", name, value);
+    return lines + "\r\n";
+  }
+};
+
+std::string base64(std::string_view bytes) {
+  using namespace boost::archive::iterators;
+  using Digits = base64_from_binary<transform_width<const char*, 6, 8>>;
+  return std::string(Digits(bytes.begin()), Digits(bytes.end())).append((3 - bytes.size() % 3) % 3, '=');
 }
 
-Result<Address> aim_at_url(const std::string& url, HTTPRequest& head) {
-  const size_t path = std::min(url.find_first_of("/?#", url.find("://") + 3), url.size());
-  const Poco::URI uri(url.substr(0, path));
-  if (uri.getScheme() != "http" || uri.getHost().empty())
+Result<Address> aim_at_url(std::string_view url, Head& head) {
+  constexpr std::string_view kScheme = "http://";
+  if (config::lower(url.substr(0, kScheme.size())) != kScheme)
     return error("the target is not a path or an http:// URL");
-  head.setURI(request_path(std::string_view(url).substr(path)));
-  head.setHost(uri.getHost(), uri.getPort());
-  if (const std::string& login = uri.getUserInfo(); !login.empty()) {
-    const size_t colon = std::min(login.find(':'), login.size());
-    std::string user;
-    std::string password;
-    Poco::URI::decode(login.substr(0, colon), user);
-    Poco::URI::decode(login.substr(std::min(colon + 1, login.size())), password);
-    Poco::Net::HTTPBasicCredentials(user, password).authenticate(head);
-  }
-  return parse_target(fmt::format("[{}]:{}", uri.getHost(), uri.getPort()));
-}
-
-Result<Address> aim_at_listener(const Request& request, HTTPRequest& head) {
-  if (request.listeners.empty()) return error("a path needs a listener to be sent to");
-  const Address address = request.listeners.front().reachable();
-  head.setURI(request_path(request.probe.target));
-  head.setHost(address.is_unix() ? "localhost" : address.text());
+  url.remove_prefix(kScheme.size());
+  const std::string_view authority = url.substr(0, url.find_first_of("/?#"));
+  const size_t host_at = authority.rfind('@') + 1;
+  const auto login = percent_decode(authority.substr(0, std::max<size_t>(host_at, 1) - 1));
+  std::string host = config::lower(authority.substr(host_at));
+  if (host.ends_with(":80") || host.ends_with(':')) host.erase(host.rfind(':'));
+  if (host.empty() || !login) return error("the target is not a valid URL");
+  head.set_path(url.substr(authority.size()));
+  head.set("Host", host);
+  if (!login->empty())
+    head.set("Authorization", "Basic " + base64(*login + (login->find(':') == std::string::npos ? ":" : "")));
+  const bool has_port = !host.ends_with(']') && host.find(':') != std::string::npos;
+  auto address = parse_target(has_port ? host : host + ":80");
+  if (address && address->is_unix()) return error("the target is not a valid URL");
   return address;
 }
 
-Result<int> parse_status(const std::string& head) {
-  try {
-    std::istringstream line(head.substr(0, head.find('\n') + 1) + "\r\n");
-    Poco::Net::HTTPResponse response;
-    response.read(line);
-    return static_cast<int>(response.getStatus());
-  } catch (const Poco::Exception&) {
-    return error("the answer is not HTTP");
-  }
+Result<Address> aim_at_listener(const Request& request, Head& head) {
+  if (request.listeners.empty()) return error("a path needs a listener to be sent to");
+  const Address address = request.listeners.front().reachable();
+  head.set_path(request.probe.target);
+  head.set("Host", address.is_unix() ? "localhost" : address.text());
+  return address;
+}
+
+// Only the status counts, so a server is not failed for the form of the rest.
+Result<int> parse_status(std::string_view head) {
+  const std::string_view rest = config::trim(head.substr(std::min(head.find_first_of(" \n"), head.size())));
+  const std::string_view digits = rest.substr(0, rest.find_first_of(config::kBlanks));
+  const auto status = digits.size() == 3 ? config::to_integer(digits) : std::nullopt;
+  if (!status) return error("the answer is not HTTP");
+  return static_cast<int>(*status);
 }
 
 }  // namespace
 
-Result<Target> http_target(const Request& request) try {
+Result<Target> http_target(const Request& request) {
   const std::string& target = request.probe.target;
-  HTTPRequest head(HTTPRequest::HTTP_GET, "/", HTTPRequest::HTTP_1_1);
+  Head head;
   Address address =
       KUME_TRY(target.starts_with('/') ? aim_at_listener(request, head) : aim_at_url(target, head));
   head.set("User-Agent", "kume-probe/" KUME_VERSION);
@@ -79,11 +94,7 @@ Result<Target> http_target(const Request& request) try {
     }
     head.set(name, value);
   }
-  std::ostringstream text;
-  head.write(text);
-  return Target{std::move(address), text.str()};
-} catch (const Poco::Exception&) {
-  return error("the target is not a valid URL");
+  return Target{std::move(address), head.text()};
 }
 
 Result<int> read_status(int socket, const Waiter& waiter, TimePoint deadline) {

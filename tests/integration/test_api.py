@@ -110,6 +110,12 @@ def test_a_bad_request_is_refused_and_changes_nothing(cluster):
         assert answer.status == 400 and complaint in json.loads(answer.body)["error"], (verb, body)
     for data, status in [
         (b"GET /api/shutdown HTTP/1.1\r\n\r\n", 405),
+        (b"GET /healthz HTTP/1.0\n\n", 200),
+        (b"GET http://localhost/healthz HTTP/1.1\r\n\r\n", 200),
+        (b"GET /api/logs?grep=[a|b]+%C4%9F HTTP/1.1\r\n\r\n", 200),
+        (b"GET /healthz HTTP/1.1\r\n" + b"Cookie: %b\r\n" % (b"c" * 8000) * 100 + b"\r\n", 200),
+        (b"GET /api/logs?grep=50% HTTP/1.1\r\n\r\n", 400),
+        (b"\x16\x03\x01", 400),
         (b"GET /nope HTTP/1.1\r\n\r\n", 404),
         (b"GET /%zz HTTP/1.1\r\n\r\n", 400),
         (b"GET /api/logs?lines=-1 HTTP/1.1\r\n\r\n", 400),
