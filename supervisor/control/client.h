@@ -17,7 +17,7 @@ namespace kume::control {
 // Values of `Error::code` in what a Client returns.
 inline constexpr int kNoSupervisor = ESRCH;
 inline constexpr int kBadRequest = EINVAL;  // the supervisor found fault with what was asked
-inline constexpr int kCut = ECONNRESET;  // its answer began, but did not end
+inline constexpr int kCut = ECONNRESET;     // its answer began, but did not end
 
 // Talks to a supervisor through its control socket. Each call makes its own connection, so any thread may
 // make one, and waits a few seconds for a supervisor that is starting or upgrading.

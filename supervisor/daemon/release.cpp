@@ -109,9 +109,7 @@ Result<os::SpawnRequest> Invocation::request(const config::Command& command, con
   }
 
   if (environment.contains("PWD") && !process.env.contains("PWD")) environment["PWD"] = request.dir;
-  request.environment.reserve(environment.size());
-  for (const auto& [name, value] : environment)
-    request.environment.emplace_back(name).append("=").append(value);
+  request.environment = std::move(environment);
   if (std::ranges::count(process.limits, RLIMIT_NOFILE, &config::Limit::resource) == 0) {
     request.limits.push_back({RLIMIT_NOFILE, surroundings_.open_files});
   }

@@ -25,10 +25,9 @@ Result<uint32_t> start_check(Context& context, Errands& errands, const CommandLi
   const auto output = std::make_shared<Fd>(KUME_TRY(memory_file()));
   os::SpawnRequest request{.program = command.program,
                            .arguments = {command.program, kCheckStateArgument},
+                           .environment = context.surroundings.host.environment,
                            .dir = "/",
                            .fds = {input.get(), output->get(), output->get()}};
-  for (const auto& [name, value] : context.surroundings.host.environment)
-    request.environment.push_back(fmt::format("{}={}", name, value));
 
   return errands.run(std::move(request), 20s, [output, done](const std::optional<std::string>& failure) {
     std::string said(1000, '\0');

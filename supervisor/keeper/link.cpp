@@ -76,10 +76,9 @@ Result<> Link::spawn(const Fd& predecessor) {
   // Our very own program, even if its file has been replaced.
   os::SpawnRequest request{.program = "/proc/self/exe",
                            .arguments = {kProgramName, claim_.site.dir},
+                           .environment = os::own_environment(),
                            .dir = "/",
                            .fds = {-1, STDOUT_FILENO, STDERR_FILENO, theirs.get(), claim_.lock.get()}};
-  for (const auto& [name, value] : os::own_environment())
-    request.environment.push_back(fmt::format("{}={}", name, value));
   auto spawned = spawner_.spawn(request);
   if (!spawned) return error("cannot start the keeper: {}", spawned.error().message);
   pid_ = *spawned;

@@ -4,28 +4,20 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <utility>
 
+#include "common/environment.h"
 #include "logs/parse.h"
 
 namespace kume::logs {
-namespace {
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-}  // namespace
 
 Console::Console() : queue_(STDOUT_FILENO) {
   struct stat status{};
   discards_ =
       ::fstat(STDOUT_FILENO, &status) != 0 || (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3));
   terminal_ = ::isatty(STDOUT_FILENO) != 0;
-  colour_ = terminal_ && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
-  journal_ = variable("JOURNAL_STREAM") == fmt::format("{}:{}", status.st_dev, status.st_ino);
+  colour_ = terminal_ && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+  journal_ = environment("JOURNAL_STREAM") == fmt::format("{}:{}", status.st_dev, status.st_ino);
 }
 
 Framing Console::framing(const Record& origin, config::LogFormat format) const {

@@ -7,12 +7,11 @@
 #include <atomic>
 #include <climits>
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <mutex>
-#include <thread>
 #include <utility>
 
+#include "common/thread.h"
 #include "logs/framing.h"
 
 namespace kume::logs {
@@ -131,19 +130,12 @@ void ConsoleQueue::push(const std::string& service, std::string lines) {
   batch.lines.shrink_to_fit();
   state_->batches.push_back(std::move(batch));
   state_->changed.notify_all();
-  if (std::exchange(state_->started, true)) return;
-
-  // The thread takes no signal: SIGPIPE becomes an error, and SIGTTOU cannot stop the process.
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  try {
-    std::thread([state = state_] { state->run(); }).detach();
-  } catch (const std::system_error&) {
-    state_->started = false;  // at the limit on tasks; the next batch tries again
+  if (state_->started) return;
+  // At the limit on tasks, the next batch tries again.
+  if (auto thread = start_thread([state = state_] { state->run(); })) {
+    thread->detach();
+    state_->started = true;
   }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 void ConsoleQueue::drain() {

@@ -163,7 +163,11 @@ Result<pid_t> Spawner::spawn(const SpawnRequest& request) {
 
   char listen_pid[22] = "LISTEN_PID=";
   std::vector<char*> arguments = pointers(request.arguments);
-  std::vector<char*> environment = pointers(request.environment, request.listen_pid ? listen_pid : nullptr);
+  std::vector<std::string> assignments;
+  assignments.reserve(request.environment.size());
+  for (const auto& [name, value] : request.environment)
+    assignments.emplace_back(name).append("=").append(value);
+  std::vector<char*> environment = pointers(assignments, request.listen_pid ? listen_pid : nullptr);
   Child child{.request = &request,
               .staged = staged,
               .fd_count = sources.size(),

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,8 +24,8 @@ struct SpawnRequest {
   std::string program;
   int program_fd = -1;  // if set, this is executed in place of the path
   std::vector<std::string> arguments;
-  std::vector<std::string> environment;  // NAME=value
-  bool listen_pid = false;               // add LISTEN_PID
+  std::map<std::string, std::string> environment;
+  bool listen_pid = false;  // add LISTEN_PID
   std::string dir;
   std::vector<int> fds;  // these become 0, 1, 2..., and -1 becomes /dev/null; no other is inherited
   const Account* account = nullptr;
