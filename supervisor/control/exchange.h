@@ -1,25 +1,21 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "control/json_writer.h"
+#include "control/target.h"
 
 namespace kume::control {
 
 inline constexpr const char* kJson = "application/json; charset=utf-8";
 inline constexpr const char* kJsonLines = "application/x-ndjson";
 
-using Parameters = std::multimap<std::string, std::string>;
-
 // One HTTP request, read in full, and its answer: one call of `answer`, or `begin` and any number of `write`.
-class Exchange {
+class Exchange : public Target {
  public:
   std::string method;  // GET stands for HEAD too
-  std::string path;
-  Parameters parameters;
   std::string body;
   int socket = -1;
   bool trusted = false;  // the client may give commands; known once it has been let in

@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include "common/address.h"
-#include "common/percent.h"
 #include "config/text.h"
 #include "control/http_reader.h"
 
@@ -25,7 +24,9 @@ class HttpExchange final : public Exchange {
   // Takes in the target and the body, or refuses them.
   bool read(HttpReader& reader) {
     if (head_.target.size() > kMaxTarget) return refuse(400, "the target is over the limit of 16 KiB"), false;
-    if (!read_target(head_.target)) return refuse(400, "a % in the target must be written %25"), false;
+    auto target = parse_target(head_.target);
+    if (!target) return refuse(400, "a % in the target must be written %25"), false;
+    static_cast<Target&>(*this) = *std::move(target);
     if (header("Transfer-Encoding")) return refuse(411, "send the body with a Content-Length"), false;
     if (head_.content_length > kMaxBody) return refuse(413, "the body is over the limit of 64 KiB"), false;
     if (config::lower(header("Expect").value_or("")) == "100-continue") send("HTTP/1.1 100 Continue\r\n\r\n");
@@ -76,26 +77,6 @@ class HttpExchange final : public Exchange {
 
  private:
   bool wants_body() const { return head_.method != "HEAD"; }
-
-  bool read_target(std::string_view target) {
-    target = target.substr(0, target.find('#'));
-    // A proxy may send the whole URL.
-    if (const size_t host = target.find("://"); !target.starts_with('/') && host != std::string_view::npos)
-      target.remove_prefix(std::min(target.find_first_of("/?", host + 3), target.size()));
-    const size_t mark = std::min(target.find('?'), target.size());
-    const auto decoded = percent_decode(target.substr(0, mark));
-    if (!decoded) return false;
-    path = *decoded;
-    const std::string query = config::replace_all(target.substr(std::min(mark + 1, target.size())), "+", " ");
-    for (const std::string_view pair : config::split(query, '&')) {
-      const size_t equals = std::min(pair.find('='), pair.size());
-      auto name = percent_decode(pair.substr(0, equals));
-      auto value = percent_decode(pair.substr(std::min(equals + 1, pair.size())));
-      if (!name || !value) return false;
-      if (!pair.empty()) parameters.emplace(*std::move(name), *std::move(value));
-    }
-    return true;
-  }
 
   std::string head_text(int status, const char* type) const {
     return fmt::format(

@@ -1,9 +1,8 @@
-// What the control API makes of a request, once Poco has taken it apart.
-#include <Poco/URI.h>
-
+// What the control API makes of a request.
 #include <csignal>
 #include <tuple>
 
+#include "../unit/control/recorded.h"
 #include "config/text.h"
 #include "control/wire.h"
 #include "targets.h"
@@ -39,15 +38,31 @@ void check_log_request(const Parameters& parameters) {
   const std::string query = query_string(*request);
   require(is_printable(query) && query.find_first_of(" \n#") == query.npos, "a value stays in its query",
           query);
-  const Poco::URI::QueryParameters sent = Poco::URI("/api/logs" + query).getQueryParameters();
+  const auto sent = parse_target("/api/logs" + query);
+  require(sent.has_value(), "a query is well escaped", query);
   const auto fields = [](const LogRequest& of) {
     return std::tie(of.events, of.services, of.lines, of.since, of.grep, of.worker, of.follow);
   };
-  const Result<LogRequest> again = parse_log_request({sent.begin(), sent.end()});
+  const Result<LogRequest> again = parse_log_request(sent.value_or(Target{}).parameters);
   require(again && fields(*again) == fields(*request), "a request for a log reads back", query);
 }
 
 }  // namespace
+
+// The control plane's HTTP, from either end.
+void messages(std::string_view input) {
+  parse_target(input);
+  const auto side = input.starts_with("HTTP") ? HttpReader::Side::responses : HttpReader::Side::requests;
+  // How soon a broken stream is seen to be one depends on where it is cut.
+  const auto whole_ones = [&](size_t piece) {
+    std::vector<std::string> found = read_all(input, piece, side);
+    found.pop_back();
+    return found;
+  };
+  for (const size_t piece : {1, 7}) {
+    require(whole_ones(piece) == whole_ones(input.size()), "a stream reads the same however it is cut");
+  }
+}
 
 // A verb, and on the next line its body; or else a NAME=VALUE parameter on each line.
 void api(std::string_view input) {

@@ -19,6 +19,7 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"env_file", env_file},
     {"framing", framing},
     {"log_lines", log_lines},
+    {"messages", messages},
     {"notifications", notifications},
     {"pm2", pm2},
     {"procfile", procfile},

@@ -21,6 +21,7 @@ void cron(std::string_view input);
 void env_file(std::string_view input);
 void framing(std::string_view input);
 void log_lines(std::string_view input);
+void messages(std::string_view input);
 void notifications(std::string_view input);
 void pm2(std::string_view input);
 void procfile(std::string_view input);
