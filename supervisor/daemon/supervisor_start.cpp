@@ -49,7 +49,7 @@ Result<> Supervisor::start(config::Config config) {
     start_up_.emplace(std::vector{core::steps::await(names)});
     save(context_.keeper, context_.root);
     save_changes();
-    return context_.keeper.start(Fd());
+    return context_.keeper.start();
   };
   if (const auto begun = begin(); !begun) {
     context_.cluster.kill_all();
@@ -99,7 +99,7 @@ Result<> Supervisor::adopt(keeper::Inheritance inheritance, Purpose purpose) {
     KUME_TRY(context_.journal.open(context_.keeper, std::move(saved.event_pipe), std::move(saved.spool)));
     KUME_TRY(open_server(purpose != Purpose::shut_down));
     save_changes();
-    return context_.keeper.start(inheritance.keeper);
+    return context_.keeper.start(inheritance);
   };
   if (const auto taken = take_charge(); !taken) return Error{taken.error().message, kFailed};
 

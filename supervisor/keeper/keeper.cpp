@@ -93,6 +93,7 @@ class Keeper {
     }
     listener_ = KUME_TRY(os::listen_unix(site_.keeper_socket()));
     listener_watch_.emplace(loop_, listener_.get(), EPOLLIN, [this](uint32_t) { admit(); });
+    inherited_.reset();
     lock_.reset();
     return vault_.start_capture(loop_);
   }
@@ -176,6 +177,7 @@ class Keeper {
 
   os::Site site_;
   Fd lock_{4};
+  Fd inherited_{5};  // or the last keeper would stand in again, and take a READY=1 to its end
   EventLoop loop_;
   Vault vault_;
   Fd signals_;

@@ -65,20 +65,21 @@ Link::Link(EventLoop& loop, os::Spawner& spawner, const os::Claim& claim,
         if (pid_) ::kill(*pid_, SIGKILL);
       }) {}
 
-Result<> Link::start(const Fd& predecessor) {
-  KUME_TRY(spawn(predecessor));
+Result<> Link::start(const Inheritance& inherited) {
+  KUME_TRY(spawn(inherited));
   if (!drain()) return error("the keeper (pid {}) does not answer", *pid_);
   return {};
 }
 
-Result<> Link::spawn(const Fd& predecessor) {
+Result<> Link::spawn(const Inheritance& inherited) {
   auto [ours, theirs] = KUME_TRY(os::stream_pair());
   // Our very own program, even if its file has been replaced.
-  os::SpawnRequest request{.program = "/proc/self/exe",
-                           .arguments = {kProgramName, claim_.site.dir},
-                           .environment = os::own_environment(),
-                           .dir = "/",
-                           .fds = {-1, STDOUT_FILENO, STDERR_FILENO, theirs.get(), claim_.lock.get()}};
+  os::SpawnRequest request{
+      .program = "/proc/self/exe",
+      .arguments = {kProgramName, claim_.site.dir},
+      .environment = os::own_environment(),
+      .dir = "/",
+      .fds = {-1, STDOUT_FILENO, STDERR_FILENO, theirs.get(), claim_.lock.get(), inherited.connection.get()}};
   auto spawned = spawner_.spawn(request);
   if (!spawned) return error("cannot start the keeper: {}", spawned.error().message);
   pid_ = *spawned;
@@ -99,8 +100,8 @@ Result<> Link::spawn(const Fd& predecessor) {
     return {};
   }
   channel_->send(Type::commit);
-  const int handle = predecessor.get();
-  channel_->send(Type::activate, {}, {}, std::span(&handle, predecessor ? 1 : 0));
+  const int handle = inherited.keeper.get();
+  channel_->send(Type::activate, {}, {}, std::span(&handle, inherited.keeper ? 1 : 0));
   for (const auto& [id, done] : questions_) channel_->send(Type::last_lines, std::to_string(id));
   flush();
   return {};
@@ -117,7 +118,7 @@ bool Link::reaped(pid_t pid) {
 }
 
 void Link::replace() {
-  if (const auto spawned = spawn(Fd()); !spawned) {
+  if (const auto spawned = spawn(); !spawned) {
     warn_(spawned.error().message);
     replace_timer_.after(1s);
   }
@@ -207,7 +208,7 @@ bool Link::confirm() {
 }
 
 void Link::quit() {
-  if (!pid_ && !spawn(Fd())) return;
+  if (!pid_ && !spawn()) return;
   const Fd process = os::open_process(*pid_);
   commit();
   if (channel_) channel_->send(Type::quit);

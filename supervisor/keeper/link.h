@@ -35,7 +35,7 @@ class Link {
   Link(EventLoop& loop, os::Spawner& spawner, const os::Claim& claim, std::function<void(std::string)> warn);
 
   // Starts a keeper with the records so far, in place of the inherited one if there is one.
-  Result<> start(const Fd& predecessor);
+  Result<> start(const Inheritance& inherited = {});
   std::optional<pid_t> pid() const { return pid_; }
   // False if the pid is not the keeper's.
   bool reaped(pid_t pid);
@@ -64,7 +64,7 @@ class Link {
     std::vector<int> fds;
   };
 
-  Result<> spawn(const Fd& predecessor);
+  Result<> spawn(const Inheritance& inherited = {});
   bool drain();
   void replace();
   void hear();

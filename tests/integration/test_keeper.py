@@ -91,6 +91,35 @@ def test_readiness_said_to_no_supervisor_is_not_lost(cluster):
     assert cluster.start().pids("app") == pids
 
 
+SLOW_KEEPER = """#include <string.h>
+#include <unistd.h>
+__attribute__((constructor)) static void hold(int count, char** words) {
+  while (strcmp(words[0], "kume-keeper") == 0 && access(RELEASE, F_OK) != 0) usleep(1000);
+}"""
+
+
+def test_readiness_said_between_two_keepers_is_not_lost(cluster):
+    slow, release = cluster.dir / "slow.so", cluster.dir / "release"
+    subprocess.run(["cc", "-shared", "-fPIC", f'-DRELEASE="{release}"', "-o", slow, "-xc", "-"],
+                   input=SLOW_KEEPER, text=True, check=True)
+    line = f"touch up; until test -e go; do sleep 0.01; done; {READY}; touch said; exec sleep 600"
+    cluster.write({"app": shell(line, ready="notify")})
+    cluster.launch()
+    wait_for((cluster.dir / "up").exists)
+    pids, old = cluster.pids("app", "starting"), keeper(cluster)
+    kill(cluster.process.pid)
+    cluster.launch("env", f"LD_PRELOAD={slow}", "ASAN_OPTIONS=verify_asan_link_order=0")
+    wait_for(lambda: cluster.run("status", check=None).returncode == 1 and keeper(cluster) != old)
+    kill(cluster.process.pid)
+    (cluster.dir / "go").touch()
+    wait_for((cluster.dir / "said").exists)
+    release.touch()
+    wait_for(lambda: not alive(old))
+    cluster.launch()
+    wait_for(lambda: cluster.run("status", check=None).returncode == 0)
+    assert cluster.pids("app") == pids
+
+
 @pytest.mark.parametrize("options", [[], ["--kill"]])
 def test_shutdown_stops_unsupervised_workers(cluster, options):
     cluster.start({"app": shell(f"trap 'touch gently; exit' TERM; setsid sleep 600 & {READY}; wait")})
