@@ -15,7 +15,9 @@ using namespace std::chrono_literals;
 constexpr auto kMoment = 3ms;
 // A sweep that has ended gets one more scan, for orphans that do not come to us: an adopted worker's, and
 // those in a pid namespace that they have entered.
-constexpr auto kAuditDelay = 10s;
+constexpr auto kAuditDelay = 1s;
+// On average; a burst may have a second's worth at once.
+constexpr auto kBetweenScans = 100ms;
 // For more than these at once, a scan is as cheap.
 constexpr size_t kMaxGlanced = 16;
 // These may come out of the few descriptors that are kept for commands.
@@ -72,6 +74,7 @@ bool Sweeper::wind_up() {
 }
 
 void Sweeper::glance() {
+  if (scans_paid_at_ < Clock::now() + 1s) return scan();
   if (soon_.armed() || !have_no_descendants(asked_)) return scan_soon();
   Found nothing;
   for (const os::Tag tag : std::exchange(asked_, {})) nothing[tag];
@@ -85,6 +88,7 @@ bool Sweeper::have_no_descendants(const std::set<os::Tag>& tags) const {
   std::vector<pid_t> running;
   for (const os::Tag tag : tags) {
     const Job& job = jobs_.at(tag);
+    if (!job.signalled.empty()) return false;
     if (job.main == 0 ? !job.reaped : os::children_of(job.main) != std::vector<pid_t>()) return false;
     if (job.main != 0) running.push_back(job.main);
   }
@@ -106,6 +110,8 @@ void Sweeper::scan_soon() {
 void Sweeper::scan() {
   for (Timer* timer : {&glance_, &soon_, &later_, &audit_}) timer->cancel();
   asked_.clear();
+  const TimePoint now = Clock::now();
+  scans_paid_at_ = std::clamp<TimePoint>(scans_paid_at_, now, now + 1s) + kBetweenScans;
   spare_ = {};
   Found found = os::tagged_processes(
       is_known_, [this](os::Tag tag) { return jobs_.contains(tag) || unaudited_.contains(tag); });

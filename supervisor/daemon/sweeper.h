@@ -13,9 +13,9 @@ namespace kume::daemon {
 
 // Signals descendants, and sees them gone.
 //
-// We are a subreaper, so what a child of ours leaves behind hangs from another child of ours, and a glance
-// at those usually shows that there is nothing. Otherwise it scans /proc, a moment later and once for all
-// who have asked.
+// It scans /proc, once for all who have asked. When workers end in quick succession that would be most of
+// our work, so it then glances at our own children first: we are a subreaper, so what a child of ours leaves
+// behind nearly always hangs from another.
 class Sweeper {
  public:
   // How the main process has ended.
@@ -70,6 +70,7 @@ class Sweeper {
   std::set<os::Tag> asked_;      // since the last glance or scan
   std::set<os::Tag> unaudited_;  // their sweeps have ended since the last scan
   std::array<Fd, 2> spare_;      // so that a scan finds everything even when descriptors have run out
+  TimePoint scans_paid_at_;
   Timer glance_;
   Timer soon_;
   Timer later_;

@@ -4,6 +4,7 @@ import ctypes
 import os
 import resource
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -120,22 +121,25 @@ def test_a_shutdown_ends_the_hook_that_a_dead_supervisor_left(cluster):
 
 
 @needs_namespaces
-def test_an_orphan_in_another_pid_namespace_is_found(cluster):
+@pytest.mark.parametrize("command", ["stop app", "restart app", "shutdown"])
+def test_an_orphan_in_another_pid_namespace_is_stopped(cluster, command):
     with subprocess.Popen([*UNSHARE, "tail", "-f", "/dev/null"]) as container:
         try:
             enter = f"nsenter --pid --target {first_child(container.pid)}"
-            cluster.start({"app": shell(f"{enter} sh -c 'sleep 600 &'; {READY}; exec tail -f /dev/null")})
-            (orphan,) = wait_for(lambda: named(cluster, "sleep"))
-            cluster.run("shutdown")
-            assert not alive(orphan)
+            cluster.script("orphan", "#!/bin/sh\ntrap 'touch gently; exit' TERM; sleep 600 & wait\n")
+            cluster.start({"app": shell(f"{enter} sh -c './orphan &'; {READY}; exec tail -f /dev/null")})
+            (sleeper,) = wait_for(lambda: named(cluster, "sleep"))
+            cluster.run(*command.split())
+            assert not alive(sleeper) and (cluster.dir / "gently").exists()
         finally:
             container.kill()
 
 
 @needs_namespaces
 def test_workers_that_leave_nothing_cost_no_scan_each(cluster):
-    daemon = shell(f"(setsid sleep 600 &); {READY}; exec sleep 600")
-    cluster.write({"daemon": daemon, **{scope: idle(stop_scope=scope) for scope in ("main", "tree")}})
+    services = {f"{scope}{n}": idle(stop_scope=scope, min_uptime=0) for scope in ("main", "tree") for n in range(30)}
+    daemon = shell(f"(setsid tail -f /dev/null &); {READY}; exec sleep 600", depends_on=list(services))
+    cluster.write({**services, "daemon": daemon})
     init = first_child(cluster.launch(*UNSHARE).pid)
     wait_for(lambda: "every service is ready" in cluster.console())
 
@@ -147,8 +151,8 @@ def test_workers_that_leave_nothing_cost_no_scan_each(cluster):
         def scans():
             return len(watch.read(65536) or b"") // 32
 
-        for _ in range(10):
-            cluster.run("restart", "main", "tree")
-        assert scans() <= 2
-        cluster.run("restart", "daemon")
-        assert scans() > 0
+        (orphan,) = wait_for(lambda: named(cluster, "tail"))
+        began = time.monotonic()
+        cluster.run("restart", "--all")
+        assert 0 < scans() <= 16 + 12 * (time.monotonic() - began)
+        assert not alive(orphan)
