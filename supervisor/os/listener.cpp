@@ -1,8 +1,6 @@
 #include "os/listener.h"
 
 #include <fcntl.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -13,6 +11,7 @@
 #include <filesystem>
 
 #include "common/file.h"
+#include "os/sock_diag.h"
 #include "os/unix_socket.h"
 
 namespace kume::os {
@@ -39,27 +38,8 @@ Error cannot_listen(const Address& address) {
   return failure;
 }
 
-int unix_queue_length(const Fd& socket) {
-  struct {
-    nlmsghdr header;
-    unix_diag_req body;
-  } request{{.nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-            {.sdiag_family = AF_UNIX,
-             .udiag_ino = static_cast<uint32_t>(status_of(socket).st_ino),
-             .udiag_show = UDIAG_SHOW_RQLEN,
-             .udiag_cookie = {~0U, ~0U}}};
-  struct {
-    nlmsghdr header;
-    unix_diag_msg body;
-    nlattr attribute;
-    unix_diag_rqlen length;
-  } answer{};
-  const Fd kernel(::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
-  ::send(kernel.get(), &request, sizeof request, 0);
-  ::recv(kernel.get(), &answer, sizeof answer, MSG_DONTWAIT);
-  const bool told =
-      answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && answer.attribute.nla_type == UNIX_DIAG_RQLEN;
-  return told ? static_cast<int>(answer.length.udiag_rqueue) : 0;
+Result<uint32_t> unix_queue_length(const Fd& socket) {
+  return KUME_TRY(SockDiag::open()).unix_attribute(socket.get(), UDIAG_SHOW_RQLEN, UNIX_DIAG_RQLEN);
 }
 
 }  // namespace
@@ -201,7 +181,10 @@ Result<Listener::Repair> Listener::repair() {
 }
 
 int Listener::queued() const {
-  if (options_.address.is_unix()) return unix_queue_length(socket_);
+  if (options_.address.is_unix()) {
+    const auto length = unix_queue_length(socket_);
+    return length ? static_cast<int>(*length) : 0;
+  }
   tcp_info info{};
   socklen_t size = sizeof info;
   ::getsockopt(fd(), IPPROTO_TCP, TCP_INFO, &info, &size);

@@ -7,7 +7,7 @@
 
 #include "config/units.h"
 #include "os/process_tree.h"
-#include "probes/socket_diag.h"
+#include "probes/far_end.h"
 #include "probes/worker_view.h"
 
 namespace kume::probes {
@@ -156,7 +156,7 @@ class Switchboard::Search {
         } else {
           ++closed;
         }
-      } else if (const Result<FarEnd> end = diag_->far_end(ended.fd); !end) {
+      } else if (const Result<FarEnd> end = far_end(*diag_, ended.fd); !end) {
         give_up(end.error());
       } else if (end->inode != 0) {
         accepted.emplace(end->inode, std::move(connection));
@@ -190,7 +190,7 @@ class Switchboard::Search {
 
   const SocketAddress address_;
   const std::string greeting_;
-  const Result<SocketDiag> diag_ = SocketDiag::open();
+  const Result<os::SockDiag> diag_ = os::SockDiag::open();
   std::mutex mutex_;
   std::condition_variable changed_;
   bool driven_ = false;

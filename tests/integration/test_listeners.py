@@ -1,5 +1,6 @@
 """The supervisor repairs a listener that a worker has damaged."""
 
+import socket
 import stat
 import subprocess
 
@@ -30,6 +31,14 @@ def test_one_that_was_shut_down(cluster, kind):
     cluster.start({"app": web(listen, command=vandal(cluster, "s.shutdown(socket.SHUT_RD)"))})
     wait_for(lambda: events(cluster, "listener"))
     assert get_json(target, "/durum")["pid"] in all_ready(cluster, "app", 1)
+
+
+def test_connections_that_wait_on_a_path_are_counted(cluster):
+    cluster.start({"app": idle(listen="unix:s.sock", **{"pass": "activation"})})
+    with socket.socket(socket.AF_UNIX) as first, socket.socket(socket.AF_UNIX) as second:
+        for client in first, second:
+            client.connect(str(cluster.dir / "s.sock"))
+        wait_for(lambda: cluster.service("app")["queued"] == 2)
 
 
 def test_one_whose_backlog_was_shrunk(cluster):

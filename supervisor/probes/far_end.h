@@ -2,8 +2,7 @@
 
 #include <cstdint>
 
-#include "common/fd.h"
-#include "common/result.h"
+#include "os/sock_diag.h"
 
 namespace kume::probes {
 
@@ -13,14 +12,6 @@ struct FarEnd {
   bool deferred = false;  // under TCP_DEFER_ACCEPT, it is not offered to anyone until a byte arrives
 };
 
-// Asks the kernel, as `ss` does. It needs no privilege.
-class SocketDiag {
- public:
-  static Result<SocketDiag> open();
-  Result<FarEnd> far_end(int socket) const;
-
- private:
-  Fd netlink_;
-};
+Result<FarEnd> far_end(const os::SockDiag& kernel, int socket);
 
 }  // namespace kume::probes

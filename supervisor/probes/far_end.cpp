@@ -1,0 +1,56 @@
+#include "probes/far_end.h"
+
+#include <linux/inet_diag.h>
+#include <linux/unix_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <cstring>
+
+#include "common/address.h"
+
+namespace kume::probes {
+namespace {
+
+using os::SockDiag;
+
+void copy_endpoint(const sockaddr_storage& from, __be16& port, __be32 (&host)[4]) {
+  if (from.ss_family == AF_INET) {
+    const auto& address = reinterpret_cast<const sockaddr_in&>(from);
+    port = address.sin_port;
+    host[0] = address.sin_addr.s_addr;
+  } else {
+    const auto& address = reinterpret_cast<const sockaddr_in6&>(from);
+    port = address.sin6_port;
+    std::memcpy(host, &address.sin6_addr, sizeof host);
+  }
+}
+
+}  // namespace
+
+Result<FarEnd> far_end(const SockDiag& kernel, int socket) {
+  SocketAddress near{.size = sizeof(sockaddr_storage)};
+  SocketAddress far = near;
+  if (::getsockname(socket, reinterpret_cast<sockaddr*>(&near.storage), &near.size) != 0 ||
+      ::getpeername(socket, reinterpret_cast<sockaddr*>(&far.storage), &far.size) != 0) {
+    return FarEnd{};  // not connected yet
+  }
+  if (near.family() == AF_UNIX)
+    return FarEnd{.inode = KUME_TRY(kernel.unix_attribute(socket, UDIAG_SHOW_PEER, UNIX_DIAG_PEER))};
+
+  inet_diag_req_v2 question{.sdiag_family = static_cast<uint8_t>(near.family()),
+                            .sdiag_protocol = IPPROTO_TCP,
+                            .id = {.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
+  copy_endpoint(far.storage, question.id.idiag_sport, question.id.idiag_src);
+  copy_endpoint(near.storage, question.id.idiag_dport, question.id.idiag_dst);
+  inet_diag_msg answer{};
+  const auto take = [&](std::string_view description, std::string_view) {
+    answer = SockDiag::decode<inet_diag_msg>(description);
+  };
+  KUME_TRY(kernel.ask(question, SockDiag::Scope::one, INET_DIAG_NONE, take));
+  // Where the connection has no socket at that end, the kernel describes the listener, which all hold.
+  if (answer.idiag_state == TCP_LISTEN) return FarEnd{.deferred = true};
+  return FarEnd{.inode = answer.idiag_inode, .deferred = answer.idiag_state == TCP_SYN_RECV};
+}
+
+}  // namespace kume::probes
