@@ -54,7 +54,7 @@ logs::Event for_anyone(logs::Event event) {
   if ((event.service.empty() && event.level == logs::Level::error) || event.kind == "hook") {
     event.message = fmt::format("had an error ({}); {}", event.kind, kDetails);
   } else if (event.kind == "hint") {
-    event.message = fmt::format("has a worker that has not got ready; {}", kDetails);
+    event.message = fmt::format("has a worker that needs attention; {}", kDetails);
   } else {
     event.message = for_anyone(std::move(event.message));
   }

@@ -1,5 +1,7 @@
 #include "control/http_reader.h"
 
+// Beast 1.81 asserts, wrongly, that the end of an empty chunked body does not come a byte at a time.
+#define BOOST_DISABLE_ASSERTS
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 

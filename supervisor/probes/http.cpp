@@ -71,7 +71,7 @@ Result<Address> aim_at_listener(const Request& request, Head& head) {
 
 // Only the status counts, so a server is not failed for the form of the rest.
 Result<int> parse_status(std::string_view head) {
-  const std::string_view rest = config::trim(head.substr(std::min(head.find_first_of(" \n"), head.size())));
+  const std::string_view rest = config::trim(head.substr(std::min(head.find_first_of(" \t\n"), head.size())));
   const std::string_view digits = rest.substr(0, rest.find_first_of(config::kBlanks));
   const auto status = digits.size() == 3 ? config::to_integer(digits) : std::nullopt;
   if (!status) return error("the answer is not HTTP");

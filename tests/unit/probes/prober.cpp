@@ -108,6 +108,7 @@ Request with_timeout(Request request, Duration timeout) {
 TEST_CASE("an answer is judged by its status") {
   const auto [answer, reason] = GENERATE(table<std::string, std::string>({
       {"HTTP/1.0 302 Found\nLocation: /\n\n", ""},
+      {"HTTP/1.1\t200\tOK\r\n\r\n", ""},
       {"HTTP/1.1 204\r\n\r\n", ""},
       {"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 500 Oops\r\n\r\n", "HTTP status 500"},
       {"HTTP/1.1 404 Not Found\r\n\r\n", "HTTP status 404"},
