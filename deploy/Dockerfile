@@ -1,4 +1,4 @@
-# From the project's root: docker build -f deploy/Dockerfile -t kume:0.1.0 .
+# From the project's root: docker build -f deploy/Dockerfile -t kume:local .
 FROM debian:12-slim AS build
 WORKDIR /src
 COPY . .

@@ -29,7 +29,7 @@ spec:
             matchLabels: {app: odunc}
       containers:
         - name: kume
-          image: kume:0.1.0 # built from the Dockerfile beside this file, under the name that you push it as
+          image: kume:local # built from the Dockerfile beside this file, under the name that you push it as
           env:
             - name: REDIS_PASSWORD
               valueFrom:
