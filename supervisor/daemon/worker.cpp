@@ -79,8 +79,9 @@ void Worker::drain() {
   cancel_checks();
   // Why it never got ready is best seen while it still runs.
   if (own_exit() != nullptr && own_exit()->kind == core::Exit::Kind::timeout) hint_ = diagnose({});
-  if (lease_) lease_->retire();
-  poll_drain();
+  if (!lease_) return poll_drain();
+  lease_->retire();
+  drain_timer_.after(0ms);  // when those that retire with it have, so that one list of sockets serves all
 }
 
 void Worker::poll_drain() {

@@ -24,6 +24,8 @@ constexpr int kSurveyShare = 50;
 constexpr Duration kShortestSurveyPause = 20ms;
 constexpr Duration kLongestSurveyPause = 500ms;
 
+constexpr Duration kFresh = 10ms;  // two of a draining worker's polls
+
 struct Entry {
   uint32_t index;
   uint32_t inode;
@@ -96,6 +98,7 @@ Lease::Drain judge(Ledger& ledger, const std::vector<Entry>& entries,
 
 struct Surveyor::Listing {
   TimePoint began;
+  TimePoint fresh_until;
   TimePoint expires;
   std::optional<OpenSockets> sockets;
 };
@@ -117,7 +120,8 @@ bool Surveyor::survey(Ledger& ledger, Listeners listeners) {
   verdict_ = judge(ledger, entries, sockets);
   const TimePoint now = Clock::now();
   due_ = now + std::clamp((now - began) * kSurveyShare, kShortestSurveyPause, kLongestSurveyPause);
-  if (shared_ && sockets) *shared_ = {began, due_, std::move(sockets)};
+  if (shared_ && sockets)
+    *shared_ = {began, now + std::max<Duration>(now - began, kFresh), due_, std::move(sockets)};
   return true;
 }
 
@@ -127,11 +131,13 @@ bool Surveyor::survey_retired(Ledger& ledger, Listeners listeners, TimePoint sin
   if (!shared_ && !listeners.empty()) shared_ = listing_of(listeners[0].inode);
   if (!shared_ || shared_->began < since || shared_->expires <= now) return survey(ledger, listeners);
 
-  // Another's list can keep it waiting, but only a fresh one can let it go.
+  // Any list can keep it waiting. To let it go, one must be fresh and have all its connections, since only
+  // its own survey looks twice for one that is missing.
   std::vector<Entry> entries = entries_of(ledger);
-  std::erase_if(entries, [&](Entry entry) { return !shared_->sockets->contains(entry.inode); });
+  const size_t missing =
+      std::erase_if(entries, [&](Entry entry) { return !shared_->sockets->contains(entry.inode); });
   verdict_ = judge(ledger, entries, shared_->sockets);
-  if (verdict_.done) return survey(ledger, listeners);
+  if (verdict_.done && (missing > 0 || now > shared_->fresh_until)) return survey(ledger, listeners);
   due_ = shared_->expires;
   return true;
 }

@@ -159,15 +159,15 @@ class SharedLease final : public Lease {
 
   void retire() override {
     ledger_.retired = 1;
+    if (retired_at_ == TimePoint{}) retired_at_ = Clock::now();
     surveyor_.hurry();
   }
 
   Drain drain() override {
-    const TimePoint now = Clock::now();
-    if (first_asked_ == TimePoint{}) first_asked_ = now;
-    const bool accepting = ledger_.accepting != 0 && now - first_asked_ < kLongestAccept;
+    if (retired_at_ == TimePoint{}) retired_at_ = Clock::now();  // by an earlier supervisor
+    const bool accepting = ledger_.accepting != 0 && Clock::now() - retired_at_ < kLongestAccept;
     if (ledger_.used == 0) surveyor_.hurry();  // an empty table asks the kernel nothing
-    const bool current = surveyor_.survey_retired(ledger_, listeners_, first_asked_);
+    const bool current = surveyor_.survey_retired(ledger_, listeners_, retired_at_);
     Drain drain = surveyor_.verdict();
     drain.done = drain.done && current && !accepting && ledger_.overflowed == 0;
     return drain;
@@ -198,7 +198,7 @@ class SharedLease final : public Lease {
   Ledger& ledger_;
   std::vector<Ledger::Listener> listeners_;
   std::vector<std::string> descriptions_;  // for the environment, which an adopted worker has already
-  TimePoint first_asked_;
+  TimePoint retired_at_;
   Surveyor surveyor_;
 };
 

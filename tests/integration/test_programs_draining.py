@@ -160,9 +160,9 @@ def test_workers_that_drain_together_share_the_cost_and_lose_nothing(cluster):
         for connection in connections:
             connection.sendall(GET[:9])
         wait_for(lambda: cluster.service("web")["queued"] == 0)
+        before = cpu_seconds(cluster.process.pid)
         send_signal(cluster.process.pid, signal.SIGTERM)
         wait_for(lambda: cluster.pids("web", "draining"))
-        before = cpu_seconds(cluster.process.pid)
         time.sleep(2)
         assert cpu_seconds(cluster.process.pid) - before < 0.4 or SANITIZED
         for connection in connections:
