@@ -177,13 +177,15 @@ TEST_CASE_METHOD(Rig, "kills at random moments lose and double nothing") {
 
   std::minstd_rand random(std::random_device{}());
   int kills = 0;
-  for (; ::waitpid(writer, nullptr, WNOHANG) == 0; ++kills) {
+  for (const TimePoint began = Clock::now(); ::waitpid(writer, nullptr, WNOHANG) == 0; ++kills) {
+    // Lives grow longer, or on a slow or busy machine none would get a write done.
+    const Duration longest = std::min<Duration>(1ms + (Clock::now() - began) / 1000, 500ms);
     const pid_t keeper = ::fork();
     REQUIRE(keeper >= 0);
     if (keeper == 0) {
       // A timer's signal lands on any instruction, even where there is only one CPU.
       sigevent kill{.sigev_signo = SIGKILL, .sigev_notify = SIGEV_SIGNAL};
-      const itimerspec when{.it_value = {0, static_cast<long>(1 + random() % (1'000'000 + kills * 1000))}};
+      const itimerspec when{.it_value = {0, static_cast<long>(1 + random() % longest.count())}};
       timer_t timer{};
       if (::timer_create(CLOCK_MONOTONIC, &kill, &timer) != 0) ::_exit(1);
       EventLoop own;
