@@ -104,8 +104,10 @@ void serve_all(int socket, Transport& transport, const HttpHooks& hooks) {
   for (bool open = true; open;) {
     Result<HttpHead> head = reader.head();
     if (!head && head.error().code != EBADMSG) return;
-    HttpExchange exchange(socket, transport, head ? *std::move(head) : HttpHead{}, hooks);
-    if (!head) return exchange.refuse(400, "the request is not valid HTTP, or its head is too large");
+    if (!head)
+      return HttpExchange(socket, transport, {}, hooks)
+          .refuse(400, "the request is not valid HTTP, or its head is too large");
+    HttpExchange exchange(socket, transport, *std::move(head), hooks);
     if (exchange.read(reader)) hooks.handle(exchange);
     open = exchange.finish();
     hooks.mark(false);

@@ -53,6 +53,18 @@ def signal_main(machine, name, unit="kume"):
     return pid
 
 
+def signal_before_a_stop(machine, name, unit="kume"):
+    """Has after-stop's pause last until the stop has come, which could else fall between it and a restart."""
+    machine.write("/usr/local/bin/sleep", """#!/bin/sh
+until [ -z "$SERVICE_RESULT" ] || systemctl ${MANAGERPID:+--user} list-jobs | grep -q ' stop '; do
+  /bin/sleep 0.05
+done
+exec /bin/sleep "$@"
+""")
+    machine.run("chmod", "755", "/usr/local/bin/sleep")
+    signal_main(machine, name, unit)
+
+
 def await_successor(machine, pid, unit="kume"):
     wait_for(lambda: machine.show("MainPID", unit) not in (pid, "0") and machine.state(unit) == "active", 60)
 
@@ -248,7 +260,7 @@ def test_a_stop_leaves_no_process_when_all_of_them_hang(machine):
 @pytest.mark.parametrize("death", ["KILL", "STOP"])
 def test_a_stop_just_after_the_supervisor_died_or_hung_leaves_no_process(machine, death):
     machine.systemctl("start", "kume")
-    signal_main(machine, death)
+    signal_before_a_stop(machine, death)
     assert_stop_leaves_nothing(machine)
 
 
@@ -296,7 +308,7 @@ def test_instances_of_the_template_are_independent(machine):
         assert get_json(port, "/odunc")["toplam"] == 1
     workers = machine.workers("/etc/kume/shop.yaml")
     await_successor(machine, signal_main(machine, "KILL", "kume@shop"), "kume@shop")
-    signal_main(machine, "KILL", "kume@my-blog")
+    signal_before_a_stop(machine, "KILL", "kume@my-blog")
     machine.systemctl("stop", "kume@my-blog")
     assert machine.processes("kume@my-blog.service") == []
     assert sorted(get_json(9001, "/durum")["isciler"]) == workers
@@ -323,6 +335,6 @@ def test_the_user_unit_adopts_reloads_and_stops(machine):
         systemctl("reload", "kume")
         await_answers(load)
     assert (load.lost, machine.workers(config)) == ([], workers)
-    signal_main(machine, "KILL")
+    signal_before_a_stop(machine, "KILL")
     systemctl("stop", "kume")
     assert machine.processes() == []
