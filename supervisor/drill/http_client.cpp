@@ -17,7 +17,7 @@ constexpr int kSliceMs = 100;
 Result<Fd> connect_to(const Address& address) {
   const SocketAddress place = KUME_TRY(socket_address(address));
   Fd socket(::socket(place.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
-  control::set_timeout(socket.get(), SO_SNDTIMEO, kConnectSeconds);
+  if (socket) control::set_timeout(socket.get(), SO_SNDTIMEO, kConnectSeconds);
   if (!socket || connect(socket.get(), place.get(), place.size) < 0) return errno_error("cannot connect");
   return socket;
 }
