@@ -108,7 +108,7 @@ def test_readiness_said_between_two_keepers_is_not_lost(cluster):
     wait_for((cluster.dir / "up").exists)
     pids, old = cluster.pids("app", "starting"), keeper(cluster)
     kill(cluster.process.pid)
-    cluster.launch("env", f"LD_PRELOAD={slow}", "ASAN_OPTIONS=verify_asan_link_order=0")
+    cluster.launch("env", f"LD_PRELOAD={slow}")
     wait_for(lambda: cluster.run("status", check=None).returncode == 1 and keeper(cluster) != old)
     kill(cluster.process.pid)
     (cluster.dir / "go").touch()
