@@ -26,8 +26,9 @@ std::optional<Target> parse_target(std::string_view text) {
   Target target{*std::move(decoded)};
   const std::string pairs = config::replace_all(query, "+", " ");
   for (const std::string_view pair : config::split(pairs, '&')) {
-    auto name = percent_decode(halves(pair, '=').first);
-    auto value = percent_decode(halves(pair, '=').second);
+    const auto [escaped_name, escaped_value] = halves(pair, '=');
+    auto name = percent_decode(escaped_name);
+    auto value = percent_decode(escaped_value);
     if (!name || !value) return std::nullopt;
     if (!pair.empty()) target.parameters.emplace(*std::move(name), *std::move(value));
   }

@@ -75,9 +75,8 @@ void set_listener(const std::string& port, std::set<std::string>& ports, Service
   } else {
     service.note(
         "cluster mode shares a socket that this file does not name: add \"listen: http://HOST:PORT\" with "
-        "the "
-        "address that the app binds (without http:// unless it speaks plain HTTP), or only one worker can "
-        "have it");
+        "the address that the app binds (without http:// unless it speaks plain HTTP), or only one worker "
+        "can have it");
   }
 }
 

@@ -10,7 +10,7 @@
 namespace kume::lending {
 
 // Judges one worker's connections against the kernel's list of open sockets. That list is dear, so it is
-// taken seldom, and workers that drain from one listener share it for as long as it shows them busy.
+// taken seldom, and workers that drain from one listener share it while it is fresh or shows them busy.
 // All surveyors belong to one thread.
 class Surveyor {
  public:
