@@ -34,14 +34,23 @@ Type<std::string> socket_name() {
           }};
 }
 
+Type<Listen> protocol() {
+  return through<Listen>(one_of({"auto", "http", "tcp"}), [](size_t index, Listen& listen) {
+    if (index > 0) listen.http = index == 1;
+    listen.opaque = index == 2;
+  });
+}
+
 const Table<Listen>& listen_keys() {
   static const Table<Listen> table(
       "listener", "Listener keys",
       {
           {"address", endpoint(), kRequired,
            "`PORT` (on loopback), `HOST:PORT`, `[::]:PORT`, `unix:PATH` or `http://HOST:PORT`."},
-          {"protocol", &Listen::http, choice<bool>({"tcp", "http"}), described("`tcp`, unless `http://`"),
-           "`http` says that it speaks plain HTTP/1.1, so keep-alive connections can be ended cleanly."},
+          {"protocol", protocol(), described("`auto`, or `http` with `http://`"),
+           "`auto` recognises HTTP/1.1, to end keep-alive connections cleanly. `http` declares it, which "
+           "also "
+           "lets a lone worker overlap with its replacement. `tcp` leaves every byte as it is."},
           {"name", &Listen::name, socket_name(), described("the service's name"),
            "Its name in `LISTEN_FDNAMES`."},
           {"backlog", &Listen::backlog, integer(1, 1'000'000), "4096",

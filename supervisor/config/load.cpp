@@ -25,8 +25,12 @@ bool is_service_name(const std::string& name) {
 void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
   if (!node.find("type")) draft.oneshot = node.find("schedule") != nullptr;
   if (!node.find("restart") && (draft.oneshot || draft.essential)) draft.restart = Restart::never;
-  if (!node.find("overlap")) draft.overlap = !draft.listen.empty();
-  if (!node.find("stop_scope") && draft.command.shell) draft.stop_scope = StopScope::tree;
+  // A lone worker that is no web server may be a database, and two of those must not share their files.
+  if (!node.find("overlap")) {
+    draft.overlap = std::ranges::any_of(
+        draft.listen, [&](const Listen& listen) { return listen.http || draft.workers > 1; });
+  }
+  if (!node.find("stop_scope") && draft.command.shell) draft.stop_scope = StopScope::commands;
   for (Listen& listen : draft.listen) {
     if (listen.name.empty()) listen.name = name;
   }

@@ -69,7 +69,7 @@ Type<std::optional<std::vector<std::string>>> inherit_env() {
             bool everything = true;
             if (!all.read(node, reader, everything))
               return expected("true, false or a list, as in [PATH]", node);
-            if (!everything) names.emplace();
+            names.emplace(everything ? 1 : 0, "*");
             return {};
           }};
 }
@@ -100,7 +100,8 @@ std::vector<Key<ServiceDraft>> declarations() {
        "Files of `NAME=value` lines, read again at each `restart`. The later wins."},
       {"env", &Process::env, templates_by_name("names and values", check_env_name), kNone,
        "Variables for the workers. They win over every other source."},
-      {"inherit_env", &Process::inherit_env, inherit_env(), "true",
+      {"inherit_env", &Process::inherit_env, inherit_env(),
+       described("`true`, but only `PATH`, the locale and `TZ` for another `user`, unless Kume is PID 1"),
        "Which of the supervisor's own variables the workers get. A name may be a glob, such as `LC_*`."},
       {"command", &Process::command, command(), kRequired,
        "The program and its arguments. A list's items are never split."},
@@ -123,6 +124,11 @@ std::vector<Key<ServiceDraft>> declarations() {
       {"nice", &Process::nice, optional(integer(-20, 19)), described("the supervisor's"),
        "The scheduling priority; a higher number yields to others."},
       {"limits", &Process::limits, limits_type(), described("the supervisor's"), "Resource limits."},
+      {"stdin", &Process::input, choice<Input>({"null", "open"}), "null",
+       "What the worker reads from: `/dev/null`, or a pipe that stays open and silent, for programs that "
+       "end when their input does."},
+      {"tty", &Process::tty, boolean(), "false",
+       "Make the worker's output a terminal, so that programs flush each line and use colour."},
       {"autostart", &Policy::autostart, boolean(), "true", "Start with the supervisor, not only on `start`."},
       {"restart", &Policy::restart, choice<Restart>({"always", "on-failure", "never"}),
        described("`always`, but `never` for a oneshot or an essential service"),
@@ -132,21 +138,26 @@ std::vector<Key<ServiceDraft>> declarations() {
       {"restart_delay", &Policy::restart_delay, duration(), "0", "The least wait before any restart."},
       {"backoff", &Policy::backoff, backoff_keys().type(), kNone, "The waits between repeated failures."},
       {"ready", ready_type(), "auto",
-       "When a worker counts as ready. `auto`: when it first waits for connections, if it has a listener and "
+       "When a worker counts as ready. `auto`: when it first accepts a connection, if it has a listener and "
        "the preloaded library; otherwise on `READY=1` or after `min_uptime`. `notify`: on `READY=1` only. "
        "`node-ipc`: on `process.send('ready')`. A probe: when it first passes."},
       {"min_uptime", &Policy::min_uptime, duration(), "1s",
        "A rollout fails if its canary dies this soon after it is ready."},
       {"start_timeout", &Policy::start_timeout, duration(1ms), "60s",
        "A worker that is not ready by then has failed. It does not apply to a oneshot."},
-      {"overlap", &Policy::overlap, boolean(), described("`true` with `listen`, else `false`"),
+      {"overlap", &Policy::overlap, boolean(),
+       described("`true` with an `http://` listener, or with `listen` and several workers"),
        "Start a new worker before stopping the old one."},
       {"drain_timeout", &Policy::drain_timeout, duration(), "30s",
-       "How long a preloaded worker that accepts no more may finish its connections before it is signalled."},
+       "How long a preloaded worker that accepts no more may finish its connections before it is signalled. "
+       "`0` is for a program that drains itself on `stop_signal`."},
+      {"drain_grace", &Policy::drain_grace, duration(), "1s",
+       "How long after its last answer a draining worker is left alone, for work that follows the answer."},
       {"stop_signal", &Policy::stop_signal, stop_signal(), "TERM", "The signal that asks a worker to stop."},
-      {"stop_scope", &Policy::stop_scope, choice<StopScope>({"main", "tree"}),
-       described("`main`, but `tree` under `shell`"),
-       "Whether the main process or all its descendants get the signal. Those left when it ends get it too."},
+      {"stop_scope", &Policy::stop_scope, choice<StopScope>({"main", "tree", "commands"}),
+       described("`main`, but `commands` under `shell`"),
+       "Who gets the signal: the main process; all its descendants too; or a shell and the commands that it "
+       "runs, but not their children. Those left when their parent ends get it then."},
       {"stop_timeout", &Policy::stop_timeout, duration(), "30s",
        "After this long, whatever is left of the worker gets SIGKILL."},
       {"health", &Policy::health, optional(health_type()), kNone,
@@ -163,6 +174,9 @@ std::vector<Key<ServiceDraft>> declarations() {
        "Run at these times, and not at start-up. A run that is still going is not doubled."},
       {"depends_on", &Policy::depends_on, list(text("name")), kNone,
        "Start after these services are ready (a oneshot: has succeeded), and stop before them."},
+      {"after", &Policy::after, list(text("name")), kNone,
+       "Start once these services have got ready or failed, and stop before them. It orders, and needs "
+       "none."},
       {"essential", &Policy::essential, boolean(), "false",
        "When it ends for good, stop the rest and exit with its status."},
       {"logs", &ServiceDraft::logs, log_keys().type(), described("the top-level settings"),

@@ -26,13 +26,16 @@ struct Command {
 
 struct Listen {
   Address address;
-  bool http = false;  // it speaks plain HTTP/1.1
-  std::string name;   // in LISTEN_FDNAMES
+  bool http = false;    // it is declared to speak plain HTTP/1.1
+  bool opaque = false;  // `protocol: tcp`: its bytes are never changed, even if they are HTTP
+  std::string name;     // in LISTEN_FDNAMES
   int backlog = 0;
   std::optional<unsigned> mode;  // of a Unix path
   std::string owner;             // of a Unix path: `user`, `user:group` or `:group`; empty for the service's
   bool operator==(const Listen&) const = default;
 };
+
+enum class Input { null, open };
 
 enum class Pass { automatic, activation, standard_input };
 
@@ -70,6 +73,8 @@ struct Process {
   std::optional<std::vector<std::string>> inherit_env;  // names; unset for all
   std::vector<std::string> env_files;
   Environment env;  // values are templates
+  Input input = Input::null;
+  bool tty = false;
   std::vector<Listen> listen;
   Pass pass = Pass::automatic;
   Ready ready = Ready::automatic;
@@ -79,7 +84,7 @@ struct Process {
 };
 
 enum class Restart { always, on_failure, never };
-enum class StopScope { main, tree };
+enum class StopScope { main, tree, commands };
 
 struct Backoff {
   Duration min{};
@@ -97,6 +102,7 @@ struct Policy {
   std::string schedule;  // a valid cron expression, or empty
   std::optional<Duration> timeout;
   std::vector<std::string> depends_on;
+  std::vector<std::string> after;
   bool essential = false;
   Restart restart = Restart::always;
   std::vector<int> success_codes;
@@ -106,6 +112,7 @@ struct Policy {
   Duration min_uptime{};
   Duration start_timeout{};
   Duration drain_timeout{};
+  Duration drain_grace = std::chrono::seconds(1);
   int stop_signal = 0;
   StopScope stop_scope = StopScope::main;
   Duration stop_timeout{};
@@ -143,7 +150,7 @@ struct Status {
 };
 
 struct Hook {
-  std::vector<std::string> on;  // crash, crash_loop, unhealthy, rollout_done, rollout_failed
+  std::vector<std::string> on;  // kinds of event
   Command command;
   std::string dir;
   Duration timeout{};

@@ -125,7 +125,9 @@ struct Header {
   std::map<std::string, uint64_t> restarts;
   uint64_t rollouts_done = 0;
   uint64_t rollouts_failed = 0;
-  uint64_t connections_cut = 0;
+  uint64_t connections_cut = 0;     // with a request or an answer under way
+  uint64_t connections_closed = 0;  // idle, or in a protocol that does not show whether it is
+  uint64_t workers_killed = 0;      // at `stop_timeout`
 };
 
 }  // namespace kume::core

@@ -14,23 +14,24 @@ BOOST_DESCRIBE_STRUCT(ListenerOptions, (), (address, backlog, v6_only, mode, uid
 }  // namespace kume::os
 
 namespace kume::config {
+BOOST_DESCRIBE_ENUM(Input, null, open)
 BOOST_DESCRIBE_ENUM(Pass, automatic, activation, standard_input)
 BOOST_DESCRIBE_ENUM(Probe::Kind, http, tcp, exec)
 BOOST_DESCRIBE_ENUM(Ready, automatic, notify, node_ipc, probe)
 BOOST_DESCRIBE_ENUM(Restart, always, on_failure, never)
-BOOST_DESCRIBE_ENUM(StopScope, main, tree)
+BOOST_DESCRIBE_ENUM(StopScope, main, tree, commands)
 BOOST_DESCRIBE_STRUCT(Command, (), (words, line, shell))
-BOOST_DESCRIBE_STRUCT(Listen, (), (address, http, name, backlog, mode, owner))
+BOOST_DESCRIBE_STRUCT(Listen, (), (address, http, opaque, name, backlog, mode, owner))
 BOOST_DESCRIBE_STRUCT(Probe, (), (kind, target, headers, status, command, interval, timeout, failures))
 BOOST_DESCRIBE_STRUCT(Limit, (), (resource, soft, hard))
 BOOST_DESCRIBE_STRUCT(Process, (),
-                      (command, dir, user, group, umask, nice, limits, inherit_env, env_files, env, listen,
-                       pass, ready, ready_probe, watchdog))
+                      (command, dir, user, group, umask, nice, limits, inherit_env, env_files, env, input,
+                       tty, listen, pass, ready, ready_probe, watchdog))
 BOOST_DESCRIBE_STRUCT(Backoff, (), (min, max, reset, max_restarts))
 BOOST_DESCRIBE_STRUCT(Policy, (),
-                      (workers, autostart, oneshot, schedule, timeout, depends_on, essential, restart,
+                      (workers, autostart, oneshot, schedule, timeout, depends_on, after, essential, restart,
                        success_codes, restart_delay, backoff, overlap, min_uptime, start_timeout,
-                       drain_timeout, stop_signal, stop_scope, stop_timeout, health, max_memory))
+                       drain_timeout, drain_grace, stop_signal, stop_scope, stop_timeout, health, max_memory))
 BOOST_DESCRIBE_STRUCT(Service, (), (name, process, policy, logs))
 BOOST_DESCRIBE_STRUCT(Status, (), (listen, token_file, tls_cert, tls_key))
 BOOST_DESCRIBE_STRUCT(Hook, (), (on, command, dir, timeout))
@@ -59,7 +60,8 @@ BOOST_DESCRIBE_STRUCT(Slot, (),
 BOOST_DESCRIBE_STRUCT(Rollout, (), (stage, target))
 BOOST_DESCRIBE_STRUCT(Header, (),
                       (mode, stopped_by_command, scale, rank, generation, last_generation, rollout, rejection,
-                       rejected_in_reload, restarts, rollouts_done, rollouts_failed, connections_cut))
+                       rejected_in_reload, restarts, rollouts_done, rollouts_failed, connections_cut,
+                       connections_closed, workers_killed))
 }  // namespace kume::core
 
 namespace kume::daemon {
