@@ -19,6 +19,7 @@ Worker::Worker(WorkerTools& tools, PeerTable& peers, std::shared_ptr<const Relea
 
 void Worker::forget() {
   context().keeper.erase(keeper::process_key(record_.id));
+  ::unlink(context().surroundings.site.notify_socket(record_.id).c_str());
   if (entry_ != nullptr) context().ledger.release(entry_);
   if (!record_.peer) return;
   peers_.clear(*record_.peer);

@@ -72,7 +72,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   core::Service& service() const { return context().cluster.edit(record_.service); }
   const config::Policy& policy() const { return release_->spec.policy; }
   std::vector<lending::Offer> offers() const;
-  Result<os::SpawnRequest> prepare(const OpenRelease& open, const std::string& notify_name, bool original);
+  Result<os::SpawnRequest> prepare(const OpenRelease& open, bool original);
+  void listen_to_second_notify();
   void save_record(bool with_fds);
   void note(logs::Level level, const std::string& kind, const std::string& message) const;
 
@@ -103,11 +104,15 @@ class Worker : public std::enable_shared_from_this<Worker> {
   Fd handle_;  // of an adopted process
   Fd out_;
   Fd err_;
+  // With a lease, the library has `notify_` under an abstract name, which it can reach from a chroot, and
+  // NOTIFY_SOCKET names the second. Without one there is only `notify_`.
   Fd notify_;
+  Fd second_notify_;
   Fd channel_;  // Node's IPC
   std::unique_ptr<lending::Lease> lease_;
   std::optional<Watch> handle_watch_;
   std::optional<Watch> notify_watch_;
+  std::optional<Watch> second_notify_watch_;
   std::optional<Watch> channel_watch_;
   std::string channel_text_ = "\n";  // the end of what it has sent
   bool probing_ = false;

@@ -7,19 +7,24 @@ namespace kume::daemon {
 
 Result<> Worker::launch(const OpenRelease& open, bool original) {
   record_.peer = KUME_TRY(peers_.reserve(record_.uid));
-  os::Pipe out = KUME_TRY(os::output_pipe());
-  os::Pipe err = KUME_TRY(os::output_pipe());
-  os::NotifySocket notify = KUME_TRY(os::open_notify_socket());
-  os::SpawnRequest request = KUME_TRY(prepare(open, notify.name, original));
+  const config::Process& process = release_->spec.process;
+  const auto open_output = process.tty ? os::output_terminal : os::output_pipe;
+  os::Pipe out = KUME_TRY(open_output());
+  os::Pipe err = KUME_TRY(open_output());
+  os::SpawnRequest request = KUME_TRY(prepare(open, original));
+  Fd input;
+  if (process.input == config::Input::open && request.fds[STDIN_FILENO] < 0) {
+    input = KUME_TRY(os::silent_input());
+    request.fds[STDIN_FILENO] = input.get();
+  }
   request.fds[STDOUT_FILENO] = out.write.get();
   request.fds[STDERR_FILENO] = err.write.get();
   // So that it can open /dev/stdout by name.
-  if (release_->account) {
-    for (const Fd* end : {&out.write, &err.write})
-      std::ignore = ::fchown(end->get(), release_->uid(), release_->gid());
+  for (const Fd* end : {&input, &out.write, &err.write}) {
+    if (release_->account && *end) std::ignore = ::fchown(end->get(), release_->uid(), release_->gid());
   }
   Fd their_channel;
-  if (release_->spec.process.ready == config::Ready::node_ipc) {
+  if (process.ready == config::Ready::node_ipc) {
     std::tie(channel_, their_channel) = KUME_TRY(os::stream_pair());
     request.fds.push_back(their_channel.get());
     record_.has_channel = true;
@@ -29,7 +34,6 @@ Result<> Worker::launch(const OpenRelease& open, bool original) {
   request.tag = record_.tag;
   out_ = std::move(out.read);
   err_ = std::move(err.read);
-  notify_ = std::move(notify.fd);
 
   // The keeper has its pipes before the process exists, and the ledger its pid from that moment.
   save_record(true);
@@ -39,16 +43,21 @@ Result<> Worker::launch(const OpenRelease& open, bool original) {
   peers_.set_pid(*record_.peer, record_.pid);
   save_record(false);
   listen();
+  listen_to_second_notify();
   watch();
   return {};
 }
 
-Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, const std::string& notify_name,
-                                         bool original) {
+Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, bool original) {
   const config::Process& process = release_->spec.process;
   const Invocation invocation(*release_, context().surroundings, record_.slot, record_.peer);
   config::Environment environment = KUME_TRY(invocation.environment());
-  environment["NOTIFY_SOCKET"] = notify_name;
+  os::NotifySocket notify =
+      KUME_TRY(os::open_notify_socket(context().surroundings.site.notify_socket(record_.id)));
+  notify_ = std::move(notify.fd);
+  // Python holds back what it prints to a pipe, and loses that when a signal ends it.
+  environment.try_emplace("PYTHONUNBUFFERED", "1");
+  if (process.tty) environment.try_emplace("TERM", "xterm-256color");
   if (process.watchdog)
     environment["WATCHDOG_USEC"] = std::to_string(*process.watchdog / std::chrono::microseconds(1));
 
@@ -70,9 +79,13 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, const std::str
           lending::library_path(context().surroundings.host.bin_dir, context().surroundings.site.dir));
     }
     lease_ = KUME_TRY(lending::Lease::create(offers()));
+    os::NotifySocket abstract = KUME_TRY(os::open_notify_socket());
+    second_notify_ = std::exchange(notify_, std::move(abstract.fd));
+    environment["NOTIFY_SOCKET"] = abstract.name;  // the lease copies it for the library
     lease_->prepare(environment, tools_.preload);
-    record_.has_lease = true;
+    record_.has_lease = record_.has_second_notify = true;
   }
+  environment["NOTIFY_SOCKET"] = notify.name;
 
   os::SpawnRequest request = KUME_TRY(invocation.request(process.command, std::move(environment), original));
   request.fds = std::move(fds);
@@ -81,6 +94,7 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, const std::str
 }
 
 void Worker::adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<void()> ended) {
+  if (record_.has_second_notify && !fds.empty()) second_notify_ = std::move(fds.back());
   fds.resize(5);
   out_ = std::move(fds[0]);
   err_ = std::move(fds[1]);
@@ -103,6 +117,15 @@ void Worker::adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<
   handle_watch_.emplace(context().loop, handle_.get(), EPOLLIN,
                         [ended = std::move(ended)](uint32_t) { ended(); });
   listen();
+  listen_to_second_notify();
+}
+
+void Worker::listen_to_second_notify() {
+  if (!second_notify_) return;
+  second_notify_watch_.emplace(context().loop, second_notify_.get(), EPOLLIN, [this](uint32_t) {
+    os::read_notifications(second_notify_.get(), record_.pid, record_.uid,
+                           [this](const os::Notification& each) { hear(each); });
+  });
 }
 
 void Worker::save_record(bool with_fds) {
@@ -110,6 +133,7 @@ void Worker::save_record(bool with_fds) {
   if (with_fds) fds = {out_.get(), err_.get(), notify_.get()};
   if (with_fds && lease_) fds.push_back(lease_->fd());
   if (with_fds && channel_) fds.push_back(channel_.get());
+  if (with_fds && second_notify_) fds.push_back(second_notify_.get());
   context().keeper.put(keeper::process_key(record_.id), keeper::encode(record_), std::move(fds));
 }
 

@@ -109,17 +109,18 @@ class Keeper {
         vault_.update(process);
       }
       const auto& fds = vault_.records().at(process_key(process.id)).fds;
-      if (fds.size() < 3) continue;
-      // A full socket would block a worker that feeds its watchdog.
-      notify_watches_.emplace_back(
-          loop_, fds[2].get(), EPOLLIN, [this, process, socket = fds[2].get()](uint32_t) mutable {
-            os::read_notifications(
-                socket, process.pid, process.uid, [&](const os::Notification& notification) {
-                  if (notification.says("READY=1") && !std::exchange(process.said_ready, true))
-                    vault_.update(process);
-                });
-          });
+      if (fds.size() >= 3) watch_notifications(process, fds[2].get());
+      if (process.has_second_notify) watch_notifications(process, fds.back().get());
     }
+  }
+
+  // A full socket would block a worker that feeds its watchdog.
+  void watch_notifications(Process process, int socket) {
+    notify_watches_.emplace_back(loop_, socket, EPOLLIN, [this, process, socket](uint32_t) mutable {
+      os::read_notifications(socket, process.pid, process.uid, [&](const os::Notification& notification) {
+        if (notification.says("READY=1") && !std::exchange(process.said_ready, true)) vault_.update(process);
+      });
+    });
   }
 
   void admit() {

@@ -5,8 +5,8 @@
 namespace kume::keeper {
 
 BOOST_DESCRIBE_STRUCT(Process, (),
-                      (id, service, slot, generation, pid, uid, tag, peer, has_lease, has_channel, said_ready,
-                       signalled))
+                      (id, service, slot, generation, pid, uid, tag, peer, has_lease, has_channel,
+                       has_second_notify, said_ready, signalled))
 BOOST_DESCRIBE_STRUCT(Dropped, (), (file, console))
 
 template <class T>

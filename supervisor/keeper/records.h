@@ -32,8 +32,8 @@ inline constexpr const char* kEventsKey = "events";       // the event pipe's re
 inline constexpr std::string_view kLogsPrefix = "logs/";  // + service: config::Logs
 inline constexpr std::string_view kProcessPrefix = "process/";  // + id: Process
 
-// A worker or a hook. Its record's fds are stdout and stderr, then a worker's notify socket, lease and
-// Node channel, where it has them.
+// A worker or a hook. Its record's fds are stdout and stderr, then a worker's notify socket, lease,
+// Node channel and second notify socket, where it has them.
 struct Process {
   uint32_t id = 0;
   std::string service;
@@ -45,6 +45,7 @@ struct Process {
   std::optional<int> peer;
   bool has_lease = false;
   bool has_channel = false;
+  bool has_second_notify = false;
   bool said_ready = false;
   bool signalled = false;
 };

@@ -25,6 +25,7 @@ constexpr Duration kGather = 1ms;
 constexpr int kBusyTurns = 24;  // within kGather
 constexpr int kNarrowPipe = 64 << 10;
 constexpr int kWidePipe = 1 << 20;
+constexpr int kTerminalCapacity = 128 << 10;  // at most; FIONREAD counts only its first 4 KiB
 constexpr size_t kMaxWidePipes = 8;
 
 struct Feed;
@@ -32,6 +33,7 @@ struct Feed;
 struct Pipe {
   Feed* feed = nullptr;
   int fd = -1;  // -1 once it has ended
+  bool is_terminal = false;
   Stream stream = Stream::out;
   Lane* lane = nullptr;
   std::optional<Watch> watch;
@@ -121,6 +123,7 @@ class PipeCapture final : public Capture {
   void connect(Pipe& pipe, Feed& feed, int fd, Stream stream) {
     pipe.feed = &feed;
     pipe.fd = fd;
+    pipe.is_terminal = ::isatty(fd) != 0;
     pipe.stream = stream;
     if (const auto left = inherited_.extract({feed.source.id, stream})) {
       pipe.lane = left.mapped();
@@ -181,7 +184,8 @@ class PipeCapture final : public Capture {
       pipe.lane = spool_->claim(source.id, {{}, source.service, source.slot, source.pid, pipe.stream});
       if (pipe.lane == nullptr) return -1;
     }
-    const ssize_t got = pipe.lane->fill(pipe.fd);
+    const ssize_t got =
+        pipe.is_terminal ? spool_->fill_from_terminal(*pipe.lane, pipe.fd) : pipe.lane->fill(pipe.fd);
     const int code = errno;
     if (got == 0) {
       end(pipe);
@@ -194,8 +198,8 @@ class PipeCapture final : public Capture {
 
   // Takes what the pipe holds now, and no more: the writer may never stop.
   void drain(Pipe& pipe) {
-    int left = 0;
-    if (pipe.fd < 0 || ::ioctl(pipe.fd, FIONREAD, &left) != 0) return;
+    int left = kTerminalCapacity;
+    if (pipe.fd < 0 || (!pipe.is_terminal && ::ioctl(pipe.fd, FIONREAD, &left) != 0)) return;
     for (ssize_t got = 0; left > 0 && (got = take(pipe)) > 0;) left -= static_cast<int>(got);
   }
 

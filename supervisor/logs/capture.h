@@ -12,7 +12,8 @@
 
 namespace kume::logs {
 
-// One process's output. The fds are the non-blocking read ends of its pipes, borrowed until `detach`.
+// One process's output. The fds are the non-blocking read ends of its pipes, or the masters of its
+// terminals, borrowed until `detach`.
 struct Source {
   uint64_t id = 0;  // never 0, never used twice with one spool
   std::string service;

@@ -13,7 +13,7 @@
 namespace kume::logs {
 namespace {
 
-// Raise it with any change to the two headers or the sizes below.
+// Raise it with any change to the two headers or the sizes below that an older spool does not fit.
 constexpr uint64_t kVersion = 1;
 
 constexpr int64_t kAlignment = 64 << 10;  // a multiple of every page size
@@ -22,6 +22,9 @@ constexpr int64_t aligned(int64_t size) { return (size + kAlignment - 1) / kAlig
 // An unfinished line starts within the first chunk (see `compact`), and another chunk may follow it.
 constexpr int64_t kLaneSize = kAlignment + kChunk + kMaxLine + kChunk;
 constexpr size_t kMaxWarmLanes = 32;
+
+constexpr size_t kTerminalRead = 4096;  // a terminal gives no more at once
+constexpr char kUnwritten = '\xff';     // no UTF-8 text holds it
 
 // A store that the compiler may not move: a successor sees it only with all that came before.
 template <class T>
@@ -76,6 +79,7 @@ struct Spool::Header {
     Losses losses;
     char service[NAME_MAX + 1];
   } losses[4096];
+  int64_t terminal_read;  // the offset that a read is filling, or 0
 };
 
 constexpr int64_t kHeaderSize = aligned(sizeof(Spool::Header));
@@ -105,7 +109,7 @@ Record Lane::origin() const {
 
 std::string_view Lane::bytes() const {
   const auto [begin, end] = header_->span();
-  return {reinterpret_cast<const char*>(header_) + (begin - offset_), static_cast<size_t>(end - begin)};
+  return {at(begin), static_cast<size_t>(end - begin)};
 }
 
 ssize_t Lane::fill(int pipe) {
@@ -158,6 +162,7 @@ Result<std::unique_ptr<Spool>> Spool::open(int fd) {
     lane->trim();
     spool->free_.push_back(lane);
   }
+  if (header->terminal_read != 0) spool->finish_terminal_read();
   for (auto* entry = header->losses; entry < header->losses + header->loss_count; ++entry) {
     spool->losses_[entry->service] = &entry->losses;
   }
@@ -216,6 +221,28 @@ std::vector<Lane*> Spool::lanes_in_use() const {
 
 void Spool::trim() {
   for (Lane* lane : std::exchange(warm_, {})) lane->trim();
+}
+
+// A kill may come between the read and the store of its count. So the space is marked first, and a successor
+// finds the count from where the marks begin.
+ssize_t Spool::fill_from_terminal(Lane& lane, int terminal) {
+  lane.compact();
+  loff_t& end = lane.header_->span().end;
+  char* space = lane.at(end);
+  std::fill_n(space, kTerminalRead, kUnwritten);
+  publish(header_->terminal_read, end);
+  const ssize_t got = ::read(terminal, space, kTerminalRead);
+  if (got > 0) publish(end, end + got);
+  publish(header_->terminal_read, 0);
+  return got < 0 && errno == EIO ? 0 : got;  // EIO is how a terminal says that its last writer has gone
+}
+
+void Spool::finish_terminal_read() {
+  const int64_t start = header_->terminal_read;
+  Lane& lane = *lanes_.at((start - kHeaderSize) / kLaneSize);
+  const size_t got = std::string_view(lane.at(start), kTerminalRead).find_last_not_of(kUnwritten) + 1;
+  publish(lane.header_->span().end, start + static_cast<loff_t>(got));
+  publish(header_->terminal_read, 0);
 }
 
 void Spool::begin(const Intent& intent) {

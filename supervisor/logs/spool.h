@@ -38,6 +38,7 @@ class Lane {
  private:
   friend class Spool;
   struct Header;
+  char* at(int64_t offset) const { return reinterpret_cast<char*>(header_) + (offset - offset_); }
   void compact();
   void trim();
 
@@ -79,6 +80,9 @@ class Spool {
   void touch(Lane& lane);
   void trim();
 
+  // As Lane::fill, for the master of a pseudo-terminal, which cannot be spliced into a file.
+  ssize_t fill_from_terminal(Lane& lane, int terminal);
+
   // Between these two, `interrupted` tells a successor of the write. `finish` consumes `length` bytes.
   void begin(const Intent& intent);
   void finish(Lane& lane, size_t length);
@@ -92,6 +96,7 @@ class Spool {
  private:
   Spool(int fd, Header* header) : fd_(fd), header_(header) {}
   Result<Lane*> map_lane();
+  void finish_terminal_read();
 
   int fd_;
   Header* header_;

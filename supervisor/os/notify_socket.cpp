@@ -1,23 +1,41 @@
 #include "os/notify_socket.h"
 
+#include <sys/stat.h>
 #include <sys/un.h>
 
+#include "common/address.h"
 #include "os/process_tree.h"
 #include "os/unix_socket.h"
 
 namespace kume::os {
+namespace {
 
-Result<NotifySocket> open_notify_socket() {
+bool bind_to_path(const Fd& socket, const std::string& path) {
+  const auto address = socket_address({.path = path});
+  if (!address) return false;
+  const auto bind = [&] { return ::bind(socket.get(), address->get(), address->size) == 0; };
+  if (!bind() && !(errno == EADDRINUSE && ::unlink(path.c_str()) == 0 && bind())) return false;
+  // A worker may change its user at any time, so the sender is checked for each datagram instead.
+  ::chmod(path.c_str(), 0666);
+  return true;
+}
+
+}  // namespace
+
+Result<NotifySocket> open_notify_socket(const std::string& path) {
   Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int on = 1;
+  if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0)
+    return errno_error("cannot create a notification socket");
+  if (!path.empty() && bind_to_path(socket, path)) return NotifySocket{std::move(socket), path};
+
   sockaddr_un address{.sun_family = AF_UNIX};
   auto* raw = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
-  // Binding to no name makes the kernel pick an abstract one, which needs no writable directory.
-  if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
-      ::bind(socket.get(), raw, sizeof address.sun_family) != 0 ||
+  // Binding to no name makes the kernel pick an abstract one.
+  if (::bind(socket.get(), raw, sizeof address.sun_family) != 0 ||
       ::getsockname(socket.get(), raw, &size) != 0) {
-    return errno_error("cannot create a notification socket");
+    return errno_error("cannot name a notification socket");
   }
   address.sun_path[0] = '@';
   return NotifySocket{std::move(socket), address.sun_path};

@@ -17,7 +17,9 @@ struct NotifySocket {
   Fd fd;
   std::string name;  // for NOTIFY_SOCKET
 };
-Result<NotifySocket> open_notify_socket();
+// Some clients know only paths, so it is bound to `path`, which the caller removes. If that is empty or
+// cannot be made, it gets an abstract name, which is the same in every chroot and mount namespace.
+Result<NotifySocket> open_notify_socket(const std::string& path = "");
 
 struct Notification {
   std::string_view text;

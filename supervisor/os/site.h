@@ -20,6 +20,7 @@ struct Site {
   std::string control_socket() const { return dir + "/control.sock"; }
   std::string keeper_socket() const { return dir + "/keeper.sock"; }
   std::string ledger() const { return dir + "/ledger"; }
+  std::string notify_socket(uint32_t worker) const { return fmt::format("{}/{}.notify", dir, worker); }
   std::string peer_table(const std::string& service) const { return dir + "/" + service + ".peers"; }
 };
 

@@ -198,18 +198,4 @@ Result<pid_t> Spawner::spawn(const SpawnRequest& request) {
   return explain(child);
 }
 
-Result<Pipe> output_pipe() {
-  int ends[2];
-  if (::pipe2(ends, O_CLOEXEC) != 0) return errno_error("cannot create a pipe");
-  ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-  Pipe pipe{Fd(ends[0]), Fd(ends[1])};
-  // The last few descriptors are not for children, so that commands still get through when they run out.
-  constexpr rlim_t kReserved = 32;
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || static_cast<rlim_t>(ends[1]) + kReserved < limit.rlim_cur)
-    return pipe;
-  errno = EMFILE;
-  return errno_error("cannot create a pipe");
-}
-
 }  // namespace kume::os

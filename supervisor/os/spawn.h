@@ -12,6 +12,7 @@
 #include "common/result.h"
 #include "os/account.h"
 #include "os/process_tree.h"
+#include "os/streams.h"
 
 namespace kume::os {
 
@@ -51,12 +52,5 @@ class Spawner {
   Fd null_;
   std::vector<Fd> stage_;
 };
-
-struct Pipe {
-  Fd read;
-  Fd write;
-};
-// For a child's output: the read end is non-blocking, the write end is not.
-Result<Pipe> output_pipe();
 
 }  // namespace kume::os

@@ -322,9 +322,10 @@ def test_following_goes_across_rotations_and_restarts(cluster):
     assert seen == texts(stored(cluster, "web"))
 
 
+@pytest.mark.parametrize("tty", [False, True])
 @pytest.mark.parametrize("victims", [("keeper_pid",), ("keeper_pid", "pid", "upgrade")])
-def test_kills_and_upgrades_lose_and_double_no_line(cluster, victims):
-    cluster.start({"web": counter(cluster, batch=100)},
+def test_kills_and_upgrades_lose_and_double_no_line(cluster, victims, tty):
+    cluster.start({"web": counter(cluster, batch=100, tty=tty)},
                   logs={"max_size": "300KB", "keep": 1000, "console": False})
     workers = cluster.pids("web")
     for turn in range(30):

@@ -7,6 +7,7 @@ import resource
 import socket
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,9 @@ def test_a_worker_of_another_user_can_touch_nothing_of_the_supervisors(cluster):
     private = [site, cluster.dir / "state", *site.iterdir(), *(cluster.dir / "state").rglob("*")]
     nobody = {"user": "nobody", "group": "nogroup", "extra_groups": []}
     writable = [path.name for path in private if subprocess.run(["test", "-w", path], **nobody).returncode == 0]
-    assert sorted(set(writable) - {"control.sock"}) == ["app", "app.peers"]
+    # These check who is calling.
+    sockets = {"control.sock", *(path.name for path in site.glob("*.notify"))}
+    assert sorted(set(writable) - sockets) == ["app", "app.peers"]
     assert subprocess.run(cluster.command("stop", "other"), capture_output=True, **nobody).returncode != 0
     assert len(cluster.pids("other")) == 1
 
@@ -97,12 +100,43 @@ def test_another_users_notification_is_ignored(cluster):
     cluster.launch()
     wait_for(lambda: "started, generation" in cluster.console())
     name = environment_of(cluster.pids("app", "starting")[0])["NOTIFY_SOCKET"]
-    send = f"import socket as s; s.socket(s.AF_UNIX, s.SOCK_DGRAM).sendto(b'READY=1', chr(0) + '{name[1:]}')"
+    send = f"import socket as s; s.socket(s.AF_UNIX, s.SOCK_DGRAM).sendto(b'READY=1', '{name}')"
     tag = resource.prlimit(cluster.pids("app", "starting")[0], 10)[0]  # RLIMIT_LOCKS, which anyone can copy
     subprocess.run(["prlimit", f"--locks={tag}:", "/usr/bin/python3", "-c", send], user="nobody", cwd="/", check=True)
     assert cluster.pids("app") == []
     (cluster.dir / "go").touch()
     all_ready(cluster, "app", 1)
+
+
+@needs_root
+@pytest.mark.parametrize("listens", [False, True])
+def test_the_notify_socket_is_a_file_that_goes_with_its_worker(cluster, listens):
+    # It opens the name as a path, as Puma and Sidekiq do, and gives up root first.
+    code = ("import os, socket, time; os.setuid(65534); s = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); "
+            "s.connect(os.environ['NOTIFY_SOCKET']); s.send(b'READY=1')\n"
+            "while True: s.send(b'WATCHDOG=1'); time.sleep(0.02)")
+    listen = {"listen": free_port()} if listens else {}
+    cluster.start({"app": idle(command=["/usr/bin/python3", "-c", code], workers=2, ready="notify", watchdog="1s",
+                               **listen)})
+    pids = all_ready(cluster, "app", 2)
+    paths = {Path(environment_of(pid)["NOTIFY_SOCKET"]) for pid in pids}
+    assert len(paths) == 2 and all(path.is_socket() for path in paths)
+    cluster.run("upgrade")
+    time.sleep(1.5)  # past the watchdog
+    assert cluster.pids("app") == pids
+    cluster.run("stop", "app")
+    wait_for(lambda: not any(path.exists() for path in paths))
+
+
+@needs_root
+def test_the_listener_is_lent_in_a_chroot(cluster):
+    (cluster.dir / "empty").mkdir()
+    code = ("import os, socket; os.chroot('empty'); s = socket.socket(); "
+            "s.bind((b'127.0.0.1', int(os.environ['PORT']))); s.listen()\n"
+            "while True: s.accept()[0].sendall(b'hello')")
+    cluster.start({"app": idle(command=["/usr/bin/python3", "-c", code], listen=(port := free_port()))})
+    with socket.create_connection(("127.0.0.1", port), 10) as connection:
+        assert connection.recv(5) == b"hello"
 
 
 def test_a_days_work_without_root(cluster):
