@@ -23,3 +23,13 @@ foreach(suite ${suites})
   add_test(NAME ${name} COMMAND ${PYTEST} -q ${suite} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT KUME_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 900)
 endforeach()
+
+# Real programs from Debian. Those of a group run side by side; `./dev compat` also runs the downloaded ones.
+file(GLOB groups CONFIGURE_DEPENDS compat/programs/[a-z]*.py)
+list(FILTER groups EXCLUDE REGEX "/downloaded.py$")
+foreach(group ${groups})
+  get_filename_component(name ${group} NAME_WE)
+  add_test(NAME compat.${name} COMMAND /usr/bin/python3 -m compat ${name}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(compat.${name} PROPERTIES ENVIRONMENT KUME_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 900)
+endforeach()

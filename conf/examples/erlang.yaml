@@ -1,0 +1,5 @@
+# An Erlang server on $PORT. Old and new overlap in a restart, so a node with a fixed name needs `overlap: false`.
+services:
+  web:
+    command: erl -noinput -s app
+    listen: http://127.0.0.1:8000

@@ -1,0 +1,1 @@
+<?php echo 'hello ', file_get_contents('php://input');
