@@ -5,7 +5,7 @@ import json
 import random
 import signal
 
-from support.basics import send_signal, wait_for
+from support.basics import free_port, send_signal, wait_for
 from support.client import Load
 from support.stores import BOOK, CHEAP_PASSWORDS, new_member
 from support.workers import Wire, call, get_in_turn, serve
@@ -65,6 +65,16 @@ def test_the_default_store_outlives_the_supervisor(cluster):
     cluster.process.wait(30)
     cluster.start()
     assert call(port, "/odunc").json["toplam"] == 2
+
+
+def test_a_release_on_a_replica_is_rolled_back(cluster, redis):
+    settings = cluster.dir / "env"
+    settings.write_text(f"ODUNC_STORE=sqlite:{cluster.dir}/odunc.db\n")
+    port = serve(cluster, env_file="env")
+    assert redis.start().run("REPLICAOF", "127.0.0.1", str(free_port())) == "OK"
+    settings.write_text(f"ODUNC_STORE={redis.url()}\n")
+    assert "read only replica" in cluster.run("restart", "odunc", check=1).output
+    assert [call(port, "/odunc").status for _ in range(6)] == [200] * 6
 
 
 def test_a_release_that_refuses_its_store_is_rolled_back(cluster):

@@ -3,7 +3,9 @@
 import contextlib
 import fcntl
 import os
+import re
 import resource
+import select
 import signal
 import socket
 import sqlite3
@@ -16,6 +18,7 @@ from support.stores import CHEAP_PASSWORDS, log_in, new_member
 from support.workers import Wire, call
 
 IMPATIENT = ("--store-timeout", "500ms")
+OBEY_FILE_MODES = '[ "$(id -u)" != 0 ] || set -- setpriv --bounding-set -dac_override "$@"'
 
 
 def lend(port):
@@ -151,10 +154,64 @@ def test_a_wrong_redis_password_fails_the_start(workers, redis, login, message):
     assert message in workers.stderr() and "yanlis" not in workers.stderr()
 
 
-def test_redis_with_a_user_of_its_own(workers, redis):
-    redis.start().run("ACL", "SETUSER", "odunc", "on", ">gizli", "~odunc:*", "+@all")
-    workers.join("--store", f"redis://odunc:gizli@127.0.0.1:{redis.port}")
+def refusal_at_the_start(workers, store, **options):
+    """What a worker says that exits without having been ready."""
+    assert workers.spawn("--listen", free_port(), "--store", store, **options).wait(20) == 1
+    assert not select.select([workers.notify], [], [], 0)[0]
+    return workers.stderr().splitlines()[-1]
+
+
+@pytest.mark.parametrize("command, message", [("REPLICAOF 127.0.0.1 {}", "read only replica"),
+                                              ("CONFIG SET min-replicas-to-write 1", "NOREPLICAS")])
+def test_a_redis_that_takes_no_writes_fails_the_start(workers, redis, command, message):
+    workers.join("--store", redis.start().url())
     assert lend(workers.port) == 1
+    assert redis.run(*command.format(free_port()).split()) == "OK"
+    assert message in refusal_at_the_start(workers, redis.url())
+    assert_outage(workers.port)
+
+
+@pytest.mark.parametrize("rights", ["-@write", "-@scripting", "-evalsha", "-incrby", "-hset", "-hget", "-del",
+                                    "-pexpire", "-sadd", "-srem", "resetkeys %R~*",
+                                    "resetkeys ~odunc:schema ~odunc:key:*"])
+def test_a_redis_user_who_lacks_a_right_fails_every_start(workers, redis, rights):
+    redis.start().run("SET", "odunc:schema", "1")
+    assert redis.run("ACL", "SETUSER", "odunc", "on", ">gizli", "~*", "+@all", *rights.split()) == "OK"
+    url = f"redis://odunc:gizli@127.0.0.1:{redis.port}/{redis.DATABASE}"
+    for _ in range(2):
+        assert re.search("refused: .*(user|NOPERM|ACL)", refusal_at_the_start(workers, url))
+
+
+@pytest.mark.parametrize("name", ["odunc.db", "odunc.db-wal", "odunc.db-shm", "odunc.db-turns"])
+def test_a_read_only_sqlite_file_fails_the_start(workers, name):
+    workers.join()
+    assert lend(workers.port) == 1
+    (workers.dir / name).chmod(0o400)
+    message = refusal_at_the_start(workers, f"sqlite:{workers.dir}/odunc.db", script=OBEY_FILE_MODES)
+    assert re.search("odunc.db.*(Permission denied|must be writable)", message)
+
+
+def test_a_read_only_directory_fails_the_start(workers):
+    process = workers.join()
+    process.terminate()
+    process.wait(20)
+    workers.dir.chmod(0o500)
+    message = refusal_at_the_start(workers, f"sqlite:{workers.dir}/odunc.db", script=OBEY_FILE_MODES)
+    workers.dir.chmod(0o700)
+    assert "must be writable" in message
+
+
+def test_another_kind_of_server_fails_the_start(workers):
+    workers.alone()
+    assert "another kind of server" in refusal_at_the_start(workers, f"redis://127.0.0.1:{workers.port}")
+
+
+def test_redis_with_a_user_of_its_own(workers, redis):
+    rights = "~odunc:* +@read +@write +@scripting +select"
+    redis.start().run("ACL", "SETUSER", "odunc", "on", ">gizli", *rights.split())
+    workers.join("--store", f"redis://odunc:gizli@127.0.0.1:{redis.port}/{redis.DATABASE}")
+    assert lend(workers.port) == 1
+    assert sorted(redis.run("KEYS", "*").split()) == ["odunc:key:loans", "odunc:schema"]
 
 
 def test_redis_down_at_the_start_and_later(workers, redis):
@@ -186,6 +243,7 @@ def test_redis_full(workers, redis):
     workers.join("--store", redis.start().url())
     assert lend(workers.port) == 1
     redis.run("CONFIG", "SET", "maxmemory", "1")
+    workers.join("--store", redis.url())
     assert_outage(workers.port)
     assert "OOM" in workers.stderr()
     redis.run("CONFIG", "SET", "maxmemory", "0")

@@ -19,7 +19,8 @@ inline constexpr Lifetime kForever{0};
 // Of the layout in both back ends, and of the values that the routes put there.
 inline constexpr int kSchemaVersion = 1;
 
-// The code of an error that waiting will not cure: a newer schema, a wrong password, a wrong path.
+// The code of an error that waiting will not cure: a newer schema, a wrong password or path, no right to
+// write.
 inline constexpr int kWrongStore = -1;
 
 struct Operation {
@@ -59,8 +60,8 @@ class Backend {
   // Waits for other workers' writes, and keeps them out until the end of the next `run`. It is optional: it
   // lets the caller put off choosing the batch, which grows meanwhile.
   virtual void await_turn() {}
-  // Carries out the operations in order, with no other worker's in between, and commits them together. An
-  // empty batch only opens the store. After an error they may or may not have been committed. Nobody waits
+  // Carries out the operations in order, with no other worker's in between, and commits them together.
+  // After an error they may or may not have been committed. Nobody waits
   // for the answer past `deadline`.
   virtual Result<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) = 0;
 };

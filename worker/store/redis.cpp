@@ -5,6 +5,7 @@
 #include <hiredis/hiredis.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "common/environment.h"
@@ -56,6 +57,14 @@ std::optional<Outcome> read_outcome(const redisReply& reply) {
     outcome.found.push_back({std::string(text_of(*items[at])), Lifetime(items[at + 1]->integer)});
   }
   return outcome;
+}
+
+// Whether Redis is starting, busy or full. The other refusals (a replica, a denied or renamed command) are
+// worded differently by each version, so they are not listed. Before Redis 7, the code of an error in a
+// script follows a preamble.
+bool is_temporary(std::string_view refusal) {
+  constexpr std::string_view kSigns[] = {"LOADING ", "BUSY ", "OOM ", "MISCONF ", "max number of clients"};
+  return std::ranges::any_of(kSigns, [&](auto sign) { return refusal.find(sign) != std::string_view::npos; });
 }
 
 class Redis final : public Backend {
@@ -142,6 +151,9 @@ class Redis final : public Backend {
         ::redisCommandArgv(context_.get(), static_cast<int>(words.size()), words.data(), sizes.data())));
     if (reply) return reply;
     const bool timed_out = context_->err == REDIS_ERR_IO && errno == EAGAIN;
+    if (context_->err == REDIS_ERR_PROTOCOL) {
+      return Error{fmt::format("{} is another kind of server: {}", name_, context_->errstr), kWrongStore};
+    }
     return error("{} did not answer: {}", name_, timed_out ? "timed out" : context_->errstr);
   }
 
@@ -150,9 +162,7 @@ class Redis final : public Backend {
     if (refusal.starts_with(kSchema)) return unknown_schema(name_, refusal.substr(kSchema.size()));
     // An "unknown command" error goes on to quote the arguments, a password among them.
     Error failure = error("{} refused: {}", name_, refusal.substr(0, refusal.find(", with args")));
-    for (const char* lasting : {"WRONGPASS", "NOAUTH", "NOPERM", "ERR AUTH", "ERR DB index"}) {
-      if (refusal.starts_with(lasting)) failure.code = kWrongStore;
-    }
+    if (!is_temporary(refusal)) failure.code = kWrongStore;
     return failure;
   }
 

@@ -156,8 +156,19 @@ class Sqlite final : public Backend {
     execute(*session_, "COMMIT");
     return outcomes;
   } catch (const Poco::Exception& failure) {
-    const bool foreign = failure.message().find("not a database") != std::string::npos;
-    return Error{fmt::format("cannot use {}: {}", path_, failure.message()), foreign ? kWrongStore : 0};
+    return explain(failure.message());
+  }
+
+  // Poco keeps SQLite's message, but not always its code.
+  Error explain(const std::string& message) const {
+    Error failure = error("cannot use {}: {}", path_, message);
+    const auto says = [&](const char* words) { return message.find(words) != std::string::npos; };
+    if (says("readonly database") || says("unable to open database")) {
+      failure.message += "; its directory and its -wal and -shm files must be writable too";
+      failure.code = kWrongStore;
+    }
+    if (says("not a database") || says("malformed") || says("no such table")) failure.code = kWrongStore;
+    return failure;
   }
 
   // SQLite would go on committing to a file that no new worker can open.
@@ -201,7 +212,7 @@ class Sqlite final : public Backend {
     Fd file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
     if (file) return file;
     Error failure = errno_error("cannot open {}", path);
-    for (const int lasting : {ENOENT, EACCES, EISDIR, ENOTDIR}) {
+    for (const int lasting : {ENOENT, EACCES, EPERM, EROFS, EISDIR, ENOTDIR, ELOOP, ENAMETOOLONG}) {
       if (failure.code == lasting) failure.code = kWrongStore;
     }
     return failure;

@@ -14,6 +14,21 @@ bool can_merge(const Operation& first, const Operation& second) {
   return first.kind == Operation::Kind::kAdd && second.kind == first.kind && first.key == second.key;
 }
 
+// Reaches every statement and command of the back ends, as a Redis user may be denied any one of them. Redis
+// does not roll a failed script back, so it begins by clearing what an earlier trial left.
+std::vector<Operation> trial_batch() {
+  using Kind = Operation::Kind;
+  constexpr Lifetime kLifetime = std::chrono::minutes(1);
+  const std::string owner = " trial";  // no member's name begins with a space
+  const Operation add{.kind = Kind::kAdd, .key = "trial:counter", .number = 1, .lifetime = kLifetime};
+  const Operation insert{Kind::kInsert, "trial:entry", "", owner, 1, kLifetime};
+  const Operation get{Kind::kGet, insert.key};
+  const Operation remove_counter{Kind::kRemove, add.key};
+  const Operation remove_entry{.kind = Kind::kRemove, .key = insert.key, .owner = owner};
+  const Operation list{.kind = Kind::kList, .owner = owner};
+  return {remove_counter, remove_entry, add, insert, get, remove_counter, remove_entry, list};
+}
+
 }  // namespace
 
 Store::Store(EventLoop& loop, std::unique_ptr<Backend> backend, Duration timeout)
@@ -31,7 +46,7 @@ Store::Store(EventLoop& loop, std::unique_ptr<Backend> backend, Duration timeout
 void Store::open(Done done) {
   sent_.push_back({std::move(done), Clock::now() + timeout_});
   deadline_timer_.at(sent_.back().deadline);
-  send([this] { return backend_->run({}, TimePoint::max()); });
+  send([this] { return backend_->run(trial_batch(), TimePoint::max()); });
 }
 
 void Store::submit(Operation operation, Done done) {

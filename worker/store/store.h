@@ -18,7 +18,8 @@ class Store {
 
   Store(EventLoop& loop, std::unique_ptr<Backend> backend, Duration timeout);
 
-  // Opens the back end ahead of its first use. Call it first, if at all.
+  // Opens the back end and tries every kind of operation on it, leaving nothing behind. Call it first, if at
+  // all.
   void open(Done done);
   void submit(Operation operation, Done done);
   // If not, the destructor waits for the back end.
