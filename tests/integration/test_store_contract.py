@@ -3,6 +3,8 @@
 import collections
 import hashlib
 import re
+import select
+import signal
 
 import pytest
 
@@ -146,6 +148,55 @@ def test_right_passwords_use_up_no_limit_and_parallel_guesses_do(serve):
     for _ in range(3):
         assert log_in_together(port, ["çığ"] * 30) == {200: 30}
     assert log_in_together(port, ["cig"] * 30) == {401: 10, 429: 20}
+
+
+def test_logins_that_die_with_their_worker_use_up_no_limit(workers, store):
+    options = ("--store", store, "--store-timeout", "20s", "--password-cost", 15, "--pool-threads", 1,
+               "--member-attempts", 3, "--client-attempts", 4)
+    victim = workers.join(*options)
+    assert register(workers.port, "Şükrü", "çığ").status == 201
+    for _ in range(3):
+        wires = [Wire(workers.port).ask("/uye/giris", "POST", {"uye": "Şükrü", "parola": "çığ"})
+                 for _ in range(4)]
+        wait_for(lambda: workers.entries()[-1].pool_queue >= 2)
+        victim.kill()
+        victim.wait()
+        for wire in wires:
+            wire.close()
+        victim = workers.join(*options)
+    assert log_in(workers.port, "Şükrü", "çığ").status == 200
+    assert log_in_together(workers.port, ["cig"] * 6) == {401: 3, 429: 3}
+
+
+def test_a_right_guess_is_refused_if_the_limit_is_reached_while_it_is_checked(workers, store):
+    options = (*CHEAP_PASSWORDS, "--store", store, "--store-timeout", "20s", "--member-attempts", 2)
+    slow = workers.join(*options, "--pool-threads", 1)
+    assert register(workers.port, "ali").status == 201
+    heavy = Wire(workers.port).ask(POOLED)
+    wait_for(lambda: is_deriving(slow.pid))
+    right = Wire(workers.port).ask("/uye/giris", "POST", {"uye": "ali", "parola": "gizli"})
+    wait_for(lambda: workers.entries()[0].pool_queue == 1)
+    slow.send_signal(signal.SIGSTOP)
+    workers.join(*options)
+    assert [log_in(workers.port, "ali", "guess").status for _ in range(3)] == [401, 401, 429]
+    slow.send_signal(signal.SIGCONT)
+    assert (heavy.answer().status, right.answer().status) == (200, 429)
+
+
+def test_limits_are_shared_with_workers_that_count_before_they_check(workers, redis):
+    """The keys are those of version 0.1.1."""
+    on_name, failed = "odunc:key:attempts:127.0.0.1/ali", "odunc:key:failed-attempts:127.0.0.1/ali"
+    workers.join(*CHEAP_PASSWORDS, "--store", redis.start().url(), "--member-attempts", 3)
+    assert register(workers.port, "ali").status == 201
+    assert log_in(workers.port, "ali", "guess").status == 401
+    wait_for(lambda: redis.run("MGET", on_name, failed).split() == ["1", "1"])
+    redis.run("INCRBY", on_name, "2")  # two logins are under way there
+    waiting = Wire(workers.port).ask("/uye/giris", "POST", {"uye": "ali", "parola": "gizli"})
+    assert not select.select([waiting.socket], [], [], 0.3)[0]
+    redis.run("DEL", on_name)  # and one was right
+    assert waiting.answer().status == 200
+    redis.run("MSET", on_name, "3", failed, "3")
+    assert log_in(workers.port, "ali").status == 429
 
 
 def test_attempts_that_a_full_pool_refused_use_up_no_limit(workers, store):

@@ -15,7 +15,8 @@ using Kind = store::Operation::Kind;
 constexpr Duration kRetry = std::chrono::milliseconds(100);
 constexpr Duration kPatience = std::chrono::seconds(10);
 
-// Counts those of the name's attempts that are known to have failed.
+// Version 0.1.1, which may share the store, adds to `on_name` before it checks a password. This key counts
+// only known failures, in both versions, so the difference is its undecided logins.
 std::string failures_key(const Attempts::Attempt& attempt) { return "failed-" + attempt.on_name; }
 
 void refuse(const Reply& reply, store::Lifetime wait) {
@@ -38,15 +39,6 @@ std::string Attempts::client(const Request& request, const Reply& reply) {
   return policy_.proxies.client(reply.client_address(), request.forwarded_for);
 }
 
-Attempts::Attempt Attempts::registration(const Request& request, const Reply& reply) {
-  return {reply, "registrations:" + client(request, reply)};
-}
-
-Attempts::Attempt Attempts::login(const Request& request, const Reply& reply, const std::string& name) {
-  const std::string total = "attempts:" + client(request, reply);
-  return {reply, total, total + "/" + name};
-}
-
 store::Operation Attempts::addition(std::string key, int64_t number) const {
   return {.kind = Kind::kAdd,
           .key = std::move(key),
@@ -54,48 +46,82 @@ store::Operation Attempts::addition(std::string key, int64_t number) const {
           .lifetime = std::chrono::ceil<store::Lifetime>(policy_.attempt_window)};
 }
 
-void Attempts::admit(const Attempt& attempt, const std::function<void()>& then) {
-  if (attempt.on_name.empty()) return admit_in_total(attempt, then);
-  admit_on_name(attempt, then, Clock::now() + kPatience);
+void Attempts::admit_registration(const Request& request, const Reply& reply, const Next& then) {
+  count_in_total({reply, "registrations:" + client(request, reply)}, 1, then);
 }
 
-// Past the limit, a login waits while some of those ahead of it are undecided: a right one clears the count.
-void Attempts::admit_on_name(const Attempt& attempt, const std::function<void()>& then, TimePoint give_up) {
-  services_.ask(attempt.reply, addition(attempt.on_name, 1), [=, this](const Outcome& attempts) {
-    if (attempts.count == 1) services_.tell({Kind::kRemove, failures_key(attempt)});
-    if (std::cmp_less_equal(attempts.count, policy_.member_attempts)) return admit_in_total(attempt, then);
+// This look at the counts only spares the pool: `settle_login` decides.
+void Attempts::admit_login(const Request& request, const Reply& reply, const std::string& name,
+                           const Next& then) {
+  const std::string total = "attempts:" + client(request, reply);
+  const TimePoint give_up = Clock::now() + kPatience;
+  const auto look = [=, this](const Attempt& attempt) {
+    services_.tell(addition(failures_key(attempt), 0));  // so that it expires together with `on_name`
+    count_on_name(attempt, 0, then, give_up);
+  };
+  await_turn({reply, total, total + "/" + name}, look, give_up);
+}
 
+// A right password takes the same steps as a wrong one, so a 429 does not show which it was.
+void Attempts::settle_login(const Attempt& attempt, bool right, const Next& then) {
+  const auto record = [=, this](const Attempt& counted) {
+    if (right) {
+      services_.tell({Kind::kRemove, counted.on_name});
+      services_.tell({Kind::kRemove, failures_key(counted)});
+    } else {
+      services_.tell(addition(failures_key(counted), 1));
+    }
+    then(counted);
+  };
+  count_on_name(attempt, right ? 0 : 1, record, Clock::now() + kPatience);
+}
+
+void Attempts::was_not_tried(const Attempt& attempt) const {
+  if (attempt.on_name.empty()) services_.tell(addition(attempt.total, -1));
+}
+
+// Keeps a burst under one name from filling the pool.
+void Attempts::await_turn(Attempt attempt, const Next& then, TimePoint give_up) {
+  if (under_way_->count(attempt.on_name) < policy_.member_attempts) {
+    attempt.turn = {
+        nullptr, [all = under_way_, own = under_way_->insert(attempt.on_name)](void*) { all->erase(own); }};
+    return then(attempt);
+  }
+  if (attempt.reply.client_gone() || Clock::now() > give_up) {
+    return refuse(attempt.reply, std::chrono::seconds(1));
+  }
+  retry_soon([=, this] { await_turn(attempt, then, give_up); });
+}
+
+// Adds `number` to both counts, and goes on if each was below its limit before. Past the name's limit, a
+// login waits while some of those ahead of it are undecided: a right one clears the count.
+void Attempts::count_on_name(const Attempt& attempt, int64_t number, const Next& then, TimePoint give_up) {
+  services_.ask(attempt.reply, addition(attempt.on_name, number), [=, this](const Outcome& attempts) {
+    if (std::cmp_less(attempts.count - number, policy_.member_attempts)) {
+      return count_in_total(attempt, number, then);
+    }
     services_.ask(attempt.reply, addition(failures_key(attempt), 0), [=, this](const Outcome& failures) {
       const bool undecided = std::cmp_less(failures.count, policy_.member_attempts);
       if (!undecided || attempt.reply.client_gone() || Clock::now() > give_up) {
         return refuse(attempt.reply, attempts.remaining);
       }
-      waiting_.emplace_back([=, this] { admit_on_name(attempt, then, give_up); });
-      if (!retry_.armed()) retry_.after(kRetry);
+      retry_soon([=, this] { count_on_name(attempt, number, then, give_up); });
     });
   });
 }
 
-void Attempts::admit_in_total(const Attempt& attempt, const std::function<void()>& then) const {
-  services_.ask(attempt.reply, addition(attempt.total, 1), [=, this](const Outcome& attempts) {
-    if (std::cmp_less_equal(attempts.count, policy_.client_attempts)) return then();
-    was_not_tried(attempt);
+void Attempts::count_in_total(const Attempt& attempt, int64_t number, const Next& then) const {
+  services_.ask(attempt.reply, addition(attempt.total, number), [=, this](const Outcome& attempts) {
+    if (std::cmp_less(attempts.count - number, policy_.client_attempts)) return then(attempt);
+    if (!attempt.on_name.empty()) services_.tell(addition(attempt.on_name, -number));
+    services_.tell(addition(attempt.total, -number));
     refuse(attempt.reply, attempts.remaining);
   });
 }
 
-void Attempts::login_succeeded(const Attempt& attempt) const {
-  services_.tell({Kind::kRemove, attempt.on_name});
-  services_.tell(addition(attempt.total, -1));
-}
-
-void Attempts::login_failed(const Attempt& attempt) const {
-  services_.tell(addition(failures_key(attempt), 1));
-}
-
-void Attempts::was_not_tried(const Attempt& attempt) const {
-  if (!attempt.on_name.empty()) services_.tell(addition(attempt.on_name, -1));
-  services_.tell(addition(attempt.total, -1));
+void Attempts::retry_soon(std::function<void()> again) {
+  waiting_.push_back(std::move(again));
+  if (!retry_.armed()) retry_.after(kRetry);
 }
 
 }  // namespace kume::routes

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <set>
 #include <vector>
 
 #include "common/event_loop.h"
@@ -11,36 +13,43 @@ namespace kume::routes {
 // The limits on logins and registrations, counted in the store. Each is one client's own: a limit on a name
 // alone would let anybody lock its member out.
 //
-// An attempt is counted before its password is checked, so guessing in parallel gains nothing, and is given
-// back if it proves to be no guess.
+// A login is counted after its password is checked, so a worker that dies meanwhile leaves nothing behind.
+// The verdict is told only if the count was still below the limit, so guessing in parallel gains nothing.
 class Attempts {
  public:
   Attempts(EventLoop& loop, const Services& services, const Policy& policy);
 
   struct Attempt {
     http::Reply reply;
-    std::string total;    // the key that counts this client's attempts of this kind
-    std::string on_name;  // and its logins under this name; empty for a registration
+    std::string total;           // the key that counts this client's attempts of this kind
+    std::string on_name;         // and its failed logins under this name; empty for a registration
+    std::shared_ptr<void> turn;  // an admitted login is under way until the last copy of this is gone
   };
-  Attempt registration(const http::Request& request, const http::Reply& reply);
-  Attempt login(const http::Request& request, const http::Reply& reply, const std::string& name);
+  using Next = std::function<void(const Attempt&)>;
 
-  // Goes on with `then`, or answers 429.
-  void admit(const Attempt& attempt, const std::function<void()>& then);
+  // Each goes on with `then`, or answers 429.
+  void admit_registration(const http::Request& request, const http::Reply& reply, const Next& then);
+  void admit_login(const http::Request& request, const http::Reply& reply, const std::string& name,
+                   const Next& then);
+  // Records an admitted login's verdict. Only `then` may tell it to the client.
+  void settle_login(const Attempt& attempt, bool right, const Next& then);
 
-  // How an admitted attempt ended.
-  void login_succeeded(const Attempt& attempt) const;
-  void login_failed(const Attempt& attempt) const;
+  // For an admitted attempt that the pool did not run.
   void was_not_tried(const Attempt& attempt) const;
 
  private:
   std::string client(const http::Request& request, const http::Reply& reply);
   store::Operation addition(std::string key, int64_t number) const;
-  void admit_on_name(const Attempt& attempt, const std::function<void()>& then, TimePoint give_up);
-  void admit_in_total(const Attempt& attempt, const std::function<void()>& then) const;
+  void await_turn(Attempt attempt, const Next& then, TimePoint give_up);
+  void count_on_name(const Attempt& attempt, int64_t number, const Next& then, TimePoint give_up);
+  void count_in_total(const Attempt& attempt, int64_t number, const Next& then) const;
+  void retry_soon(std::function<void()> again);
 
   const Services& services_;
   const Policy& policy_;
+  // The `on_name` of each login under way in this worker. Shared, as the store may hold a turn longer than we
+  // live.
+  std::shared_ptr<std::multiset<std::string>> under_way_ = std::make_shared<std::multiset<std::string>>();
   std::vector<std::function<void()>> waiting_;  // for the verdict on the logins ahead of them
   Timer retry_;
   bool mentioned_proxy_ = false;

@@ -76,14 +76,16 @@ Members::Members(Router& router, const Services& services, Attempts& attempts, c
   router.add("POST", "/uye/kayit", [this](const Request& request, const Reply& reply) {
     const auto fields = read_fields(request, reply, {kName, kPassword});
     if (!fields) return;
-    const Attempt attempt{attempts_.registration(request, reply), fields->front(), fields->back()};
-    attempts_.admit(attempt, [this, attempt] { register_if_free(attempt); });
+    attempts_.admit_registration(request, reply, [this, fields](const Attempts::Attempt& admitted) {
+      register_if_free({admitted, fields->front(), fields->back()});
+    });
   });
   router.add("POST", "/uye/giris", [this](const Request& request, const Reply& reply) {
     const auto fields = read_fields(request, reply, {kName, kPassword});
     if (!fields) return;
-    const Attempt attempt{attempts_.login(request, reply, fields->front()), fields->front(), fields->back()};
-    attempts_.admit(attempt, [this, attempt] { check_password(attempt); });
+    attempts_.admit_login(request, reply, fields->front(), [this, fields](const Attempts::Attempt& admitted) {
+      check_password({admitted, fields->front(), fields->back()});
+    });
   });
   router.add("POST", "/uye/cikis", [this](const Request& request, const Reply& reply) {
     with_login(services_, request, reply, Kind::kRemove,
@@ -139,11 +141,16 @@ void Members::check_password(const Attempt& attempt) const {
                                                            : PasswordRecord::parse(member.found[0].value);
         derive(attempt, record.salt, record.cost(),
                [this, attempt, expected = record.key](const std::string& key) {
-                 if (same_secret(key, expected)) return open_login(attempt);
-                 attempts_.login_failed(attempt);
-                 unauthorized(attempt.reply, "giris_yanlis");
+                 answer_login(attempt, same_secret(key, expected));
                });
       });
+}
+
+void Members::answer_login(const Attempt& attempt, bool right) const {
+  attempts_.settle_login(attempt, right, [this, attempt, right](const Attempts::Attempt&) {
+    if (!right) return unauthorized(attempt.reply, "giris_yanlis");
+    open_login(attempt);
+  });
 }
 
 void Members::open_login(const Attempt& attempt) const {
@@ -154,7 +161,6 @@ void Members::open_login(const Attempt& attempt) const {
                                .key = login_key(*token),
                                .value = attempt.name,
                                .lifetime = std::chrono::ceil<store::Lifetime>(policy_.login_lifetime)};
-  attempts_.login_succeeded(attempt);
   services_.ask(reply, login, [reply, token = *token](const Outcome&) {
     reply.send({200, json_object("oturum", token), "Cache-Control: no-store\r\n"});
   });

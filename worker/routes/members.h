@@ -25,6 +25,7 @@ class Members {
   void register_if_free(const Attempt& attempt) const;
   void save_member(const Attempt& attempt) const;
   void check_password(const Attempt& attempt) const;
+  void answer_login(const Attempt& attempt, bool right) const;
   void open_login(const Attempt& attempt) const;
   void derive(const Attempt& attempt, const std::string& salt, ScryptCost cost,
               std::function<void(const std::string& key)> then) const;
