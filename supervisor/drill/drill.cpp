@@ -45,16 +45,18 @@ Result<Drill> prepare(const control::Client& client, const Options& options) {
     return error("a drill needs every worker ready and no rollout under way, but {} is {}", name,
                  subject.state);
   }
-  const Drill drill{client, name, {*subject.listener, options.path}, subject.http};
-  const Attempt trial = HttpClient(drill.target, false).get(Clock::now() + kAnswerTimeout);
+  const Target target{*subject.listener, options.path};
+  HttpClient first(target, true);
+  const Attempt trial = first.get(Clock::now() + kAnswerTimeout);
   if (trial.fate != Fate::answered) {
     return error("GET {} on {} fails before any drill ({}); it needs plain HTTP, and a --path that works",
-                 options.path, drill.target.address.text(), trial.detail);
+                 options.path, target.address.text(), trial.detail);
   }
   if (!options.yes && !confirmed(name, subject.ready.size())) {
     return unfit("nothing was killed; answer y, or give --yes");
   }
-  return drill;
+  // Users' clients reuse connections whenever the server lets them, however the listener is declared.
+  return Drill{client, name, target, subject.http || first.connected()};
 }
 
 }  // namespace

@@ -30,6 +30,8 @@ class HttpClient {
 
   // Waits for the whole response, until `give_up`, which another thread may move.
   Attempt get(const std::atomic<TimePoint>& give_up);
+  // Whether the last answer left the connection open.
+  bool connected() const { return static_cast<bool>(socket_); }
 
  private:
   Attempt exchange(const std::atomic<TimePoint>& give_up);

@@ -38,8 +38,14 @@ def test_requests_lost_to_a_restart_break_the_promise(cluster):
     assert "lost to a restart" in output and "closed before the answer was complete" in output
 
 
+def test_keep_alive_is_tried_on_a_listener_that_is_not_declared_as_http(cluster):
+    start_program(cluster, [str(WORKER), "--drain-grace", "1ms"], "{}", workers=2, **{"pass": "activation"})
+    report = json.loads(cluster.run("drill", "web", "--yes", "--json", check=1).stdout)
+    assert report["keep_alive"] and [step["kept"] for step in report["steps"]] == [True, True, False]
+
+
 def test_it_asks_before_killing(cluster):
-    start_program(cluster, [PLAIN_SERVER], "{}")
+    start_program(cluster, [PLAIN_SERVER])
     before = cluster.pids("web")
     for refusal in ("", "\n", "n\n", "yesterday\n"):
         done = answer(cluster, refusal)
