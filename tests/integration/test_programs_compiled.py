@@ -1,11 +1,14 @@
 """Java, C, Go, nginx and FastCGI programs lose nothing to rolling restarts."""
 
+import select
 import struct
 import subprocess
 import threading
 
 import pytest
 
+from support.basics import wait_for
+from support.client import connect
 from support.programs import (APPS, PLAIN_SERVER, assert_lossless_restarts, build_go_example,
                               build_plain_server, dial, start_example, start_program)
 
@@ -33,7 +36,21 @@ def test_musl(cluster):
 def test_go_by_activation(cluster):
     build_go_example(cluster)
     port = start_example(cluster, "go/kume.yaml")
-    assert_lossless_restarts(cluster, port, keep_alive=False, body=b"hello\n")
+    assert_lossless_restarts(cluster, port, body=b"hello\n")
+
+
+def test_go_keeps_an_idle_connection_until_it_is_used(cluster):
+    build_go_example(cluster)
+    client = connect(start_example(cluster, "go/kume.yaml", 1))
+    client.request("GET", "/")
+    assert client.getresponse().read() == b"hello\n"
+    restart = subprocess.Popen(cluster.command("restart", "web"), env=cluster.env)
+    wait_for(lambda: cluster.pids("web", "stopping"))
+    assert not select.select([client.sock], [], [], 3)[0]
+    client.request("POST", "/", b"late")
+    answer = client.getresponse()
+    assert (answer.read(), answer.will_close) == (b"hello\n", True)
+    assert restart.wait(60) == 0
 
 
 def test_listener_on_standard_input(cluster):

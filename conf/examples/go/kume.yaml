@@ -3,5 +3,5 @@ services:
   web:
     command: ./app
     workers: 2
-    listen: 127.0.0.1:8000
+    listen: http://127.0.0.1:8000
     pass: activation

@@ -9,8 +9,15 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 )
+
+// How long idle connections are kept after SIGTERM. It must stay below the service's stop_timeout.
+const idleGrace = 20 * time.Second
+
+func hello(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") }
 
 func main() {
 	inherited := os.NewFile(3, "listener")
@@ -21,8 +28,14 @@ func main() {
 	inherited.Close()
 
 	var open sync.WaitGroup
+	var draining atomic.Bool
 	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") }),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if draining.Load() {
+				w.Header().Set("Connection", "close")
+			}
+			hello(w, r)
+		}),
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
@@ -38,6 +51,7 @@ func main() {
 	signal.Notify(stop, syscall.SIGTERM)
 	go func() {
 		<-stop
+		draining.Store(true)
 		listener.Close()
 	}()
 
@@ -45,7 +59,12 @@ func main() {
 		fmt.Fprint(supervisor, "READY=1")
 		supervisor.Close()
 	}
-	log.Print(server.Serve(listener))
-	server.SetKeepAlivesEnabled(false)
+	if err := server.Serve(listener); !draining.Load() {
+		log.Fatal(err)
+	}
+
+	// Shutdown and SetKeepAlivesEnabled(false) close idle connections at once, which loses any request that
+	// is on its way. So each connection first gets time to end with an answer that says "Connection: close".
+	time.AfterFunc(idleGrace, func() { server.SetKeepAlivesEnabled(false) })
 	open.Wait()
 }
