@@ -9,11 +9,11 @@ import traceback
 
 from . import docs, markdown, processes, setting
 from .results import Results
-from .sections import drills, fleet, growth, idle, log_growth, logs, preload, scaling, store, worker
+from .sections import deploy, drills, fleet, growth, idle, log_growth, logs, preload, scaling, store, worker
 
 SECTIONS = {run.__name__: run for run in (
     fleet.respawn, fleet.start, fleet.pss, fleet.status, idle.idle, logs.logs, worker.worker, scaling.scaling,
-    store.store, drills.drills, preload.preload, growth.growth, log_growth.log_growth)}
+    store.store, drills.drills, deploy.deploy, preload.preload, growth.growth, log_growth.log_growth)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,14 +29,15 @@ class Settings:
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION",
-                        help=f"{', '.join(SECTIONS)} (default: all, in about 7 minutes)")
+                        help=f"{', '.join(SECTIONS)} (default: all, in about 9 minutes)")
     parser.add_argument("--quick", action="store_true", help="one round and small sizes: rough figures")
     parser.add_argument("--workers", type=int, action="append", metavar="N",
                         help="a size for respawn, start, pss and status (default: 10, 100 and 1000)")
     parser.add_argument("--json", action="store_true", help="print one document, with the samples")
     parser.add_argument("--update-docs", action="store_true",
                         help="rewrite the figures and chart of docs/performance.md; sections that are not "
-                             "named keep those of their last full run in this build directory")
+                             "named keep those of their last full run in this build directory, or else the "
+                             "page's")
     arguments = parser.parse_args()
     for name in set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {name!r}; choose from {', '.join(SECTIONS)}")
@@ -79,8 +80,8 @@ def main():
     print(json.dumps(document) if arguments.json else markdown.targets(found.values()))
     if failed:
         return f"bench: these sections failed, and can be run again by name: {' '.join(failed)}"
-    if arguments.update_docs and (missing := docs.update(SECTIONS)):
-        return f"bench: the docs were not updated, as these have never been run in full: {' '.join(missing)}"
+    if arguments.update_docs:
+        docs.update(SECTIONS)
     return 0
 
 

@@ -27,19 +27,41 @@ def setting(sections):
                      for key in ("date", "hardware", "system", "programs"))
 
 
+def find_block(page, name):
+    found = re.search(f"<!-- bench {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
+    if not found:
+        raise RuntimeError(f"{PAGE} lacks the markers <!-- bench {name} --> and <!-- end -->")
+    return found
+
+
+def merged_targets(page, sections):
+    """The page's targets, with new rows in place of those of the same measure, or else at the end."""
+    new = markdown.target_rows(sections)
+    rows = markdown.rows_of(find_block(page, "targets")[1])
+    for measure in dict.fromkeys(row[0] for row in new):
+        place = next((index for index, row in enumerate(rows) if row[0] == measure), len(rows))
+        rows = [row for row in rows if row[0] != measure]
+        rows[place:place] = [row for row in new if row[0] == measure]
+    return markdown.grid(markdown.TARGET_COLUMNS, rows)
+
+
 def update(names):
-    """Gives the sections that have yet to be measured, and writes nothing if there are any."""
-    if missing := [name for name in names if not (KEPT / f"{name}.json").exists()]:
-        return missing
-    sections = {name: json.loads((KEPT / f"{name}.json").read_text()) for name in names}
-    blocks = {"setting": setting(sections.values()), "targets": markdown.targets(sections.values()),
-              **{name: markdown.details(section) for name, section in sections.items()}}
+    """A section that has no kept results keeps the page's figures."""
+    sections = {name: json.loads(path.read_text())
+                for name in names if (path := KEPT / f"{name}.json").exists()}
     page = PAGE.read_text()
+    blocks = {name: markdown.details(section) for name, section in sections.items()}
+    if len(sections) == len(names):
+        blocks.update(setting=setting(sections.values()), targets=markdown.targets(sections.values()))
+    else:
+        blocks["targets"] = merged_targets(page, sections.values())
+        stated = find_block(page, "setting")[1].splitlines()
+        for name, section in sections.items():
+            if differences := [line for line in setting([section]).splitlines() if line not in stated]:
+                blocks[name] += "\n\nMeasured apart from the rest:\n\n" + "\n".join(differences)
     for name, block in blocks.items():
-        found = re.search(f"<!-- bench {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
-        if not found:
-            raise RuntimeError(f"{PAGE} lacks the markers <!-- bench {name} --> and <!-- end -->")
+        found = find_block(page, name)
         page = f"{page[:found.start(1)]}\n{block}\n\n{page[found.end(1):]}"
-    PAGE.with_suffix(".svg").write_text(chart.draw(sections))
+    if all(panel.section in sections for panel in chart.PANELS):
+        PAGE.with_suffix(".svg").write_text(chart.draw(sections))
     PAGE.write_text(page)
-    return []

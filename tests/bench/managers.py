@@ -11,17 +11,22 @@ from .processes import tree
 
 CHILD = PROGRAMS / "bench_child"
 PM2_VERSION = "7.0.4"
+EXPRESS_VERSION = "5.3.0"
 REPORT = struct.Struct("qq")  # what bench_child appends: its pid, and the time in nanoseconds
 
 
 @functools.cache
-def pm2():
-    prefix = BUILD / f"bench/pm2-{PM2_VERSION}"
-    program = prefix / "node_modules/.bin/pm2"
-    if not program.exists():
+def npm_package(name, version):
+    """Installs it in the build directory, once. Gives the node_modules that holds it."""
+    prefix = BUILD / f"bench/{name}-{version}"
+    if not (prefix / "node_modules/.package-lock.json").exists():  # npm writes it last
         subprocess.run(["npm", "install", "--silent", "--no-audit", "--no-fund", "--ignore-scripts",
-                        "--prefix", prefix, f"pm2@{PM2_VERSION}"], check=True, stdout=subprocess.DEVNULL)
-    return program
+                        "--prefix", prefix, f"{name}@{version}"], check=True, stdout=subprocess.DEVNULL)
+    return prefix / "node_modules"
+
+
+def pm2():
+    return npm_package("pm2", PM2_VERSION) / ".bin/pm2"
 
 
 def prepare_pm2(trial, app):

@@ -2,6 +2,8 @@
 
 import math
 
+TARGET_COLUMNS = ["Measure", "Kume", "Against", "Ratio", "Target", "Result"]
+
 
 def figure(value):
     """Three significant digits, with no exponent."""
@@ -24,6 +26,11 @@ def grid(header, rows):
     return "\n".join(map(line, [header, rule, *rows]))
 
 
+def rows_of(text):
+    """The cells of a grid, without its header."""
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.strip().splitlines()[2:]]
+
+
 def table(data):
     columns = list(dict.fromkeys(column for cells in data["rows"].values() for column in cells))
     rows = [[label, *(figure(cells.get(column, "")) for column in columns)]
@@ -43,9 +50,13 @@ def target_row(target):
     return [target["measure"], amount("value"), *against, "met" if target["met"] else "**missed**"]
 
 
+def target_rows(sections):
+    return [target_row(target) for section in sections for target in section["targets"]]
+
+
 def targets(sections):
-    rows = [target_row(target) for section in sections for target in section["targets"]]
-    return grid(["Measure", "Kume", "Against", "Ratio", "Target", "Result"], rows) if rows else ""
+    rows = target_rows(sections)
+    return grid(TARGET_COLUMNS, rows) if rows else ""
 
 
 def details(section):

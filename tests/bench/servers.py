@@ -4,7 +4,7 @@ import json
 import shutil
 import signal
 
-from support.basics import WORKER, free_port, send_signal, wait_for
+from support.basics import WORKER, alive, free_port, send_signal, wait_for
 
 from .load import APPS, get
 from .managers import pm2, pm2_daemon, prepare_kume, prepare_pm2
@@ -26,6 +26,9 @@ class Server:
 
     def workers(self):
         return children_by_parent()[self.pid]
+
+    def has_replaced(self, old):
+        return not any(map(alive, old)) and len(set(self.workers()) - set(old)) == self.count
 
     def deploy(self):
         """Replaces the workers with the release on disk, or at least begins to."""
@@ -71,9 +74,11 @@ class KumeWorker(UnderKume):
 
 class KumeNode(UnderKume):
     name = "Node under Kume"
+    script = "app.js"
 
     def service(self):
-        return {"command": ["node", str(self.copy_app("app.js"))], "listen": f"http://127.0.0.1:{self.port}"}
+        command = ["node", str(self.copy_app(self.script))]
+        return {"command": command, "listen": f"http://127.0.0.1:{self.port}"}
 
 
 class BareNode(Server):
@@ -95,9 +100,10 @@ class NodeCluster(Server):
 
 class Pm2Node(Server):
     name = "Node under PM2"
+    script = "app.js"
 
     def launch(self):
-        app = {"name": "web", "script": str(self.copy_app("app.js")), "exec_mode": "cluster",
+        app = {"name": "web", "script": str(self.copy_app(self.script)), "exec_mode": "cluster",
                "instances": self.count, "env": self.env}
         self.trial.run(prepare_pm2(self.trial, app))
         return pm2_daemon(self.trial)

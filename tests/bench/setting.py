@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support.basics import SUPERVISOR
 
-from .managers import PM2_VERSION
+from .managers import EXPRESS_VERSION, PM2_VERSION
 
 PACKAGES = {"runit": "runit", "s6": "s6", "supervisord": "supervisor", "gunicorn": "gunicorn",
             "nginx": "nginx", "Redis": "redis-server", "wrk": "wrk"}
@@ -29,7 +29,7 @@ def describe():
     cpus = f"{len(os.sched_getaffinity(0))} {'virtual ' * (' hypervisor' in cpuinfo)}CPUs"
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     programs = {"Kume": version(SUPERVISOR, "--version"), "Node": version("node", "--version"),
-                "PM2": PM2_VERSION,
+                "PM2": PM2_VERSION, "Express": EXPRESS_VERSION,
                 **{name: version("dpkg-query", "-W", package) for name, package in PACKAGES.items()}}
     return {"hardware": f"{cpus} ({model}), {memory:.0f} GiB",
             "system": f"{system}, Linux {platform.release().partition('-')[0]}",

@@ -4,7 +4,7 @@ import collections
 import signal
 import time
 
-from support.basics import alive, send_signal, wait_for
+from support.basics import send_signal, wait_for
 
 from ..load import StrictClients
 from ..processes import Trial
@@ -16,10 +16,7 @@ KILL_ONE, KILL_ALL = "Kill one worker", "Kill every worker"
 
 
 def await_replacement(server, old):
-    def replaced():
-        return not any(map(alive, old)) and len(set(server.workers()) - set(old)) == server.count
-
-    wait_for(replaced, 40, f"new workers of {server.name}")
+    wait_for(lambda: server.has_replaced(old), 40, f"new workers of {server.name}")
 
 
 def restart(server, times):
