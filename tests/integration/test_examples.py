@@ -11,6 +11,7 @@ from support.client import get_json
 from support.programs import APPS, build_go_example, copy_apps, dial, read_until
 
 CONF = SOURCE / "conf"
+FASTCGI = "examples/fastcgi.yaml"
 # The services to drill in each file.
 DRILLED = {"kume.yaml": ["odunc"], "examples/nginx/kume.yaml": ["app", "web"], **{
     f"examples/{name}.yaml": ["web"]
@@ -56,7 +57,7 @@ def test_it_passes_its_drill(cluster, name):
 
 
 def test_fastcgi_restarts_cleanly(cluster):
-    start(cluster, "examples/fastcgi.yaml")
+    start(cluster, FASTCGI)
     assert_clean_restart(cluster, "web")
 
 
@@ -71,7 +72,8 @@ def test_the_stack_restarts_its_database_cleanly_beside_an_idle_client(cluster):
 
 
 def test_no_example_goes_untested():
-    tests = "".join(path.read_text() for path in (SOURCE / "tests").rglob("*.py"))
-    files = [path.relative_to(CONF / "examples") for path in (CONF / "examples").rglob("*.yaml")]
-    assert files
-    assert [name for name in files if f"examples/{name}" not in DRILLED and f'{name}"' not in tests] == []
+    """The compatibility suite names each of its recipes without the suffix."""
+    recipes = "".join(path.read_text() for path in (SOURCE / "tests/compat/programs").glob("*.py"))
+    others = [path for path in (CONF / "examples").rglob("*.yaml")
+              if str(path.relative_to(CONF)) not in (*DRILLED, FASTCGI)]
+    assert [path.name for path in others if f'"{path.stem}"' not in recipes] == []
