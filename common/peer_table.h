@@ -35,7 +35,10 @@ struct PeerEntry {
   uint32_t connections;    // open now
   uint32_t loop_lag_us;    // how long its loop has lately kept events waiting
   uint32_t pool_queue;     // jobs that wait for a thread
-  uint8_t reserved[28];
+  // The preloaded library's part.
+  uint32_t takes_turns;         // it accepts from the shared listener
+  uint64_t recent_connections;  // a period's number, above the count of those opened less those closed in it
+  uint8_t reserved[16];
 };
 
 static_assert(sizeof(PeerHeader) == 64 && sizeof(PeerEntry) == 64);

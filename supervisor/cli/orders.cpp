@@ -33,10 +33,6 @@ int report(const Result<Outcome>& outcome) {
   if (!outcome->message.empty()) lines.emplace_back(config::trim(outcome->message));
   if (!outcome->last_lines.empty()) lines.emplace_back("The failed worker's last output:");
   for (const std::string& line : outcome->last_lines) lines.push_back("  | " + line);
-  if (const int cut = outcome->connections_cut; cut > 0) {
-    lines.push_back(fmt::format("{} connection{} cut, being still open at drain_timeout", cut,
-                                cut == 1 ? " was" : "s were"));
-  }
   if (lines.empty()) return outcome->status;
   const std::string text = config::join(lines, "\n");
   outcome->status == kDone ? print(safe_lines(text) + '\n') : tell(text);

@@ -108,6 +108,9 @@ struct Command {
   bool kill = false;        // shutdown: SIGKILL at once
 };
 
+// A `restart` or `reload` was carried out, but cut a request or had to kill a worker.
+inline constexpr int kDoneWithLosses = 4;
+
 struct Outcome {
   int status = 0;                       // the command's exit status
   std::string message;                  // may have several lines

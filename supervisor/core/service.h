@@ -58,7 +58,10 @@ class Service {
   void last_words(int slot, WorkerId id, const std::vector<std::string>& lines, const std::string& hint);
   void gone(int slot, WorkerId id);
   void condemn(int slot, WorkerId id, const std::string& cause, const std::string& detail, TimePoint now);
-  void count_cut(int connections);
+  // A worker that is starting or stopping asks for more time. It never gets less.
+  void extend_deadline(int slot, WorkerId id, TimePoint until);
+  void set_drain_deadline(int slot, WorkerId id, TimePoint until);
+  void count_losses(int connections_cut, int work_lost);
 
   // service_reconcile.cpp
   void reconcile(TimePoint now);

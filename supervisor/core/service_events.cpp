@@ -83,7 +83,24 @@ void Service::condemn(int slot, WorkerId id, const std::string& cause, const std
   if (failures == kCrashLoop) report(Report::Kind::crash_loop, detail, slot, id);
 }
 
-void Service::count_cut(int connections) { edit_header().connections_cut += connections; }
+void Service::extend_deadline(int slot, WorkerId id, TimePoint until) {
+  Worker* worker = edit_worker(slot, id);
+  if (worker == nullptr) return;
+  if (auto* starting = std::get_if<Starting>(&worker->phase); starting != nullptr && starting->deadline)
+    starting->deadline = std::max(*starting->deadline, until);
+  if (auto* stopping = std::get_if<Stopping>(&worker->phase))
+    stopping->deadline = std::max(stopping->deadline, until);
+}
+
+void Service::set_drain_deadline(int slot, WorkerId id, TimePoint until) {
+  const Worker* worker = find(slot, id);
+  if (worker != nullptr && worker->is<Draining>()) edit_worker(slot, id)->phase = Draining{until};
+}
+
+void Service::count_losses(int connections_cut, int work_lost) {
+  edit_header().connections_cut += connections_cut;
+  edit_header().work_lost += work_lost;
+}
 
 Service::Seat Service::seat_of(int slot, WorkerId id) const {
   if (slot >= static_cast<int>(slots_.size())) return nullptr;

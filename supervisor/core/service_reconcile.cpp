@@ -71,8 +71,8 @@ void Service::expire(int index, TimePoint now) {
   }
   for (const Seat seat : {&Slot::incumbent, &Slot::successor}) {
     if (!(slot.*seat) || !is_due(*(slot.*seat), now)) continue;
-    const std::string allowed =
-        config::duration_text(start_allowance().value_or(now - (slot.*seat)->started));
+    const Worker& late = *(slot.*seat);
+    const std::string allowed = config::duration_text(*deadline_of(late) - late.started);
     const std::string reason =
         (policy().oneshot ? "did not finish within " : "was not ready within ") + allowed;
     give_up_on(index, seat, Exit::Kind::timeout, reason, "start_timeout", now);

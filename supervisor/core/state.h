@@ -125,9 +125,8 @@ struct Header {
   std::map<std::string, uint64_t> restarts;
   uint64_t rollouts_done = 0;
   uint64_t rollouts_failed = 0;
-  uint64_t connections_cut = 0;     // with a request or an answer under way
-  uint64_t connections_closed = 0;  // idle, or in a protocol that does not show whether it is
-  uint64_t workers_killed = 0;      // at `stop_timeout`
+  uint64_t connections_cut = 0;  // by stopping their workers while they were, or may have been, in use
+  uint64_t work_lost = 0;        // requests that were cut, and workers that had to be killed
 };
 
 }  // namespace kume::core

@@ -33,6 +33,15 @@ std::string sequel(const core::Service& service, const Workers& workers, const c
                                                                            : "";
 }
 
+// A job that is never retried has only failed, which `crash` says.
+bool has_given_up(const core::Service& service, const core::Action& action) {
+  if (action.slot >= static_cast<int>(service.slots().size())) return false;
+  const core::Slot& slot = service.slots()[action.slot];
+  const auto* rest = std::get_if<core::Rest>(&slot.vacancy);
+  return !slot.incumbent && rest != nullptr && !rest->succeeded &&
+         !(service.policy().oneshot && service.policy().restart == config::Restart::never);
+}
+
 }  // namespace
 
 void announce(Context& context, const Workers& workers, const core::Action& action) {
@@ -66,8 +75,10 @@ void announce(Context& context, const Workers& workers, const core::Action& acti
     case Kind::crash: {
       const core::Worker* state = service->find(action.slot, action.worker);
       const bool ended = state != nullptr && state->is<core::Remains>();
-      return on_worker(Level::error, "crash",
-                       detail + (ended ? after() : "") + sequel(*service, workers, action));
+      on_worker(Level::error, "crash", detail + (ended ? after() : "") + sequel(*service, workers, action));
+      if (has_given_up(*service, action))
+        on_worker(Level::error, "gave_up", "will not be tried again; the last time it " + detail);
+      return;
     }
     case Kind::crash_loop:
       return on_worker(

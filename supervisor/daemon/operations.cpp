@@ -14,9 +14,10 @@ bool Operations::Operation::meets(const Operation& other) const {
 Operations::Operations(Context& context, Planner& planner, Releases& releases, Upgrade upgrade)
     : context_(context), planner_(planner), releases_(releases), upgrade_(std::move(upgrade)) {
   context.journal.subscribe([this](const logs::Event& event) {
-    for (const Operation& operation : operations_) {
-      if (operation.plan && !event.service.empty() && operation.touches(event.service))
-        operation.reply.progress(event.service + ": " + event.message);
+    for (Operation& operation : operations_) {
+      if (!operation.plan || event.service.empty() || !operation.touches(event.service)) continue;
+      operation.reply.progress(event.service + ": " + event.message);
+      operation.losses.add(event);
     }
   });
 }
@@ -127,13 +128,15 @@ void Operations::begin(Operation& operation) {
   }
   operation.order = *std::move(order);
   operation.plan.emplace(std::move(operation.order.steps));
-  operation.cut_before = connections_cut(operation);
+  operation.cut_before = total(operation, &core::Header::connections_cut);
+  operation.lost_before = total(operation, &core::Header::work_lost);
 }
 
 void Operations::conclude(Operation& operation) {
   const auto& failure = operation.plan->failure();
   if (operation.order.end) operation.order.end(!failure);
-  const uint64_t cut = std::max(connections_cut(operation), operation.cut_before) - operation.cut_before;
+  const uint64_t cut =
+      std::max(total(operation, &core::Header::connections_cut), operation.cut_before) - operation.cut_before;
   operation.outcome = failure ? control::Outcome{kFailed, failure->message, failure->last_lines}
                               : control::Outcome{0, operation.order.summary};
   operation.outcome->connections_cut = static_cast<int>(cut);
@@ -149,6 +152,10 @@ void Operations::conclude(Operation& operation) {
     // A failure's hint may quote the worker, so only the client sees that.
     context_.journal.write(logs::Level::error, "reload_failed", "", "the reload failed and was undone");
   }
+  operation.outcome->message += operation.losses.text();
+  const bool promises_no_loss = reload || operation.command.verb == Verb::restart;
+  if (!failure && promises_no_loss && total(operation, &core::Header::work_lost) > operation.lost_before)
+    operation.outcome->status = control::kDoneWithLosses;
 }
 
 void Operations::abort(const std::string& why) {
@@ -165,11 +172,11 @@ void Operations::abort_waiting(const std::string& why) {
   }
 }
 
-uint64_t Operations::connections_cut(const Operation& operation) const {
-  uint64_t total = 0;
+uint64_t Operations::total(const Operation& operation, uint64_t core::Header::* counter) const {
+  uint64_t sum = 0;
   for (const auto& [name, service] : context_.cluster.services())
-    total += operation.touches(name) ? service.header().connections_cut : 0;
-  return total;
+    sum += operation.touches(name) ? service.header().*counter : 0;
+  return sum;
 }
 
 }  // namespace kume::daemon

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "daemon/loss_report.h"
 #include "daemon/planner.h"
 
 namespace kume::daemon {
@@ -39,6 +40,8 @@ class Operations {
     Order order;
     std::optional<core::Plan> plan;
     uint64_t cut_before = 0;
+    uint64_t lost_before = 0;
+    LossReport losses;
     std::optional<control::Outcome> outcome;
 
     bool touches(const std::string& service) const { return !services || services->contains(service); }
@@ -49,7 +52,8 @@ class Operations {
   bool must_wait(const Operation& operation) const;
   void begin(Operation& operation);
   void conclude(Operation& operation);
-  uint64_t connections_cut(const Operation& operation) const;
+  // Over the services that it touches.
+  uint64_t total(const Operation& operation, uint64_t core::Header::* counter) const;
 
   Context& context_;
   Planner& planner_;

@@ -61,7 +61,7 @@ BOOST_DESCRIBE_STRUCT(Rollout, (), (stage, target))
 BOOST_DESCRIBE_STRUCT(Header, (),
                       (mode, stopped_by_command, scale, rank, generation, last_generation, rollout, rejection,
                        rejected_in_reload, restarts, rollouts_done, rollouts_failed, connections_cut,
-                       connections_closed, workers_killed))
+                       work_lost))
 }  // namespace kume::core
 
 namespace kume::daemon {

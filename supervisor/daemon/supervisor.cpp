@@ -39,6 +39,7 @@ Supervisor::Supervisor(Context& context, const os::Claim& claim, const Fd& signa
   signal_watch_.put_first();
   context.journal.subscribe([this](const logs::Event& event) {
     if (server_) server_->publish(event);
+    if (context_.root.shutting_down) shutdown_losses_.add(event);
   });
 }
 
@@ -51,7 +52,8 @@ int Supervisor::run(Started started) {
   context_.journal.flush();
   context_.keeper.quit();
   reap();
-  for (const control::Reply& reply : shutdown_replies_) reply.finish({0, "shut down"});
+  for (const control::Reply& reply : shutdown_replies_)
+    reply.finish({0, "shut down" + shutdown_losses_.text()});
   close_server();
   return *context_.cluster.exit_status();
 }

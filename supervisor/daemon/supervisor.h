@@ -85,6 +85,7 @@ class Supervisor final : public control::Backend {
   std::optional<core::Failure> start_up_failure_;
   Started started_;
   std::vector<control::Reply> shutdown_replies_;
+  LossReport shutdown_losses_;
   std::optional<TimePoint> give_up_;  // after SIGKILL for all
   bool finishing_shutdown_ = false;
   std::string systemd_status_;

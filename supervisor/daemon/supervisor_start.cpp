@@ -124,7 +124,7 @@ Result<> Supervisor::adopt(keeper::Inheritance inheritance, Purpose purpose) {
       {[](const std::string&) {},
        [this](const control::Outcome& outcome) {
          reloading_at_start_ = false;
-         if (outcome.status != 0)
+         if (outcome.status != 0 && outcome.status != control::kDoneWithLosses)
            start_up_failure_ = {
                "the running workers were adopted, but the file was not applied:\n" + outcome.message,
                outcome.last_lines};

@@ -2,6 +2,10 @@
 
 #include <csignal>
 
+#include "daemon/loss_report.h"
+#include "lending/hints.h"
+#include "probes/worker_view.h"
+
 namespace kume::daemon {
 
 using namespace std::chrono_literals;
@@ -37,9 +41,31 @@ std::vector<pid_t> Worker::processes() const {
   return tree;
 }
 
+std::set<uint64_t> Worker::held_sockets() const {
+  const auto held = probes::WorkerView(record_.pid, processes()).sockets();
+  return held ? *held : std::set<uint64_t>();
+}
+
+// The worker that this one is to replace, while that still runs.
+const Worker* Worker::predecessor() const {
+  const Worker* found = nullptr;
+  core::for_each_worker(context().cluster.find(record_.service)->slots()[record_.slot],
+                        [&](const core::Worker& other) {
+                          if (other.id < record_.id && !other.is<core::Remains>())
+                            found = tools_.find(other.id);
+                        });
+  return found;
+}
+
 std::string Worker::diagnose(const std::vector<std::string>& last_lines) const {
-  std::string hint =
-      lease_ && !lease_->waiting() ? lease_->diagnose(processes(), release_->location.file, last_lines) : "";
+  const std::vector<pid_t> tree = processes();
+  std::string hint = lending::hint_from(
+      {.progress = lease_ && !accepts_unseen_ ? std::optional(lease_->progress()) : std::nullopt,
+       .listen = release_->spec.process.listen,
+       .processes = tree,
+       .program = release_->location.file,
+       .last_lines = last_lines,
+       .overlapped = overlapped_});
   if (hint.empty() && !last_probe_failure_.empty()) hint = "its last probe: " + last_probe_failure_;
   return hint;
 }
@@ -59,6 +85,7 @@ void Worker::log_hint(const std::string& hint) {
 
 void Worker::cancel_checks() {
   for (Timer* timer : {&readiness_timer_, &health_timer_, &watchdog_timer_}) timer->cancel();
+  accept_check_.reset();
   if (probe_errand_) tools_.errands.cancel(*probe_errand_);
 }
 
@@ -81,24 +108,47 @@ void Worker::drain() {
   // Why it never got ready is best seen while it still runs.
   if (own_exit() != nullptr && own_exit()->kind == core::Exit::Kind::timeout) hint_ = diagnose({});
   if (!lease_) return poll_drain();
-  lease_->retire();
+  // Where the replacement must wait for this one to end, new clients would queue for as long as an idle
+  // connection lasts. So it serves them until those have gone, and then drains.
+  const bool holds_up_clients = !policy().overlap && service().is_up() && service().wanted() == 1 &&
+                                record_.slot == 0 && own_exit() == nullptr && !lease_->gated() &&
+                                state()->drain_timeout > 0s;
+  if (!holds_up_clients || !lease_->wind_down()) return retire(false);
+  winding_down_until_ = Clock::now() + state()->drain_timeout;
+  service().set_drain_deadline(record_.slot, record_.id, *winding_down_until_ + state()->drain_timeout);
+  drain_timer_.after(0ms);
+}
+
+void Worker::retire(bool overdue) {
+  lease_->retire(overdue);
+  if (std::exchange(winding_down_until_, std::nullopt))
+    service().set_drain_deadline(record_.slot, record_.id, Clock::now() + state()->drain_timeout);
   drain_timer_.after(0ms);  // when those that retire with it have, so that one list of sockets serves all
 }
 
 void Worker::poll_drain() {
-  if (running_ && lease_ && !lease_->drain().done) return drain_timer_.after(5ms);
+  if (winding_down_until_) {
+    const bool overdue = Clock::now() >= *winding_down_until_;
+    return !overdue && service().is_up() && lease_->is_winding_down() ? drain_timer_.after(20ms)
+                                                                      : retire(overdue);
+  }
+  if (running_ && lease_ && !lease_->has_drained(policy().drain_grace, [this] { return held_sockets(); }))
+    return drain_timer_.after(5ms);
   service().drained(record_.slot, record_.id, Clock::now());
+}
+
+void Worker::report_losses() {
+  const lending::Losses losses = lease_->losses(succeeded_);
+  const std::string text = describe(losses);
+  if (text.empty()) return;
+  service().count_losses(losses.requests + losses.streams, losses.requests);
+  note(logs::Level::warning, "cut", text);
 }
 
 void Worker::signal_stop() {
   drain_timer_.cancel();
   if (!running_ || record_.signalled) return;
-  if (const auto left = lease_ ? lease_->drain() : lending::Lease::Drain{}; !left.done && left.busy > 0) {
-    service().count_cut(left.busy);
-    note(
-        logs::Level::warning, "cut",
-        fmt::format("still had {} busy connection{} at drain_timeout", left.busy, left.busy == 1 ? "" : "s"));
-  }
+  if (lease_) lease_->note_signal([this] { return held_sockets(); });
   const auto signal_main = [weak = weak_from_this()] {
     const auto self = weak.lock();
     if (!self) return;
@@ -114,8 +164,18 @@ void Worker::signal_stop() {
 
 void Worker::kill() {
   drain_timer_.cancel();
+  std::vector<pid_t> doomed = running_ ? processes() : tools_.census.descendants(record_.tag);
+  if (!doomed.empty()) {
+    const bool timed_out = record_.signalled || !running_;
+    service().count_losses(0, 1);
+    note(logs::Level::warning, "killed",
+         fmt::format("{}, so SIGKILL went to {}",
+                     !timed_out ? "had to end at once"
+                     : running_ ? "had not stopped in time (stop_timeout)"
+                                : "left processes that had not stopped in time (stop_timeout)",
+                     name_processes(doomed)));
+  }
   if (!running_) return tools_.sweeper.kill(record_.tag);
-  note(logs::Level::warning, "kill", "has not stopped, and gets SIGKILL");
   send(SIGKILL);
   tools_.sweeper.signal(record_.tag, record_.pid, SIGKILL);
 }
@@ -133,9 +193,10 @@ std::optional<int> Worker::foreign_status() const {
   return handle_ ? os::foreign_exit_status(handle_, record_.pid) : std::nullopt;
 }
 
-void Worker::ended(bool reaped) {
+void Worker::ended(bool reaped, bool succeeded) {
   reaped_ = reaped;
-  if (std::exchange(running_, false) && lease_ && !lease_->waiting()) {
+  succeeded_ = succeeded;
+  if (std::exchange(running_, false) && lease_ && !lease_->progress().waiting) {
     os::read_notifications(notify_.get(), record_.pid, record_.uid,
                            [this](const os::Notification& each) { hear(each); });
   }
@@ -148,9 +209,13 @@ void Worker::ended(bool reaped) {
 
 void Worker::sweep(std::function<void()> gone) {
   // Both parts hold this, and the last to finish reports.
+  const auto* remains = std::get_if<core::Remains>(&state()->phase);
+  const bool planned = remains != nullptr && remains->planned;
   const auto finish = std::make_shared<std::pair<int, std::function<void()>>>(2, std::move(gone));
-  const auto part_done = [finish] {
-    if (--finish->first == 0) finish->second();
+  const auto part_done = [this, finish, planned] {
+    if (--finish->first > 0) return;
+    if (lease_ && planned) report_losses();
+    finish->second();
   };
   if (lease_) lease_->retire();  // a descendant must not take new connections on its way out
   if (has_daemonized()) {
@@ -159,17 +224,16 @@ void Worker::sweep(std::function<void()> gone) {
         "stay in the foreground";
     log_hint(hint_);
   }
-  const auto* remains = std::get_if<core::Remains>(&state()->phase);
   const int signal = remains != nullptr && remains->deadline ? policy().stop_signal : SIGKILL;
-  const Sweeper::Ending ending{.reaped = reaped_, .expected = remains != nullptr && remains->planned};
+  const Sweeper::Ending ending{.reaped = reaped_, .expected = planned};
   tools_.sweeper.sweep(record_.tag, ending, signal, [this, part_done](size_t survivors) {
     if (survivors > 0)
-      note(logs::Level::error, "kill", fmt::format("left {} processes that cannot be killed", survivors));
+      note(logs::Level::error, "killed", fmt::format("left {} processes that cannot be killed", survivors));
     part_done();
   });
   context().keeper.ask_last_lines(record_.id, [this, part_done](const std::vector<std::string>& lines) {
-    const std::string hint = hint_.empty() ? diagnose(lines) : hint_;
-    if (lease_ && !lease_->waiting() && own_exit() != nullptr && service().is_up()) log_hint(hint);
+    const std::string hint = hint_.empty() && own_exit() != nullptr ? diagnose(lines) : hint_;
+    if (lease_ && !lease_->progress().waiting && own_exit() != nullptr && service().is_up()) log_hint(hint);
     service().last_words(record_.slot, record_.id, lines, hint);
     part_done();
   });

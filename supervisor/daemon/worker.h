@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/accept_check.h"
 #include "daemon/census.h"
 #include "daemon/context.h"
 #include "daemon/errands.h"
@@ -17,6 +18,8 @@
 
 namespace kume::daemon {
 
+class Worker;
+
 // What workers need beside the context.
 struct WorkerTools {
   Context& context;
@@ -25,6 +28,7 @@ struct WorkerTools {
   Errands& errands;
   probes::Prober& prober;
   Census census;
+  std::function<const Worker*(core::WorkerId)> find;
   std::string preload;                // the library's path, once a worker has needed it
   std::map<std::string, int> hinted;  // the last generation of each service whose hint was logged
 };
@@ -63,7 +67,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   // The wait status of an ended process that is not our child, if it can still be had.
   std::optional<int> foreign_status() const;
   // Its main process has ended. With `reaped`, it was our own child.
-  void ended(bool reaped);
+  void ended(bool reaped, bool succeeded);
   // Stops its descendants and collects its last lines, then calls `gone`.
   void sweep(std::function<void()> gone);
 
@@ -77,6 +81,12 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void save_record(bool with_fds);
   void note(logs::Level level, const std::string& kind, const std::string& message) const;
 
+  Result<> lend(config::Environment& environment);
+  TimePoint settled_at() const;
+  const Worker* predecessor() const;
+  std::set<uint64_t> held_sockets() const;
+  void report_losses();
+
   void log_hint(const std::string& hint);
   void cancel_checks();
   const core::Exit* own_exit() const;
@@ -85,13 +95,17 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void listen();
   void hear(const os::Notification& notification);
   void hear_channel();
+  void hear_library(const os::Notification& notification);
   void say_ready();
+  void admit();
+  void check_probe_path(const probes::Verdict& verdict, Duration took);
   bool is_starting() const;
   void check_readiness();
   void check_health();
   void miss_watchdog();
   void probe(const config::Probe& probe, const std::function<void(const probes::Verdict&)>& done);
   Result<> start_probe(const config::Probe& probe, const std::function<void(const probes::Verdict&)>& done);
+  void retire(bool overdue);
   void poll_drain();
 
   WorkerTools& tools_;
@@ -110,6 +124,12 @@ class Worker : public std::enable_shared_from_this<Worker> {
   Fd second_notify_;
   Fd channel_;  // Node's IPC
   std::unique_ptr<lending::Lease> lease_;
+  std::optional<AcceptCheck> accept_check_;
+  bool accepts_unseen_ = false;
+  bool overlapped_ = false;  // it was started beside the worker that it replaces
+  bool succeeded_ = false;   // its main process exited with a success code
+  uint16_t reported_port_ = 0;
+  std::optional<TimePoint> winding_down_until_;
   std::optional<Watch> handle_watch_;
   std::optional<Watch> notify_watch_;
   std::optional<Watch> second_notify_watch_;

@@ -7,6 +7,7 @@ namespace kume::daemon {
 
 Result<> Worker::launch(const OpenRelease& open, bool original) {
   record_.peer = KUME_TRY(peers_.reserve(record_.uid));
+  overlapped_ = predecessor() != nullptr;
   const config::Process& process = release_->spec.process;
   const auto open_output = process.tty ? os::output_terminal : os::output_pipe;
   os::Pipe out = KUME_TRY(open_output());
@@ -74,16 +75,12 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, bool original)
   }
   if (process.ready == config::Ready::node_ipc) environment["NODE_CHANNEL_FD"] = std::to_string(fds.size());
   if (!open.sockets.empty() && process.pass != config::Pass::activation) {
-    if (tools_.preload.empty()) {
-      tools_.preload = KUME_TRY(
-          lending::library_path(context().surroundings.host.bin_dir, context().surroundings.site.dir));
-    }
-    lease_ = KUME_TRY(lending::Lease::create(offers()));
-    os::NotifySocket abstract = KUME_TRY(os::open_notify_socket());
-    second_notify_ = std::exchange(notify_, std::move(abstract.fd));
-    environment["NOTIFY_SOCKET"] = abstract.name;  // the lease copies it for the library
-    lease_->prepare(environment, tools_.preload);
+    // Under `ready: auto`, to accept is to be ready, so there is nothing to keep users from.
+    const bool gated = process.ready != config::Ready::automatic;
+    lease_ = KUME_TRY(lending::Lease::create(offers(), gated ? std::optional(record_.uid) : std::nullopt));
+    second_notify_ = std::exchange(notify_, KUME_TRY(os::open_notify_socket()).fd);
     record_.has_lease = record_.has_second_notify = true;
+    KUME_TRY(lend(environment));
   }
   environment["NOTIFY_SOCKET"] = notify.name;
 
@@ -93,15 +90,28 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, bool original)
   return request;
 }
 
+Result<> Worker::lend(config::Environment& environment) {
+  if (tools_.preload.empty()) {
+    tools_.preload =
+        KUME_TRY(lending::library_path(context().surroundings.host.bin_dir, context().surroundings.site.dir));
+  }
+  return lending::prepare_environment(environment, offers(), tools_.preload,
+                                      os::abstract_name(notify_.get()));
+}
+
 void Worker::adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<void()> ended) {
   if (record_.has_second_notify && !fds.empty()) second_notify_ = std::move(fds.back());
+  std::vector<Fd> private_listeners;
+  for (size_t at = record_.has_channel ? 5 : 4; record_.has_lease && at < fds.size() && fds[at]; ++at)
+    private_listeners.push_back(std::move(fds[at]));
   fds.resize(5);
   out_ = std::move(fds[0]);
   err_ = std::move(fds[1]);
   notify_ = std::move(fds[2]);
   if (record_.has_channel) channel_ = std::move(fds[record_.has_lease ? 4 : 3]);
   if (record_.has_lease) {
-    if (auto lease = lending::Lease::adopt(std::move(fds[3]))) lease_ = *std::move(lease);
+    if (auto lease = lending::Lease::adopt(std::move(fds[3]), std::move(private_listeners)))
+      lease_ = *std::move(lease);
     record_.has_lease = lease_ != nullptr;
   }
   if (record_.peer) peers_.claim(*record_.peer);
@@ -133,6 +143,7 @@ void Worker::save_record(bool with_fds) {
   if (with_fds) fds = {out_.get(), err_.get(), notify_.get()};
   if (with_fds && lease_) fds.push_back(lease_->fd());
   if (with_fds && channel_) fds.push_back(channel_.get());
+  if (with_fds && lease_) std::ranges::copy(lease_->private_fds(), std::back_inserter(fds));
   if (with_fds && second_notify_) fds.push_back(second_notify_.get());
   context().keeper.put(keeper::process_key(record_.id), keeper::encode(record_), std::move(fds));
 }
@@ -141,7 +152,7 @@ std::vector<lending::Offer> Worker::offers() const {
   std::vector<lending::Offer> list;
   for (const config::Listen& listen : release_->spec.process.listen) {
     const Socket* socket = tools_.sockets.find(listen.address);
-    list.push_back({socket != nullptr ? socket->listener.fd() : -1, listen.address, listen.http});
+    list.push_back({socket != nullptr ? socket->listener.fd() : -1, listen});
   }
   return list;
 }

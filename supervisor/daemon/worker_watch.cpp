@@ -3,11 +3,15 @@
 
 #include <algorithm>
 
+#include "common/environment.h"
 #include "config/units.h"
 #include "daemon/worker.h"
+#include "lending/hints.h"
+#include "probes/worker_view.h"
 
 namespace kume::daemon {
 
+using namespace std::chrono_literals;
 using config::Ready;
 using probes::Verdict;
 
@@ -20,16 +24,30 @@ void Worker::listen() {
     channel_watch_.emplace(context().loop, channel_.get(), EPOLLIN, [this](uint32_t) { hear_channel(); });
 }
 
-void Worker::hear(const os::Notification& notification) {
-  if (lease_ && notification.text.starts_with("KUME_")) {
-    lease_->answer(notification.text, notification.fds, offers());
-    if (lease_->waiting()) {
-      for (const config::Listen& listen : release_->spec.process.listen) {
-        if (Socket* socket = tools_.sockets.find(listen.address)) socket->lent = true;
-      }
+void Worker::hear_library(const os::Notification& notification) {
+  lease_->answer(notification.text, notification.fds, offers());
+  const lending::Progress progress = lease_->progress();
+  if (progress.waiting) {
+    for (const config::Listen& listen : release_->spec.process.listen) {
+      if (Socket* socket = tools_.sockets.find(listen.address)) socket->lent = true;
     }
-    if (release_->spec.process.ready == Ready::automatic) check_readiness();
-    return;
+  }
+  // Some programs carry on without a port that they could not bind, as Node does without its inspector.
+  const Worker* old = progress.taken_port != reported_port_ ? predecessor() : nullptr;
+  reported_port_ = progress.taken_port;
+  if (old != nullptr &&
+      probes::WorkerView(old->record().pid, old->processes()).listening_ports().contains(progress.taken_port))
+    note(logs::Level::warning, "port", lending::explain_port_of_predecessor(progress.taken_port));
+  if (release_->spec.process.ready == Ready::automatic) check_readiness();
+}
+
+void Worker::hear(const os::Notification& notification) {
+  if (lease_ && notification.text.starts_with("KUME_")) return hear_library(notification);
+  if (const auto more = whole_number(notification.after("EXTEND_TIMEOUT_USEC=").value_or(""))) {
+    constexpr std::chrono::microseconds kLongest = 24h * 365;
+    service().extend_deadline(
+        record_.slot, record_.id,
+        Clock::now() + std::chrono::microseconds(std::min<uint64_t>(*more, kLongest.count())));
   }
   if (notification.says("READY=1") && release_->spec.process.ready != Ready::node_ipc) say_ready();
   if (notification.says("WATCHDOG=1") && watchdog_timer_.armed())
@@ -69,11 +87,58 @@ bool Worker::is_starting() const {
 void Worker::watch() {
   const core::Worker* worker = state();
   if (!running_ || worker == nullptr) return;
+  if (is_starting() && lease_ && !accept_check_ && !accepts_unseen_) {
+    const AcceptCheck::Subject subject{*lease_, release_->spec.process.listen, record_.pid, record_.tag,
+                                       settled_at()};
+    accept_check_.emplace(context().loop, tools_.prober, tools_.sockets, subject, [this] {
+      accepts_unseen_ = true;
+      admit();  // no gate can hold it
+      if (!probing_) check_readiness();
+    });
+  }
   if (is_starting() && !readiness_timer_.armed()) check_readiness();
   if (!worker->is<core::Ready>() && !(policy().oneshot && worker->is<core::Starting>())) return;
+  admit();
   const auto& watchdog = release_->spec.process.watchdog;
   if (watchdog && !watchdog_timer_.armed()) watchdog_timer_.after(*watchdog);
   if (policy().health && !health_timer_.armed() && !probing_) health_timer_.after(policy().health->interval);
+}
+
+void Worker::admit() {
+  accept_check_.reset();
+  if (!lease_) return;
+  const std::vector<int> held = lease_->private_fds();
+  if (!held.empty())
+    context().keeper.flush();  // they may be closed now, and must have left its queue by then
+  if (lease_->admit(offers())) save_record(true);
+}
+
+// A process needs a moment to load the library, however short `min_uptime` is.
+TimePoint Worker::settled_at() const {
+  return state()->started + (lease_ ? std::max<Duration>(policy().min_uptime, 250ms) : policy().min_uptime);
+}
+
+// A probe may lead to the shared listener by a way that can't be redirected: through a proxy, or from a
+// program without the library. With no other worker to answer it, it would wait there for ever.
+void Worker::check_probe_path(const Verdict& verdict, Duration took) {
+  if (!lease_ || !lease_->gated() || verdict.through_gate || lease_->called_itself()) return;
+  if (took < std::min<Duration>(release_->spec.process.ready_probe->timeout, 900ms)) return;
+  const auto is_serving = [](const core::Slot& slot) {
+    return slot.incumbent && slot.incumbent->is<core::Ready>();
+  };
+  const auto has_queue = [this](const config::Listen& listen) {
+    const Socket* socket = tools_.sockets.find(listen.address);
+    return socket != nullptr && socket->listener.queued() > 0;
+  };
+  if (!lease_->progress().waiting ||
+      std::ranges::any_of(context().cluster.find(record_.service)->slots(), is_serving) ||
+      std::ranges::none_of(release_->spec.process.listen, has_queue)) {
+    return;
+  }
+  note(logs::Level::warning, "hint",
+       "takes connections before it is ready, since its probe seems to wait on the shared listener; give "
+       "`ready` an `http` path to avoid that");
+  admit();
 }
 
 void Worker::check_readiness() {
@@ -87,9 +152,10 @@ void Worker::check_readiness() {
   const config::Process& process = release_->spec.process;
   if (process.ready == Ready::probe) {
     // Soon at first, since most programs are up long before a second try would be due.
-    probe(*process.ready_probe, [this, accept](const Verdict& verdict) {
+    probe(*process.ready_probe, [this, accept, began = Clock::now()](const Verdict& verdict) {
       if (verdict.kind == Verdict::Kind::passed && is_starting()) return accept();
       if (!is_starting()) return;
+      check_probe_path(verdict, Clock::now() - began);
       const Duration patience =
           std::max<Duration>((Clock::now() - state()->started) / 4, std::chrono::milliseconds(20));
       readiness_timer_.after(std::min(patience, release_->spec.process.ready_probe->interval));
@@ -101,18 +167,14 @@ void Worker::check_readiness() {
     return;
   }
 
-  if (lease_ && lease_->waiting()) return accept();
-  // A process needs a moment to load the library, however short `min_uptime` is.
-  const Duration settling =
-      lease_ ? std::max<Duration>(policy().min_uptime, std::chrono::milliseconds(250)) : policy().min_uptime;
-  const TimePoint settled = state()->started + settling;
+  if (accepts_unseen_ || (lease_ && lease_->progress().waiting)) return accept();
+  const TimePoint settled = settled_at();
   if (!record_.said_ready && Clock::now() < settled) return readiness_timer_.at(settled);
-  const std::vector<pid_t> tree = lease_ ? processes() : std::vector<pid_t>();
-  if (!lease_ || !lease_->loaded(tree)) return accept();
+  if (!lease_ || !lease_->loaded(processes())) return accept();
   if (Clock::now() - state()->started > std::chrono::seconds(10) &&
       tools_.hinted[record_.service] != record_.generation)
     log_hint(diagnose({}));
-  // A wrapper may yet become a program without the library. All look at once, to share one census.
+  // All look at once, to share one scan of /proc.
   readiness_timer_.at(std::chrono::floor<std::chrono::seconds>(Clock::now()) + std::chrono::seconds(1));
 }
 
@@ -190,6 +252,7 @@ Result<> Worker::start_probe(const config::Probe& probe, const std::function<voi
   if (probe.kind == config::Probe::Kind::exec) {
     config::Environment environment = KUME_TRY(invocation.environment());
     environment["KUME_PID"] = std::to_string(record_.pid);
+    if (lease_ && lease_->gated()) KUME_TRY(lend(environment));  // so that its connections go to this worker
     auto request = KUME_TRY(invocation.request(probe.command, std::move(environment)));
     const auto judge = [done](const std::optional<std::string>& failure) {
       done(failure ? Verdict{Verdict::Kind::failed, "its command " + *failure}
@@ -203,8 +266,10 @@ Result<> Worker::start_probe(const config::Probe& probe, const std::function<voi
   request.probe.target = KUME_TRY(config::expand(probe.target, invocation.variables()));
   for (auto& [name, value] : request.probe.headers)
     value = KUME_TRY(config::expand(value, invocation.variables()));
-  for (const config::Listen& listen : release_->spec.process.listen)
+  for (const config::Listen& listen : release_->spec.process.listen) {
+    if (lease_) request.private_listeners.push_back(lease_->private_address(request.listeners.size()));
     request.listeners.push_back(listen.address);
+  }
   const auto& slots = context().cluster.find(record_.service)->slots();
   request.alone =
       slots.size() == 1 && slots[0].leaving.empty() && !(slots[0].incumbent && slots[0].successor);

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "common/overloaded.h"
+#include "core/restart_policy.h"
 #include "daemon/host.h"
 
 namespace kume::daemon {
@@ -16,8 +17,13 @@ Workers::Workers(Context& context, Sockets& sockets, Releases& releases, Sweeper
     : context_(context),
       releases_(releases),
       prober_(probes::Prober::create(context.loop)),
-      tools_{context, sockets,  sweeper,
-             errands, *prober_, Census(context, [this](pid_t pid) { return is_main_process(pid); })},
+      tools_{context,
+             sockets,
+             sweeper,
+             errands,
+             *prober_,
+             Census(context, [this](pid_t pid) { return is_main_process(pid); }),
+             [this](core::WorkerId id) { return find(id); }},
       memory_timer_(context.loop, [this] { check_memory(); }) {}
 
 Worker* Workers::find(core::WorkerId id) const {
@@ -98,7 +104,7 @@ bool Workers::reaped(pid_t pid, int status) {
 
 void Workers::exited(Worker& worker, core::Exit exit, bool reaped) {
   if (worker.is_running()) by_pid_.erase(worker.record().pid);
-  worker.ended(reaped);
+  worker.ended(reaped, core::is_success(worker.release().spec.policy, exit));
   exit.worker = worker.record().id;
   exit.at = Clock::now();
   context_.cluster.edit(worker.record().service).exited(worker.record().slot, std::move(exit));

@@ -71,7 +71,8 @@ Result<Finding> perform(const Drill& drill, Step step) {
     recovered = KUME_TRY(await_recovery(drill, victims));
     if (!recovered) finding.broken.emplace_back("the workers did not all become ready again");
   } else if (step == Step::restart) {
-    finding.broken.push_back("the restart failed: " + outcome.message);
+    finding.broken.push_back((outcome.status == control::kDoneWithLosses ? "" : "the restart failed: ") +
+                             outcome.message);
   } else {
     return error("cannot kill the workers of {}: {}", drill.service, outcome.message);
   }

@@ -33,7 +33,7 @@ inline constexpr std::string_view kLogsPrefix = "logs/";  // + service: config::
 inline constexpr std::string_view kProcessPrefix = "process/";  // + id: Process
 
 // A worker or a hook. Its record's fds are stdout and stderr, then a worker's notify socket, lease,
-// Node channel and second notify socket, where it has them.
+// Node channel, private listeners and second notify socket, where it has them.
 struct Process {
   uint32_t id = 0;
   std::string service;

@@ -1,10 +1,6 @@
 #include "lending/draining.h"
 
 #include <algorithm>
-#include <map>
-#include <vector>
-
-#include "lending/open_sockets.h"
 
 namespace kume::lending {
 namespace {
@@ -14,132 +10,111 @@ using preload::Connection;
 using preload::Ledger;
 using preload::Protocol;
 
-// How long a connection that is owed nothing must have been silent before it may be closed.
-constexpr int32_t kQuietBetweenRequestsMs = 1000;
-constexpr int32_t kQuietBetweenTurnsMs = 2000;
-constexpr int32_t kQuietBeforeFirstRequestMs = 5000;
+// A process that dies inside accept never lowers the count.
+constexpr auto kLongestAccept = 2s;
+constexpr auto kBetweenCounts = 50ms;
 
-// A survey walks the kernel's socket table, so it gets a fiftieth of the supervisor's time at most.
-constexpr int kSurveyShare = 50;
-constexpr Duration kShortestSurveyPause = 20ms;
-constexpr Duration kLongestSurveyPause = 500ms;
-
-constexpr Duration kFresh = 10ms;  // two of a draining worker's polls
-
-struct Entry {
-  uint32_t index;
-  uint32_t inode;
-};
-
-std::vector<Entry> entries_of(const Ledger& ledger) {
-  std::vector<Entry> entries;
-  const uint32_t extent = std::min<uint32_t>(ledger.extent, Ledger::kCapacity);
-  for (uint32_t index = 0; index < extent; ++index) {
-    if (const uint32_t inode = ledger.inodes[index]; inode != 0) entries.push_back({index, inode});
-  }
-  return entries;
-}
-
-// The kernel's list can skip a socket while others come and go, so one that is missing gets a second look.
-std::optional<OpenSockets> open_sockets_for(const std::vector<Entry>& entries,
-                                            std::span<const Ledger::Listener> listeners) {
-  auto sockets = list_open_sockets(listeners);
-  if (sockets && std::ranges::any_of(entries, [&](Entry entry) { return !sockets->contains(entry.inode); })) {
-    auto again = list_open_sockets(listeners);
-    if (!again) return std::nullopt;
-    sockets->merge(*again);
-  }
-  return sockets;
-}
-
-int32_t silence(const Connection& connection) {
-  const uint32_t active_at = connection.active_at;
-  return static_cast<int32_t>(preload::coarse_milliseconds() - active_at);
-}
-
-bool is_busy(const Connection& connection, const OpenSocket& socket) {
+// The member of Losses under which a connection counts, if it does.
+int Losses::* classify(const Connection& connection, const OpenSocket& socket, bool succeeded) {
   const auto& conversation = connection.conversation;
+  const auto in_doubt = succeeded ? &Losses::idle : &Losses::streams;
+  if (connection.peer_gone != 0) return nullptr;
+  if (conversation.protocol == Protocol::http && conversation.awaits_answer()) {
+    // An answer that has no stated length ends when the program closes the connection.
+    return conversation.cut_by_closing() || connection.let_go == 0 ? &Losses::requests : nullptr;
+  }
+  if (connection.let_go != 0 && succeeded) return nullptr;
+  if (conversation.is_endless()) return in_doubt;
+  if (conversation.protocol == Protocol::turns)
+    return conversation.awaits_answer() && !succeeded ? &Losses::requests : in_doubt;
+  if (conversation.protocol == Protocol::http) return &Losses::idle;
+  if (socket.unread) return &Losses::requests;
   // Bytes that the library has not seen were read some other way, as through stdio or by another program.
-  if (conversation.protocol == Protocol::unknown)
-    return socket.heard.value_or(socket.unread || connection.shared != 0);
-  return socket.unread || conversation.protocol == Protocol::endless ||
-         conversation.asked != conversation.answered;
-}
-
-bool is_quiet(const Connection& connection) {
-  switch (connection.conversation.protocol) {
-    case Protocol::unknown:
-      return silence(connection) >= kQuietBeforeFirstRequestMs;
-    case Protocol::http:
-      return silence(connection) >= kQuietBetweenRequestsMs;
-    default:
-      return silence(connection) >= kQuietBetweenTurnsMs;
-  }
-}
-
-Lease::Drain judge(Ledger& ledger, const std::vector<Entry>& entries,
-                   const std::optional<OpenSockets>& sockets) {
-  Lease::Drain drain{.done = true};
-  for (const auto [index, inode] : entries) {
-    const Connection& connection = ledger.connections[index];
-    const bool closed = sockets ? !sockets->contains(inode)
-                                : connection.let_go != 0 && silence(connection) >= kQuietBetweenTurnsMs;
-    if (closed) ledger.release(index, inode);
-    if (ledger.inodes[index] != inode) continue;
-    const bool busy = is_busy(connection, sockets && !closed ? sockets->at(inode) : OpenSocket{});
-    ++drain.open;
-    drain.busy += busy ? 1 : 0;
-    drain.done = drain.done && !busy && is_quiet(connection);
-  }
-  return drain;
+  return socket.heard.value_or(connection.shared != 0) ? in_doubt : &Losses::idle;
 }
 
 }  // namespace
 
-struct Surveyor::Listing {
-  TimePoint began;
-  TimePoint fresh_until;
-  TimePoint expires;
-  std::optional<OpenSockets> sockets;
-};
-
-std::shared_ptr<Surveyor::Listing> Surveyor::listing_of(uint32_t listener) {
-  static std::map<uint32_t, std::weak_ptr<Listing>> listings;
-  std::erase_if(listings, [](const auto& entry) { return entry.second.expired(); });
-  auto listing = listings[listener].lock();
-  if (!listing) listings[listener] = listing = std::make_shared<Listing>();
-  return listing;
+void Drain::free_entries() {
+  if (open_.update(ledger_, listeners_))
+    ledger_.sweep_at = std::max<uint32_t>(Ledger::kFirstSweep, 2 * ledger_.used);
 }
 
-bool Surveyor::survey(Ledger& ledger, Listeners listeners) {
-  const TimePoint began = Clock::now();
-  if (began < due_) return false;
-  // Read before the list of sockets, which knows nothing of later connections.
-  const std::vector<Entry> entries = entries_of(ledger);
-  auto sockets = entries.empty() ? std::nullopt : open_sockets_for(entries, listeners);
-  verdict_ = judge(ledger, entries, sockets);
-  const TimePoint now = Clock::now();
-  due_ = now + std::clamp((now - began) * kSurveyShare, kShortestSurveyPause, kLongestSurveyPause);
-  if (shared_ && sockets)
-    *shared_ = {began, now + std::max<Duration>(now - began, kFresh), due_, std::move(sockets)};
+bool Drain::speaks_only_http(const std::vector<Entry>& entries) const {
+  return std::ranges::all_of(entries, [&](Entry entry) {
+    const auto& conversation = ledger_.connections[entry.index].conversation;
+    return !conversation.opaque && !conversation.is_endless() && conversation.protocol != Protocol::turns;
+  });
+}
+
+bool Drain::wind_down() {
+  if (ledger_.retired != 0) return false;
+  open_.hurry();
+  open_.update(ledger_, listeners_);
+  const std::vector<Entry> entries = entries_of(ledger_);
+  const bool kept_alive = std::ranges::any_of(
+      entries, [&](Entry entry) { return ledger_.connections[entry.index].conversation.answered > 0; });
+  if (!kept_alive || !speaks_only_http(entries)) return false;
+  ledger_.closing = 1;
+  for (const Entry entry : entries) earlier_.insert(entry.inode);
   return true;
 }
 
-bool Surveyor::survey_retired(Ledger& ledger, Listeners listeners, TimePoint since) {
-  const TimePoint now = Clock::now();
-  if (now < due_) return false;
-  if (!shared_ && !listeners.empty()) shared_ = listing_of(listeners[0].inode);
-  if (!shared_ || shared_->began < since || shared_->expires <= now) return survey(ledger, listeners);
+bool Drain::is_winding_down() {
+  open_.update(ledger_, listeners_);
+  const std::vector<Entry> entries = entries_of(ledger_);
+  return speaks_only_http(entries) &&
+         std::ranges::any_of(entries, [&](Entry entry) { return earlier_.contains(entry.inode); });
+}
 
-  // Any list can keep it waiting. To let it go, one must be fresh and have all its connections, since only
-  // its own survey looks twice for one that is missing.
-  std::vector<Entry> entries = entries_of(ledger);
-  const size_t missing =
-      std::erase_if(entries, [&](Entry entry) { return !shared_->sockets->contains(entry.inode); });
-  verdict_ = judge(ledger, entries, shared_->sockets);
-  if (verdict_.done && (missing > 0 || now > shared_->fresh_until)) return survey(ledger, listeners);
-  due_ = shared_->expires;
-  return true;
+void Drain::retire(bool overdue) {
+  ledger_.retired = 1;
+  if (retired_at_ == TimePoint{}) retired_at_ = Clock::now();
+  if (!overdue) earlier_.clear();
+  open_.hurry();
+}
+
+bool Drain::is_done(Duration grace, const Lease::HeldSockets& held) {
+  if (ledger_.accepting != 0 && Clock::now() - retired_at_ < kLongestAccept) return false;
+  open_.update_sharing(ledger_, listeners_, retired_at_);
+  const auto is_overdue = [&](Entry entry) { return earlier_.contains(entry.inode); };
+  if (ledger_.overflowed != 0 || ledger_.used > earlier_.size() ||
+      !std::ranges::all_of(entries_of(ledger_), is_overdue))
+    return false;
+  const uint32_t last_active = ledger_.last_active;
+  const std::chrono::milliseconds quiet(since(last_active));
+  if (last_active != 0 && quiet >= 0ms && quiet < grace) return false;
+  if (Clock::now() < next_count_) return false;
+  count_unseen(held);
+  return unseen_ == 0;
+}
+
+// A program that accepts through io_uring or its own system calls leaves nothing in the ledger.
+void Drain::count_unseen(const Lease::HeldSockets& held) {
+  if (ledger_.untested == 0 || ledger_.attached == 0) return;
+  std::vector<Ledger::Listener> tcp = listeners_;
+  std::erase_if(tcp, [](const Ledger::Listener& listener) { return listener.port == 0; });
+  const auto open = list_open_sockets(tcp).value_or(OpenSockets{});
+  unseen_ =
+      open.empty() ? 0 : std::ranges::count_if(held(), [&](uint64_t inode) { return open.contains(inode); });
+  if (unseen_ > 0) next_count_ = Clock::now() + kBetweenCounts;
+}
+
+void Drain::note_signal(const Lease::HeldSockets& held) {
+  open_.hurry();
+  open_.update_sharing(ledger_, listeners_, Clock::now() - 10ms);
+  if (unseen_ > 0) count_unseen(held);
+  ledger_.signalled = 1;
+}
+
+Losses Drain::losses(bool succeeded) const {
+  Losses losses{.requests = static_cast<int>(std::min<uint32_t>(ledger_.abandoned, Ledger::kCapacity))};
+  (succeeded ? losses.idle : losses.streams) += unseen_;
+  for (const auto [index, inode] : entries_of(ledger_)) {
+    if (const auto kind = classify(ledger_.connections[index], open_.last_seen(inode), succeeded))
+      ++(losses.*kind);
+  }
+  return losses;
 }
 
 }  // namespace kume::lending

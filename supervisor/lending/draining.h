@@ -1,36 +1,41 @@
 #pragma once
 
-#include <memory>
-#include <span>
+#include <set>
+#include <vector>
 
-#include "common/clock.h"
 #include "lending/lease.h"
-#include "preload/layout.h"
+#include "lending/open_connections.h"
 
 namespace kume::lending {
 
-// Judges one worker's connections against the kernel's list of open sockets. That list is dear, so it is
-// taken seldom, and workers that drain from one listener share it while it is fresh or shows them busy.
-// All surveyors belong to one thread.
-class Surveyor {
+// The end of a worker's service. It guesses nothing: a connection is waited for until the program or its
+// client has closed it. `Lease` describes the calls.
+class Drain {
  public:
-  using Listeners = std::span<const preload::Ledger::Listener>;
+  Drain(preload::Ledger& ledger, const std::vector<preload::Ledger::Listener>& listeners)
+      : ledger_(ledger), listeners_(listeners) {}
 
-  // Frees the entries of connections that no process holds any more, and judges the rest. False, with
-  // nothing done, if it is too soon after the last time.
-  bool survey(preload::Ledger& ledger, Listeners listeners);
-  // The same for a worker that has been retired since `since`, but entries may be freed later.
-  bool survey_retired(preload::Ledger& ledger, Listeners listeners, TimePoint since);
-  void hurry() { due_ = {}; }
-  const Lease::Drain& verdict() const { return verdict_; }
+  // For a ledger that is filling up with connections which other processes have closed.
+  void free_entries();
+
+  bool wind_down();
+  bool is_winding_down();
+  void retire(bool overdue);
+  bool is_done(Duration grace, const Lease::HeldSockets& held);
+  void note_signal(const Lease::HeldSockets& held);
+  Losses losses(bool succeeded) const;
 
  private:
-  struct Listing;
-  static std::shared_ptr<Listing> listing_of(uint32_t listener);
+  bool speaks_only_http(const std::vector<Entry>& entries) const;
+  void count_unseen(const Lease::HeldSockets& held);
 
-  std::shared_ptr<Listing> shared_;  // from its retirement on
-  TimePoint due_;
-  Lease::Drain verdict_;
+  preload::Ledger& ledger_;
+  const std::vector<preload::Ledger::Listener>& listeners_;
+  OpenConnections open_;
+  std::set<uint32_t> earlier_;  // the inodes of the connections that it had at `wind_down`
+  TimePoint retired_at_;
+  int unseen_ = 0;  // connections that the program has accepted without the library
+  TimePoint next_count_;
 };
 
 }  // namespace kume::lending

@@ -1,93 +1,93 @@
 #include "lending/lease.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cstring>
 #include <vector>
 
 #include "lending/draining.h"
 #include "lending/obstacles.h"
+#include "lending/private_listeners.h"
 #include "os/unix_socket.h"
 #include "preload/layout.h"
 
 namespace kume::lending {
 namespace {
 
-using namespace std::chrono_literals;
 using preload::Ledger;
+using preload::OfferSet;
 namespace verb = preload::verb;
 
 constexpr int kSeals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
-// A process that dies inside accept never lowers the count.
-constexpr auto kLongestAccept = 2s;
 
-void send_descriptor(int channel, int fd) { os::send_with_fds(channel, "+", {&fd, 1}); }
+void send_descriptor(int channel, int fd) {
+  if (fd >= 0) os::send_with_fds(channel, "+", {&fd, 1});
+}
 
 // Puts `item` first in a list that colons separate.
 void prepend(std::string& list, const std::string& item) { list = list.empty() ? item : item + ":" + list; }
 
-bool complains_of_address_in_use(std::span<const std::string> lines) {
-  return std::ranges::any_of(lines, [](const std::string& line) {
-    return strcasestr(line.c_str(), "already in use") != nullptr ||
-           strcasestr(line.c_str(), "address in use") != nullptr ||
-           line.find("EADDRINUSE") != std::string::npos;
-  });
+Result<uint32_t> inode_of(const Offer& offer) {
+  struct stat status;
+  if (fstat(offer.fd, &status) < 0) return errno_error("cannot lend {}", offer.listen.address.text());
+  return static_cast<uint32_t>(status.st_ino);
 }
 
 class SharedLease final : public Lease {
  public:
-  SharedLease(Fd memory, Ledger& ledger) : memory_(std::move(memory)), ledger_(ledger) {}
+  SharedLease(Fd memory, Ledger& ledger)
+      : memory_(std::move(memory)), ledger_(ledger), drain_(ledger, listeners_) {}
   ~SharedLease() override { munmap(&ledger_, sizeof ledger_); }
 
   static Result<std::unique_ptr<SharedLease>> map(Fd memory) {
-    void* address = mmap(nullptr, sizeof(Ledger), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-    if (address == MAP_FAILED) return errno_error("cannot map a worker's lease");
-    madvise(address, sizeof(Ledger), MADV_DONTDUMP);
-    return std::make_unique<SharedLease>(std::move(memory), *static_cast<Ledger*>(address));
+    Ledger* ledger = preload::map_ledger(memory.get());
+    if (ledger == nullptr) return errno_error("cannot map a worker's lease");
+    return std::make_unique<SharedLease>(std::move(memory), *ledger);
   }
 
   Result<> describe(std::span<const Offer> offers) {
-    for (const auto& [fd, address, http] : offers) {
-      struct stat status;
-      if (fstat(fd, &status) < 0) return errno_error("cannot lend {}", address.text());
+    for (const Offer& offer : offers) {
+      const Address& address = offer.listen.address;
       const auto family = static_cast<uint16_t>(KUME_TRY(socket_address(address)).family());
-      listeners_.push_back({static_cast<uint32_t>(status.st_ino), family, address.port});
-      descriptions_.push_back(fmt::format("{} {} {:d} {}", listeners_.back().inode, address.port, http,
-                                          address.is_unix() ? address.path : address.host));
+      listeners_.push_back({KUME_TRY(inode_of(offer)), family, address.port});
     }
     std::ranges::copy(listeners_, ledger_.listeners);
     ledger_.listener_count = listeners_.size();
     ledger_.sweep_at = Ledger::kFirstSweep;
+    ledger_.unbound = all_offers();
+    ledger_.untested = 1;
     ledger_.magic = Ledger::kMagic;
     return {};
   }
 
-  Result<> resume() {
+  Result<> close_gate(uid_t user) {
+    private_ = KUME_TRY(PrivateListeners::open(listeners_));
+    for (size_t offer = 0; offer < listeners_.size(); ++offer) {
+      const SocketAddress address = private_.address(offer).value_or(SocketAddress{});
+      Ledger::PrivateListener& published = ledger_.private_listeners[offer];
+      published.size = std::min<size_t>(address.size, sizeof published.address);
+      std::memcpy(published.address, &address.storage, published.size);
+    }
+    ledger_.trusted_users[0] = ::geteuid();
+    ledger_.trusted_users[1] = user;
+    ledger_.gated = 1;
+    return {};
+  }
+
+  Result<> resume(std::vector<Fd> private_fds) {
     if (ledger_.magic != Ledger::kMagic)
       return error("a worker's lease has a layout that this version lacks");
     const uint32_t count = ledger_.listener_count;
     listeners_.assign(ledger_.listeners, ledger_.listeners + std::min(count, preload::kMaxOffers));
+    private_ = PrivateListeners(listeners_, std::move(private_fds));
     return {};
   }
 
   int fd() const override { return memory_.get(); }
-
-  void prepare(config::Environment& environment, const std::string& library) const override {
-    std::erase_if(environment,
-                  [](const auto& item) { return item.first.starts_with(preload::kLeaseVariable); });
-    const auto notify = environment.find("NOTIFY_SOCKET");
-    environment[preload::kLeaseVariable] = notify != environment.end() ? notify->second : "";
-    for (size_t index = 0; index < descriptions_.size(); ++index) {
-      environment[fmt::format("{}_{}", preload::kLeaseVariable, index)] = descriptions_[index];
-    }
-    prepend(environment["LD_PRELOAD"], library);
-    prepend(environment["ASAN_OPTIONS"], "verify_asan_link_order=0");
-  }
+  std::vector<int> private_fds() const override { return private_.fds(); }
 
   void answer(std::string_view message, std::span<const Fd> attached,
               std::span<const Offer> offers) override {
@@ -97,114 +97,85 @@ class SharedLease final : public Lease {
     std::from_chars(message.data() + space + 1, message.data() + message.size(), number);
     const std::string_view asked = message.substr(0, space);
     if (asked == verb::kAttach && !attached.empty()) {
-      ledger_.attached = 1;
+      if (number == static_cast<uint32_t>(preload::Purpose::serving)) ledger_.attached = 1;
       send_descriptor(attached[0].get(), fd());
     } else if (asked == verb::kBorrow && !attached.empty() && number < offers.size()) {
       send_descriptor(attached[0].get(), offers[number].fd);
+    } else if (asked == verb::kPrivate && !attached.empty()) {
+      send_descriptor(attached[0].get(), private_.fd(number));
     } else if (asked == verb::kLoaded) {
       ledger_.loaded = 1;
-    } else if (asked == verb::kOther && ledger_.other_port == 0) {
-      ledger_.other_port = number;
     } else if (asked == verb::kTaken && number != 0) {
       ledger_.taken_port = number;
-    } else if (asked == verb::kSweep && surveyor_.survey(ledger_, listeners_)) {
-      ledger_.sweep_at = std::max<uint32_t>(Ledger::kFirstSweep, 2 * surveyor_.verdict().open);
+    } else if (asked == verb::kSweep) {
+      drain_.free_entries();
     }
   }
 
-  bool waiting() const override { return ledger_.waiting != 0; }
+  Progress progress() const override {
+    return {ledger_.attached != 0, ledger_.waiting != 0, static_cast<uint16_t>(ledger_.taken_port)};
+  }
 
   bool loaded(std::span<const pid_t> processes) const override {
-    if (ledger_.attached != 0) return true;
-    bool found = ledger_.loaded != 0;
-    for (const pid_t pid : processes) {
-      const Obstacle obstacle = inspect_process(pid).obstacle;
-      found = found || obstacle == Obstacle::none;
-      // A wrapper may have the library while the server that it started does not.
-      if (obstacle != Obstacle::none && holds_listener(pid, listeners_)) return false;
-    }
-    return found;
+    return ledger_.attached != 0 || ledger_.loaded != 0 || std::ranges::any_of(processes, [](pid_t pid) {
+             return inspect_process(pid).obstacle == Obstacle::none;
+           });
   }
 
-  std::string diagnose(std::span<const pid_t> processes, const std::string& program,
-                       std::span<const std::string> last_lines) const override {
-    if (waiting()) return "";
-    const bool ended = processes.empty();
-    if (const uint32_t port = ledger_.taken_port; port != 0 || (ledger_.other_port != 0 && !ended)) {
-      if (std::string text = explain_port(port != 0 ? port : ledger_.other_port, port != 0); !text.empty()) {
-        return text;
-      }
-    }
-    if (ledger_.attached != 0) {
-      return ended ? ""
-                   : "it has the socket, but has not waited on it for connections; if it is only slow, raise "
-                     "`start_timeout`, and if it waits through io_uring, set `ready` and `pass: activation`";
-    }
-    const bool in_use = complains_of_address_in_use(last_lines);
-    if (ended && !in_use) {
-      const std::string text = explain(inspect_program(program));
-      return text.empty() ? "" : "if it could not bind its port: " + text;
-    }
-    for (const pid_t pid : processes) {
-      if (std::string text = explain(inspect_process(pid)); !text.empty()) return text;
-    }
-    if (std::string text = explain(inspect_program(program)); !text.empty()) return text;
-    if (in_use) {
-      return "it tried to bind a port that is in use, and Kume holds those under `listen`. The socket can't "
-             "be lent to a static, Go or setuid program, or through a wrapper that clears the environment; "
-             "have it serve descriptor 3 (systemd's socket activation) and set `pass: activation`";
-    }
-    return fmt::format("it has not listened on {}; if it is only slow, raise `start_timeout`", wanted());
+  std::optional<size_t> offer_to_knock_on() const override {
+    const OfferSet bound = all_offers() & ~ledger_.unbound;
+    if (ledger_.waiting == 0) return bound != 0 ? std::countr_zero(bound) : 0;
+    const OfferSet unattended = gated() ? bound & ~ledger_.attended : 0;
+    return unattended != 0 ? std::optional<size_t>(std::countr_zero(unattended)) : std::nullopt;
   }
 
-  void retire() override {
-    ledger_.retired = 1;
-    if (retired_at_ == TimePoint{}) retired_at_ = Clock::now();
-    surveyor_.hurry();
+  bool gated() const override { return ledger_.gated != 0; }
+  bool called_itself() const override { return ledger_.redirected != 0; }
+
+  std::optional<SocketAddress> private_address(size_t offer) const override {
+    return gated() ? private_.address(offer) : std::nullopt;
   }
 
-  Drain drain() override {
-    if (retired_at_ == TimePoint{}) retired_at_ = Clock::now();  // by an earlier supervisor
-    const bool accepting = ledger_.accepting != 0 && Clock::now() - retired_at_ < kLongestAccept;
-    if (ledger_.used == 0) surveyor_.hurry();  // an empty table asks the kernel nothing
-    const bool current = surveyor_.survey_retired(ledger_, listeners_, retired_at_);
-    Drain drain = surveyor_.verdict();
-    drain.done = drain.done && current && !accepting && ledger_.overflowed == 0;
-    return drain;
+  bool admit(std::span<const Offer> offers) override {
+    // From now on its own address is the service's, even if it has taken the socket unseen.
+    if (ledger_.waiting == 0) ledger_.unbound = 0;
+    if (private_.fd(0) < 0) return false;
+    ledger_.gated = 0;
+    private_.knock();
+    const OfferSet attended = ledger_.attended;
+    // It may have been told that no connection waits, when it could not get its private listener.
+    for (size_t offer = 0; ledger_.waiting != 0 && offer < offers.size(); ++offer) {
+      const auto address = socket_address(offers[offer].listen.address.reachable());
+      if (address && !preload::has_offer(attended | ledger_.unbound, offer)) knock(*address);
+    }
+    if (ledger_.attached != 0 && (ledger_.redirected & ~attended) != 0)
+      return false;  // it has yet to collect that
+    private_ = {};
+    return true;
   }
+
+  bool wind_down() override { return drain_.wind_down(); }
+  bool is_winding_down() override { return drain_.is_winding_down(); }
+  void retire(bool overdue) override { drain_.retire(overdue); }
+  bool has_drained(Duration grace, const HeldSockets& held) override { return drain_.is_done(grace, held); }
+  void note_signal(const HeldSockets& held) override { drain_.note_signal(held); }
+  Losses losses(bool succeeded) const override { return drain_.losses(succeeded); }
 
  private:
-  std::string wanted() const {
-    const auto tcp =
-        std::ranges::find_if(listeners_, [](const auto& listener) { return listener.port != 0; });
-    return tcp != listeners_.end() ? fmt::format("port {} ($PORT)", tcp->port)
-                                   : "the Unix path under `listen`";
-  }
-
-  std::string explain_port(uint32_t port, bool taken) const {
-    if (std::ranges::any_of(listeners_, [&](const auto& listener) { return listener.port == port; })) {
-      return fmt::format("it bound port {} while the supervisor was not there to lend it the socket", port);
-    }
-    if (ledger_.attached == 0) {
-      return fmt::format("it {} port {}, not {}; have it use that, or put port {} under `listen`",
-                         taken ? "tried to bind" : "listens on", port, wanted(), port);
-    }
-    if (!taken) return "";
-    return fmt::format("it also binds port {}, which is in use; add it to `listen`, so that workers share it",
-                       port);
+  OfferSet all_offers() const {
+    return listeners_.empty() ? 0 : ~OfferSet{0} >> (preload::kMaxOffers - listeners_.size());
   }
 
   Fd memory_;
   Ledger& ledger_;
   std::vector<Ledger::Listener> listeners_;
-  std::vector<std::string> descriptions_;  // for the environment, which an adopted worker has already
-  TimePoint retired_at_;
-  Surveyor surveyor_;
+  PrivateListeners private_;
+  Drain drain_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Lease>> Lease::create(std::span<const Offer> offers) {
+Result<std::unique_ptr<Lease>> Lease::create(std::span<const Offer> offers, std::optional<uid_t> gated_user) {
   if (offers.size() > preload::kMaxOffers) {
     return error("at most {} listeners can be lent to a program; set `pass: activation`",
                  preload::kMaxOffers);
@@ -216,19 +187,37 @@ Result<std::unique_ptr<Lease>> Lease::create(std::span<const Offer> offers) {
   }
   auto lease = KUME_TRY(SharedLease::map(std::move(memory)));
   KUME_TRY(lease->describe(offers));
+  if (gated_user) KUME_TRY(lease->close_gate(*gated_user));
   return std::unique_ptr<Lease>(std::move(lease));
 }
 
-Result<std::unique_ptr<Lease>> Lease::adopt(Fd fd) {
-  struct stat status;
+Result<std::unique_ptr<Lease>> Lease::adopt(Fd fd, std::vector<Fd> private_fds) {
   const int seals = fcntl(fd.get(), F_GET_SEALS);
-  if (seals < 0 || (seals & kSeals) != kSeals || fstat(fd.get(), &status) < 0 ||
-      status.st_size != sizeof(Ledger)) {
-    return error("a worker's lease has a layout that this version lacks");
-  }
+  if (seals < 0 || (seals & kSeals) != kSeals) return error("a worker's lease is not sealed");
   auto lease = KUME_TRY(SharedLease::map(std::move(fd)));
-  KUME_TRY(lease->resume());
+  KUME_TRY(lease->resume(std::move(private_fds)));
   return std::unique_ptr<Lease>(std::move(lease));
+}
+
+Result<> prepare_environment(config::Environment& environment, std::span<const Offer> offers,
+                             const std::string& library, const std::string& socket) {
+  using preload::Declared;
+  std::erase_if(environment,
+                [](const auto& item) { return item.first.starts_with(preload::kLeaseVariable); });
+  environment[preload::kLeaseVariable] = socket;
+  for (size_t index = 0; index < offers.size(); ++index) {
+    const config::Listen& listen = offers[index].listen;
+    const Address& address = listen.address;
+    const Declared declared = listen.http     ? Declared::http
+                              : listen.opaque ? Declared::opaque
+                                              : Declared::nothing;
+    environment[fmt::format("{}_{}", preload::kLeaseVariable, index)] =
+        fmt::format("{} {} {} {}", KUME_TRY(inode_of(offers[index])), address.port,
+                    static_cast<int>(declared), address.is_unix() ? address.path : address.host);
+  }
+  prepend(environment["LD_PRELOAD"], library);
+  prepend(environment["ASAN_OPTIONS"], "verify_asan_link_order=0");
+  return {};
 }
 
 }  // namespace kume::lending

@@ -2,7 +2,10 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <memory>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,45 +23,77 @@ Result<std::string> library_path(const std::string& bin_dir, const std::string& 
 // A listener that a worker may borrow. The worker also inherits them, in this order, from fd 3.
 struct Offer {
   int fd = -1;
-  Address address;
-  bool http = false;
+  config::Listen listen;
+};
+
+// How far a worker has come with its listeners.
+struct Progress {
+  bool attached = false;    // a process has the library, and has bound or used a listener
+  bool waiting = false;     // it has waited for connections, or tried to accept one
+  uint16_t taken_port = 0;  // the last one that it found in use
+};
+
+// What was open on a worker when it ended.
+struct Losses {
+  int requests = 0;  // connections whose client awaited an answer, or the rest of one
+  int streams = 0;   // those that may have been in use: upgraded, encrypted, or not understood
+  int idle = 0;
 };
 
 // What one worker and all its descendants share with the supervisor. The worker is not trusted. No call
-// blocks, and all that a later supervisor needs is behind `fd()`.
+// blocks, and all that a later supervisor needs is behind `fd()` and `private_fds()`.
 class Lease {
  public:
-  static Result<std::unique_ptr<Lease>> create(std::span<const Offer> offers);
-  static Result<std::unique_ptr<Lease>> adopt(Fd fd);
+  // With `gated_user`, the worker, which runs as that user, gets no connection from a shared listener until
+  // `admit`.
+  static Result<std::unique_ptr<Lease>> create(std::span<const Offer> offers,
+                                               std::optional<uid_t> gated_user = {});
+  static Result<std::unique_ptr<Lease>> adopt(Fd fd, std::vector<Fd> private_fds);
   virtual ~Lease() = default;
 
   virtual int fd() const = 0;
-  // Adds LD_PRELOAD and whatever else the library needs.
-  virtual void prepare(config::Environment& environment, const std::string& library) const = 0;
-  // Handles a datagram from the worker's NOTIFY_SOCKET that starts with "KUME_", with the fds it carried.
-  // The datagram may be dropped instead, as it is while no supervisor runs.
+  virtual std::vector<int> private_fds() const = 0;
+  // Handles a datagram from the library, which starts with "KUME_", with the fds it carried. The datagram may
+  // be dropped instead, as it is while no supervisor runs.
   virtual void answer(std::string_view message, std::span<const Fd> attached,
                       std::span<const Offer> offers) = 0;
 
-  // Whether the worker has waited on a listener for connections. A "KUME_" datagram follows the change.
-  virtual bool waiting() const = 0;
-  // Whether the library is at work in the worker, whose processes these are, so that `waiting` can be
-  // expected to turn true.
+  // A datagram follows a change of `waiting` or `taken_port`.
+  virtual Progress progress() const = 0;
+  // Whether any of the worker's processes, which these are, has the library.
   virtual bool loaded(std::span<const pid_t> processes) const = 0;
-  // Why a worker that is not `waiting` may have failed to take the socket, and the way out; or empty.
-  // `processes` is empty if the worker has ended; `program` is the path that was executed.
-  virtual std::string diagnose(std::span<const pid_t> processes, const std::string& program,
-                               std::span<const std::string> last_lines) const = 0;
+  // The offer on which a knock would show that the worker takes connections; nothing once that is known.
+  virtual std::optional<size_t> offer_to_knock_on() const = 0;
 
-  // The worker accepts no more from now on.
-  virtual void retire() = 0;
-  struct Drain {
-    bool done = false;  // it can be signalled now with no request lost
-    int open = 0;       // connections that a signal would close
-    int busy = 0;       // those of them that await or are receiving an answer, or are upgraded
-  };
-  // Asked every few milliseconds after `retire`.
-  virtual Drain drain() = 0;
+  virtual bool gated() const = 0;
+  // Whether one of its processes, or an `exec` probe, has connected to a private listener.
+  virtual bool called_itself() const = 0;
+  // Where a probe reaches the worker while it is gated.
+  virtual std::optional<SocketAddress> private_address(size_t offer) const = 0;
+  // Lets it accept from the shared listeners. True if `private_fds` has changed.
+  virtual bool admit(std::span<const Offer> offers) = 0;
+
+  // Ends its keep-alive connections while it still accepts, for a worker whose replacement can't start before
+  // it has gone. False, with nothing done, unless it holds an idle HTTP connection and none of another kind.
+  virtual bool wind_down() = 0;
+  // Whether one of the connections that it had then is still open, and it has none but HTTP ones.
+  virtual bool is_winding_down() = 0;
+  // The worker accepts no more from now on. With `overdue`, the connections that it had at `wind_down` have
+  // had their time, and are not waited for.
+  virtual void retire(bool overdue = false) = 0;
+  // The inodes of the sockets that the worker's processes hold.
+  using HeldSockets = std::function<std::set<uint64_t>()>;
+  // Whether every connection has been closed for `grace`. Asked every few milliseconds after `retire`.
+  virtual bool has_drained(Duration grace, const HeldSockets& held) = 0;
+  // Just before its stop signal.
+  virtual void note_signal(const HeldSockets& held) = 0;
+  // Once all its processes have ended. A program that chose to exit with success is taken to have finished
+  // with the connections that the library can't follow.
+  virtual Losses losses(bool succeeded) const = 0;
 };
+
+// Adds LD_PRELOAD and whatever else the library needs. `socket` names the one that `Lease::answer` reads.
+Result<> prepare_environment(config::Environment& environment, std::span<const Offer> offers,
+                             const std::string& library, const std::string& socket);
 
 }  // namespace kume::lending

@@ -18,7 +18,6 @@ namespace {
 constexpr size_t kMaxSegments = 64;
 constexpr size_t kMaxNotesSize = 4096;
 constexpr size_t kMaxProcFileSize = size_t{8} << 20;
-constexpr int kFirstInherited = 3;
 
 template <class Value>
 bool read_at(int file, off_t offset, Value& value) {
@@ -82,20 +81,6 @@ Finding inspect_process(pid_t pid) {
     finding.obstacle = Obstacle::environment;
   }
   return finding;
-}
-
-bool holds_listener(pid_t pid, std::span<const preload::Ledger::Listener> listeners) {
-  // Where it inherited them, or nearby if it has moved them.
-  const int end = kFirstInherited + static_cast<int>(listeners.size()) + 32;
-  for (int fd = 0; fd < end; ++fd) {
-    struct stat status;
-    if (stat(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), &status) == 0 && S_ISSOCK(status.st_mode) &&
-        std::ranges::any_of(listeners,
-                            [&](const auto& listener) { return listener.inode == status.st_ino; })) {
-      return true;
-    }
-  }
-  return false;
 }
 
 std::string explain(const Finding& finding) {

@@ -2,10 +2,7 @@
 
 #include <sys/types.h>
 
-#include <span>
 #include <string>
-
-#include "preload/layout.h"
 
 // What keeps a program from borrowing the socket.
 namespace kume::lending {
@@ -21,8 +18,6 @@ struct Finding {
 
 Finding inspect_program(const std::string& path);
 Finding inspect_process(pid_t pid);
-
-bool holds_listener(pid_t pid, std::span<const preload::Ledger::Listener> listeners);
 
 // The cause and the way out; empty if nothing was found.
 std::string explain(const Finding& finding);

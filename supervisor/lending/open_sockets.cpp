@@ -15,8 +15,9 @@ namespace {
 
 using os::SockDiag;
 
-// TCP_TIME_WAIT and TCP_LISTEN, whose header clashes with the kernel's.
-constexpr uint32_t kConnectionStates = ~(1U << 6 | 1U << 10);
+// Up to TCP_CLOSING, without TCP_TIME_WAIT and TCP_LISTEN, whose header clashes with the kernel's. Newer
+// kernels have a later state for a listener that has been shut down.
+constexpr uint32_t kConnectionStates = ((1U << 12) - 1) & ~(1U << 6 | 1U << 10);
 
 Result<> add_tcp(const SockDiag& kernel, uint8_t family, uint16_t port, OpenSockets& sockets) {
   inet_diag_req_v2 request{family, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0, kConnectionStates};

@@ -29,16 +29,30 @@ Result<NotifySocket> open_notify_socket(const std::string& path) {
     return errno_error("cannot create a notification socket");
   if (!path.empty() && bind_to_path(socket, path)) return NotifySocket{std::move(socket), path};
 
-  sockaddr_un address{.sun_family = AF_UNIX};
-  auto* raw = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
   // Binding to no name makes the kernel pick an abstract one.
-  if (::bind(socket.get(), raw, sizeof address.sun_family) != 0 ||
-      ::getsockname(socket.get(), raw, &size) != 0) {
+  const sockaddr nameless{.sa_family = AF_UNIX};
+  if (::bind(socket.get(), &nameless, sizeof nameless.sa_family) != 0)
     return errno_error("cannot name a notification socket");
-  }
+  std::string name = abstract_name(socket.get());
+  return NotifySocket{std::move(socket), std::move(name)};
+}
+
+std::string abstract_name(int socket) {
+  sockaddr_un address{};
+  socklen_t size = sizeof address;
+  ::getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
   address.sun_path[0] = '@';
-  return NotifySocket{std::move(socket), address.sun_path};
+  return address.sun_path;
+}
+
+std::optional<std::string_view> Notification::after(std::string_view start) const {
+  for (size_t at = 0; at < text.size();) {
+    const size_t end = std::min(text.find('\n', at), text.size());
+    if (const auto line = text.substr(at, end - at); line.starts_with(start))
+      return line.substr(start.size());
+    at = end + 1;
+  }
+  return std::nullopt;
 }
 
 bool Notification::says(std::string_view assignment) const {

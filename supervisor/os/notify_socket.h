@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,12 +22,17 @@ struct NotifySocket {
 // cannot be made, it gets an abstract name, which is the same in every chroot and mount namespace.
 Result<NotifySocket> open_notify_socket(const std::string& path = "");
 
+// The name of one that has an abstract name, with its leading `@`.
+std::string abstract_name(int socket);
+
 struct Notification {
   std::string_view text;
   std::vector<Fd> fds;
 
   // Whether one of its lines is exactly this, such as READY=1.
   bool says(std::string_view assignment) const;
+  // The rest of the first line that starts so.
+  std::optional<std::string_view> after(std::string_view start) const;
 };
 
 // Hands a bounded number of waiting datagrams to `handle`. Anyone can write to the socket, so only those

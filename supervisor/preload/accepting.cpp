@@ -1,7 +1,12 @@
 #include "preload/accepting.h"
 
+#include <utility>
+
+#include "preload/balance.h"
 #include "preload/borrowing.h"
 #include "preload/connections.h"
+#include "preload/gate.h"
+#include "preload/knock.h"
 #include "preload/next.h"
 
 namespace kume::preload {
@@ -39,7 +44,7 @@ int examine(Reservation& reservation, bool taking) {
 // sets the mark's index to the offer that the connection came through.
 int take_connection(int fd, const View& view, Mark& listener, Endpoint& peer, int flags) {
   const auto take = [&](int from) { return NEXT(syscall)(SYS_accept4, from, peer.get(), &peer.size, flags); };
-  if (!view.bundled() || listener.parked) return take(fd);
+  if (!view.bundled() || listener.gated) return take(fd);
   static std::atomic<uint32_t> turn;
   const uint32_t first = turn++ % offers().size();
   for (uint32_t step = 0; step < offers().size(); ++step) {
@@ -51,34 +56,66 @@ int take_connection(int fd, const View& view, Mark& listener, Endpoint& peer, in
   return fail(EAGAIN);
 }
 
+// The same, but only a connection that is meant for the program.
+int take_client(int fd, View& view, Mark& listener, Endpoint& peer, int flags, Sharing sharing) {
+  for (bool knocked = false;;) {
+    listener = mark_of(fd);
+    if (listener.parked) return fail(EAGAIN);
+    if (!listener.gated && sharing == Sharing::fair && leaves_to_peer(fd, view)) return fail(EAGAIN);
+    peer.size = sizeof peer.storage;
+    const int accepted = take_connection(fd, view, listener, peer, flags);
+    if (accepted < 0 && (errno != EAGAIN || !listener.gated || !open_gate(fd, view))) return -1;
+    if (accepted < 0) continue;
+    if (!is_knock(peer.storage, peer.size) && (!listener.gated || may_pass_gate(accepted))) return accepted;
+    NEXT(close)(accepted);
+    // Knocks come several at a time, and are meant for a worker that is starting. This lets it see the rest.
+    constexpr timespec kMoment{0, 300'000};
+    if (!std::exchange(knocked, true)) NEXT(ppoll)(nullptr, 0, &kMoment, nullptr);
+  }
+}
+
+// The family in which the program is shown this client.
+Guise guise_for(const Endpoint& peer, Mark listener, const View& view) {
+  if (view.serves_both_families && is_ipv4(peer)) return Guise::ipv4;
+  // A private listener is IPv4 whatever the family of the one that it stands for.
+  return listener.gated ? guise_of(view.address.storage.ss_family) : listener.guise;
+}
+
 }  // namespace
 
-int try_accept(int fd, const View& view, sockaddr* address, socklen_t* size, int flags) {
+int try_accept(int fd, View& view, sockaddr* address, socklen_t* size, int flags, Sharing sharing) {
   if (view.shut) return fail(EINVAL);
   Ledger* shared = ledger;
-  Mark listener = mark_of(fd);
   const auto retired = [&] { return shared != nullptr && shared->retired != 0; };
-  Endpoint peer;
-  int accepted = -1;
-  if (!retired()) {
+  if (!retired() && close_gate(fd, view)) {
+    Mark listener;
+    Endpoint peer;
     if (shared != nullptr) ++shared->accepting;
-    if (!retired()) accepted = take_connection(fd, view, listener, peer, flags);
+    const int accepted = retired() ? -1 : take_client(fd, view, listener, peer, flags, sharing);
+    if (accepted >= 0) listener.guise = guise_for(peer, listener, view);
     if (shared != nullptr && accepted >= 0) enter_connection(accepted, listener);
     if (shared != nullptr) --shared->accepting;
-  }
-  if (accepted >= 0) {
-    disguise(peer, listener.guise).copy_to(address, size);
-    return accepted;
+    if (accepted >= 0) {
+      disguise(peer, listener.guise).copy_to(address, size);
+      return accepted;
+    }
+    if (!retired() && (errno != EINVAL || (flags & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) != 0)) return -1;
   }
   if (retired()) {
     park_listener(fd);
     if (mark_of(fd).parked) return fail(EAGAIN);
-  } else if (errno != EINVAL || (flags & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) != 0) {
-    return -1;
   }
-  // It stays ready, being short of descriptors to park it or shut down until the supervisor repairs it.
+  // It stays readable: it could not be replaced just now, or is shut down until the supervisor repairs it.
   NEXT(poll)(nullptr, 0, kPauseMs);
   return fail(EAGAIN);
+}
+
+void note_accepting(int fd) {
+  Ledger* shared = attach(Patience::lasting);
+  if (shared == nullptr) return;
+  note_bound(OfferSet{1} << mark_of(fd).index);
+  if (shared->untested != 0) shared->untested = 0;
+  announce_waiting();
 }
 
 bool has_reserved(int fd) {
@@ -88,11 +125,12 @@ bool has_reserved(int fd) {
 
 bool reserve(int fd) {
   const KeepErrno keep;
-  View* view = bears_lost_races || ledger == nullptr ? nullptr : identify_listener(fd);
+  View* view = bears_lost_races || ledger == nullptr ? nullptr : known_listener(fd);
   uint32_t vacant = kVacant;
   if (view == nullptr || !view->reservation.state.compare_exchange_strong(vacant, kChanging)) return true;
   Reservation& reservation = view->reservation;
   reservation.peer = {};
+  note_accepting(fd);
   const int accepted = try_accept(fd, *view, reservation.peer.get(), &reservation.peer.size, SOCK_CLOEXEC);
   if (accepted < 0) {
     reservation.state = kVacant;

@@ -7,10 +7,18 @@
 // before it is told.
 namespace kume::preload {
 
-// Never blocks for long. EAGAIN stands for every reason why this worker has nothing to accept.
-int try_accept(int fd, const View& view, sockaddr* address, socklen_t* size, int flags);
+// Whether a connection may be left to a less loaded worker.
+enum class Sharing { fair, first_come };
 
-// Set once the program has shown that it expects EAGAIN. Nothing is reserved from then on.
+// Never blocks for long. EAGAIN stands for every reason why this worker has nothing to accept.
+int try_accept(int fd, View& view, sockaddr* address, socklen_t* size, int flags,
+               Sharing sharing = Sharing::fair);
+
+// Before the program's `accept`, or one on its behalf.
+void note_accepting(int fd);
+
+// Set once the program has shown that it expects EAGAIN, or waits in a way that would not report a reserved
+// connection. Nothing is reserved from then on.
 inline std::atomic<bool> bears_lost_races;
 inline std::atomic<int> reservations;
 

@@ -44,6 +44,16 @@ uint16_t port_of(const sockaddr* address, socklen_t size) {
   return ntohs(read_as<sockaddr_in>(address).sin_port);
 }
 
+Guise guise_of(int family) {
+  return family == AF_INET ? Guise::ipv4 : family == AF_INET6 ? Guise::ipv6 : Guise::actual;
+}
+
+bool is_ipv4(const Endpoint& endpoint) {
+  if (endpoint.storage.ss_family != AF_INET6) return endpoint.storage.ss_family == AF_INET;
+  const in6_addr host = read_as<sockaddr_in6>(&endpoint.storage).sin6_addr;
+  return IN6_IS_ADDR_V4MAPPED(&host);
+}
+
 Endpoint disguise(const Endpoint& endpoint, Guise guise) {
   if (guise == Guise::ipv6 && endpoint.storage.ss_family == AF_INET) {
     const auto actual = read_as<sockaddr_in>(&endpoint.storage);

@@ -3,8 +3,11 @@
 #include <arpa/inet.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstring>
+#include <optional>
 
+#include "preload/gate.h"
 #include "preload/lender.h"
 #include "preload/next.h"
 #include "preload/poll_sets.h"
@@ -42,6 +45,28 @@ int offer_at_path(int from, const char* path) {
   return -1;
 }
 
+struct HostText {
+  char text[INET6_ADDRSTRLEN] = "";
+
+  explicit HostText(Endpoint endpoint) {
+    const int family = endpoint.storage.ss_family;
+    const void* number = &reinterpret_cast<sockaddr_in*>(endpoint.get())->sin_addr;
+    if (family == AF_INET6) number = &reinterpret_cast<sockaddr_in6*>(endpoint.get())->sin6_addr;
+    inet_ntop(family, number, text, sizeof text);
+  }
+  bool operator==(const char* other) const { return std::strcmp(text, other) == 0; }
+};
+
+bool is_ipv6(const Offer& offer) { return std::strchr(offer.place, ':') != nullptr; }
+
+// Nothing for an address that can't be an offer's.
+std::optional<Endpoint> endpoint_of(const sockaddr* address, socklen_t size) {
+  if (offers().empty() || address == nullptr || size >= sizeof(sockaddr_storage)) return std::nullopt;
+  Endpoint endpoint{.size = size};
+  std::memcpy(&endpoint.storage, address, size);
+  return endpoint;
+}
+
 // The port decides. Among several offers with that port, the host, then not being bound yet, then the
 // family.
 int offer_for(Endpoint wanted, OfferSet bound) {
@@ -50,17 +75,14 @@ int offer_for(Endpoint wanted, OfferSet bound) {
     return offer_at_path(AT_FDCWD, reinterpret_cast<sockaddr_un*>(wanted.get())->sun_path);
   const uint16_t port = port_of(wanted.get(), wanted.size);
   if (port == 0) return -1;
-  const void* number = &reinterpret_cast<sockaddr_in*>(wanted.get())->sin_addr;
-  if (family == AF_INET6) number = &reinterpret_cast<sockaddr_in6*>(wanted.get())->sin6_addr;
-  char host[INET6_ADDRSTRLEN] = "";
-  inet_ntop(family, number, host, sizeof host);
+  const HostText host(wanted);
 
   int best = -1;
   int best_score = -1;
   for (size_t index = 0; index < offers().size(); ++index) {
     const Offer& offer = offers()[index];
-    const bool same_family = (std::strchr(offer.place, ':') != nullptr) == (family == AF_INET6);
-    const int score = 4 * (std::strcmp(offer.place, host) == 0) + 2 * !has_offer(bound, index) + same_family;
+    const bool same_family = is_ipv6(offer) == (family == AF_INET6);
+    const int score = 4 * (host == offer.place) + 2 * !has_offer(bound, index) + same_family;
     if (offer.port == port && score > best_score) {
       best = index;
       best_score = score;
@@ -88,7 +110,37 @@ OfferSet served_with(uint32_t offer, OfferSet bound) {
   return served;
 }
 
-// A new descriptor that is readable whenever one of these listeners is, or -1.
+// Takes an offer that now has a socket of its own out of the bundles that served it.
+void unbundle(uint32_t offer) {
+  for_each_bound([&](int fd, Mark mark) {
+    View& view = view_of(mark);
+    if (mark.index == offer || !has_offer(view.served, offer)) return;
+    const OfferSet rest = view.served & ~(OfferSet{1} << offer);
+    const int listener = open_listeners(rest);
+    if (listener < 0) return;
+    replace_socket(fd, listener);
+    NEXT(close)(listener);
+    mark_listener(fd, mark.index, mark.guise).served = rest;
+  });
+}
+
+// A program that binds a socket in each family expects each client on the socket of the client's own family.
+// Where one offer stands for both, only the socket of the offer's family is served, and on an offer that
+// takes both families an IPv4 client keeps its IPv4 address.
+void settle_families(uint32_t offer) {
+  int bound[static_cast<int>(Guise::count)] = {-1, -1, -1};
+  for_each_bound([&](int fd, Mark mark) {
+    if (mark.index == offer) bound[static_cast<int>(mark.guise)] = fd;
+  });
+  const int ipv4 = bound[static_cast<int>(Guise::ipv4)];
+  const int ipv6 = bound[static_cast<int>(Guise::ipv6)];
+  if (ipv4 < 0 || ipv6 < 0) return;
+  view_of(mark_of(ipv6)).serves_both_families = true;
+  park_listener(is_ipv6(offers()[offer]) ? ipv4 : ipv6);
+}
+
+}  // namespace
+
 int open_listeners(OfferSet served) {
   if (std::has_single_bit(served)) return borrow(std::countr_zero(served));
   const int bundle = epoll_create1(EPOLL_CLOEXEC);
@@ -104,30 +156,15 @@ int open_listeners(OfferSet served) {
   return bundle;
 }
 
-// Takes an offer that now has a socket of its own out of the bundles that served it.
-void unbundle(uint32_t offer) {
-  for_each_bound([&](int fd, Mark mark) {
-    View& view = view_of(mark);
-    if (mark.index == offer || !has_offer(view.served, offer)) return;
-    const OfferSet rest = view.served & ~(OfferSet{1} << offer);
-    const int listener = open_listeners(rest);
-    if (listener < 0) return;
-    replace_socket(fd, listener);
-    mark_listener(fd, mark.index, mark.guise).served = rest;
-  });
-}
-
-}  // namespace
-
 int bundle_member(uint32_t offer) {
   return socket_inode(members[offer]) == offers()[offer].inode ? members[offer] : -1;
 }
 
 bool borrow_listener(int fd, const sockaddr* address, socklen_t size) {
-  if (offers().empty() || address == nullptr || size >= sizeof(sockaddr_storage)) return false;
+  const std::optional<Endpoint> asked = endpoint_of(address, size);
+  if (!asked) return false;
   const KeepErrno keep;
-  Endpoint wanted{.size = size};
-  std::memcpy(&wanted.storage, address, size);
+  const Endpoint& wanted = *asked;
   const int family = wanted.storage.ss_family;
   if (offer_for(wanted, 0) < 0 || socket_option<int>(fd, SO_TYPE) != SOCK_STREAM ||
       socket_option<int>(fd, SO_DOMAIN) != family || socket_option<int>(fd, SO_PROTOCOL) == IPPROTO_SCTP) {
@@ -147,11 +184,12 @@ bool borrow_listener(int fd, const sockaddr* address, socklen_t size) {
   if (const int on = socket_option<int>(fd, SO_KEEPALIVE); on != 0) {
     NEXT(setsockopt)(listener, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
   }
+  for_each_marked(Kind::poll_set, [&](int set) { read_membership(set, fd); });
   replace_socket(fd, listener);
+  NEXT(close)(listener);
   unbundle(offer);
 
-  const Guise guise = family == AF_INET ? Guise::ipv4 : family == AF_INET6 ? Guise::ipv6 : Guise::actual;
-  View& view = mark_listener(fd, offer, guise);
+  View& view = mark_listener(fd, offer, guise_of(family));
   view.address = wanted;
   view.timeout = timeout;
   view.served = served;
@@ -160,7 +198,45 @@ bool borrow_listener(int fd, const sockaddr* address, socklen_t size) {
   view.shut = false;
   view.reserving = false;
   view.plain_set = 0;
+  view.searched = false;
+  view.serves_both_families = false;
+  if (view.gate.exchange(Gate::undecided) == Gate::closed) --gated_views;
+  settle_families(offer);
+  note_bound(served);
   return true;
+}
+
+int offer_reached_at(int fd, const sockaddr* address, socklen_t size) {
+  std::optional<Endpoint> target = endpoint_of(address, size);
+  if (!target) return -1;
+  const KeepErrno keep;
+  int found = -1;
+  if (address->sa_family == AF_UNIX) {
+    found = offer_for(*target, 0);
+  } else if (const uint16_t port = port_of(address, size); port != 0 && is_offered_address(address, size)) {
+    const bool ipv4 = is_ipv4(*target);
+    const HostText host(disguise(*target, ipv4 ? Guise::ipv4 : Guise::actual));
+    const char* loopback = ipv4 ? "127.0.0.1" : "::1";
+    const char* any = ipv4 ? "0.0.0.0" : "::";
+    const auto reached = std::ranges::find_if(offers(), [&](const Offer& offer) {
+      const std::string_view place = offer.place;
+      const bool local = place == loopback || place == any || place == "::";
+      return offer.port == port && (host == offer.place || (local && (host == loopback || host == any)));
+    });
+    if (reached != offers().end()) found = reached - offers().begin();
+  }
+  return found >= 0 && socket_option<int>(fd, SO_TYPE) == SOCK_STREAM ? found : -1;
+}
+
+bool is_offered_address(const sockaddr* address, socklen_t size) {
+  std::optional<Endpoint> local = endpoint_of(address, size);
+  if (!local) return false;
+  const uint16_t port = port_of(address, size);
+  const char* path =
+      local->storage.ss_family == AF_UNIX ? reinterpret_cast<sockaddr_un*>(local->get())->sun_path : "";
+  return std::ranges::any_of(offers(), [&](const Offer& offer) {
+    return offer.port != 0 ? offer.port == port : std::strcmp(offer.place, path) == 0;
+  });
 }
 
 bool is_offered_path(int from, const char* path) {

@@ -6,6 +6,8 @@
 #include <climits>
 #include <cstring>
 
+#include "preload/balance.h"
+#include "preload/borrowing.h"
 #include "preload/listeners.h"
 #include "preload/next.h"
 
@@ -44,13 +46,7 @@ uint32_t claim_entry(Ledger& shared, uint32_t inode) {
 
 bool arrived_at_an_offer(int fd) {
   Endpoint local;
-  if (NEXT(getsockname)(fd, local.get(), &local.size) < 0) return false;
-  const uint16_t port = port_of(local.get(), local.size);
-  const char* path =
-      local.storage.ss_family == AF_UNIX ? reinterpret_cast<sockaddr_un*>(local.get())->sun_path : "";
-  return std::ranges::any_of(offers(), [&](const Offer& offer) {
-    return offer.port != 0 ? offer.port == port : std::strcmp(offer.place, path) == 0;
-  });
+  return NEXT(getsockname)(fd, local.get(), &local.size) == 0 && is_offered_address(local.get(), local.size);
 }
 
 template <class Visit>
@@ -86,6 +82,10 @@ bool finish_head(int fd, std::string_view rest) {
 [[gnu::noinline]] bool send_rewritten(int fd, Connection& connection, Buffers buffers, int flags,
                                       ssize_t& result) {
   if (buffers.size() > IOV_MAX || socket_inode(fd) != mark_of(fd).inode || !writable(fd, 0)) return false;
+  // A client that has sent its next request already would not send it again.
+  if (int unread = 0;
+      connection.conversation.between_requests() && NEXT(ioctl)(fd, FIONREAD, &unread) == 0 && unread > 2)
+    return false;
   char original[kHeadWindow];
   size_t size = 0;
   for_each_piece(buffers, sizeof original, [&](std::string_view piece) {
@@ -130,15 +130,19 @@ void enter_connection(int fd, Mark listener) {
   const uint32_t index = claim_entry(shared, inode);
   if (index == kNoEntry) return set_mark(fd, {});
   Connection& connection = shared.connections[index];
-  connection.shared = 0;
-  connection.conversation = {.declared_http = offers()[listener.index].http};
+  connection.shared.store(0, std::memory_order_relaxed);
+  connection.peer_gone.store(0, std::memory_order_relaxed);
+  const Declared declared = offers()[listener.index].declared;
+  connection.conversation = {.declared_http = declared == Declared::http,
+                             .opaque = declared == Declared::opaque};
   note_activity(connection);
-  set_mark(fd, Mark{inode, index, Kind::connection, listener.guise, 0, fork_count()});
+  set_mark(fd, Mark{inode, index, Kind::connection, listener.guise, 0, listener.gated, fork_count()});
+  count_opened();
 }
 
 void recognise_descriptor(int fd) {
   const KeepErrno keep;
-  set_mark(fd, {});
+  received_descriptors.take(fd);
   if (identify_listener(fd) != nullptr || !arrived_at_an_offer(fd)) return;
   const Ledger* shared = attach(Patience::brief);
   if (shared == nullptr) return;
@@ -152,6 +156,8 @@ void recognise_descriptor(int fd) {
 }
 
 Mark begin_closing(int fd) {
+  received_descriptors.take(fd);
+  foreign_listeners.take(fd);
   const Mark mark = mark_of(fd);
   if (mark.kind == Kind::none || !marks_are_ours()) return {};
   set_mark(fd, {});
@@ -163,7 +169,12 @@ void finish_closing(Mark mark) {
   Ledger& shared = *ledger;
   Connection& connection = shared.connections[mark.index];
   if (shared.inodes[mark.index] != mark.inode) return;
-  if (connection.shared == 0 && mark.forks == fork_count()) return shared.release(mark.index, mark.inode);
+  count_closed();
+  if (connection.shared == 0 && mark.forks == fork_count()) {
+    if (shared.signalled != 0 && connection.peer_gone == 0 && connection.conversation.cut_by_closing())
+      ++shared.abandoned;
+    return shared.release(mark.index, mark.inode);
+  }
   connection.shared = 1;
   connection.let_go = 1;
 }
@@ -177,6 +188,12 @@ void note_copy(int from, int to) {
 void note_activity(Connection& connection) {
   connection.active_at.store(coarse_milliseconds(), std::memory_order_relaxed);
   connection.let_go.store(0, std::memory_order_relaxed);
+  had_traffic.store(true, std::memory_order_relaxed);
+}
+
+void note_failure(Connection& connection, ssize_t result) {
+  if (result == 0 || errno == ECONNRESET || errno == EPIPE)
+    connection.peer_gone.store(1, std::memory_order_relaxed);
 }
 
 void note_received(Connection& connection, Buffers buffers, ssize_t count) {
@@ -198,7 +215,8 @@ void note_sent(Connection& connection, Buffers buffers, ssize_t count) {
 
 bool send_closing(int fd, Connection& connection, Buffers buffers, int flags, ssize_t& result) {
   const Conversation& conversation = connection.conversation;
-  return ledger.load(std::memory_order_relaxed)->retired != 0 && conversation.declared_http &&
+  const Ledger& shared = *ledger.load(std::memory_order_relaxed);
+  return (shared.retired != 0 || shared.closing != 0) && !conversation.opaque &&
          conversation.in_last_head() && !conversation.told_to_close &&
          (flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE)) == 0 &&
          send_rewritten(fd, connection, buffers, flags, result);

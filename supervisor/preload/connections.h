@@ -21,11 +21,20 @@ inline Connection* connection_at(int fd) {
 }
 
 void enter_connection(int fd, Mark listener);
-// Recognises a listener or a connection that another process has sent.
+// Marks a descriptor that another process has sent, if it is a listener or a connection of ours. Call it once
+// the program's own calls have shown that it may be.
 void recognise_descriptor(int fd);
 // Just before `fd` is closed. Gives what `finish_closing` needs afterwards.
 Mark begin_closing(int fd);
 void finish_closing(Mark mark);
+template <class Call>
+auto closing(int fd, Call call) {
+  const Mark mark = begin_closing(fd);
+  const auto result = call();
+  finish_closing(mark);
+  return result;
+}
+
 void note_copy(int from, int to);
 
 using Buffers = std::span<const iovec>;
@@ -34,6 +43,9 @@ using Buffers = std::span<const iovec>;
 void note_received(Connection& connection, Buffers buffers, ssize_t count);
 void note_sent(Connection& connection, Buffers buffers, ssize_t count);
 void note_activity(Connection& connection);
+
+// After a read or write that moved nothing.
+void note_failure(Connection& connection, ssize_t result);
 
 // If the worker is retiring and the buffers start within a response's head, sends them with `Connection:
 // close` added and gives the result as the program expects it. False if nothing was done.

@@ -14,6 +14,8 @@ enum class Side { request, response };
 
 constexpr uint32_t kRemembered = 32;  // the bits of Conversation::bodiless
 constexpr char kTlsHandshake = 0x16;
+// A load balancer's binary preamble: CR LF CR LF, this, two bytes, a length, and that many more.
+constexpr std::string_view kProxySignature{"\0\r\nQUIT\n", 8};
 
 std::string_view first(std::string_view text, size_t count) {
   text.remove_suffix(text.size() - std::min(count, text.size()));
@@ -55,7 +57,11 @@ class Follower {
     if (bytes.empty()) return;
     if (all_.protocol == Protocol::unknown) all_.protocol = Protocol::http;
     while (!bytes.empty() && all_.protocol == Protocol::http) {
-      bytes.remove_prefix(in_payload() ? pass_payload(bytes.size()) : pass_line(bytes));
+      if (own_.part == Part::proxy_head) {
+        bytes.remove_prefix(pass_proxy_head(bytes[0]));
+      } else {
+        bytes.remove_prefix(in_payload() ? pass_payload(bytes.size()) : pass_line(bytes));
+      }
     }
     take_turn();
   }
@@ -85,7 +91,20 @@ class Follower {
   }
 
   bool in_payload() const {
-    return own_.part == Part::body || own_.part == Part::chunk || own_.part == Part::until_close;
+    return own_.part == Part::body || own_.part == Part::chunk || own_.part == Part::until_close ||
+           own_.part == Part::proxy_body;
+  }
+
+  size_t pass_proxy_head(char byte) {
+    if (own_.held < kProxySignature.size() && byte != kProxySignature[own_.held]) {
+      not_http();
+      return 0;
+    }
+    own_.remaining = (own_.remaining << 8 | static_cast<uint8_t>(byte)) & 0xFFFF;
+    if (++own_.held < kProxySignature.size() + 4) return 1;
+    own_.held = 0;
+    own_.part = own_.remaining > 0 ? Part::proxy_body : Part::start_line;
+    return 1;
   }
 
   size_t pass_payload(size_t count) {
@@ -105,7 +124,7 @@ class Follower {
     if (own_.part == Part::start_line && own_.held == 0) {
       if (side_ == Side::request && (bytes[0] == '\r' || bytes[0] == '\n')) return 1;
       begin_message(bytes[0]);
-      if (all_.protocol != Protocol::http) return 0;
+      if (all_.protocol != Protocol::http || own_.part == Part::proxy_head) return 0;
     }
     const size_t end = bytes.find('\n');
     // Most fields show by their first letter that they have no bearing on the length.
@@ -133,6 +152,8 @@ class Follower {
       if (letter != 'H' || all_.asked == all_.answered) not_http();
     } else if (letter >= 'A' && letter <= 'Z') {
       ++all_.asked;
+    } else if (letter == kProxySignature[0] && all_.asked == 0) {
+      own_.part = Part::proxy_head;
     } else {
       not_http();
     }
@@ -145,6 +166,7 @@ class Follower {
       case Part::start_line:
         own_.part = Part::fields;
         own_.length = Length::unstated;
+        own_.events = false;
         return side_ == Side::request ? on_request_line(line) : on_status_line(line);
       case Part::fields:
         return blank ? end_head() : on_field(line);
@@ -187,6 +209,9 @@ class Follower {
       line = trimmed(line);
       if (!whole || !take_number(line, own_.remaining, 10) || !line.empty()) return not_http();
       if (own_.length == Length::unstated) own_.length = Length::stated;
+    } else if (take(line, "content-type:")) {
+      line = trimmed(line);
+      own_.events = take(line, "text/event-stream");
     } else if (take(line, "transfer-encoding:")) {
       constexpr std::string_view kChunked = "chunked";
       line = trimmed(line);
@@ -246,6 +271,15 @@ void Conversation::sent_unseen(size_t count) { Follower(*this, Side::response).s
 bool Conversation::in_last_head() const {
   return protocol == Protocol::http && asked - answered == 1 &&
          (response.part == Part::start_line || response.part == Part::fields);
+}
+
+bool Conversation::is_endless() const {
+  return protocol == Protocol::endless || (protocol == Protocol::http && asked != answered &&
+                                           response.events && response.part != Part::start_line);
+}
+
+bool Conversation::cut_by_closing() const {
+  return protocol == Protocol::http && awaits_answer() && response.part != Part::until_close;
 }
 
 Rewrite add_connection_close(Conversation conversation, std::string_view bytes, char* out) {

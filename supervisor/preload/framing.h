@@ -17,7 +17,18 @@ enum class Protocol : uint8_t {
 
 // One direction's place in its current message.
 struct Scanner {
-  enum class Part : uint8_t { start_line, fields, body, chunk_size, chunk, chunk_end, trailers, until_close };
+  enum class Part : uint8_t {
+    start_line,
+    fields,
+    body,
+    chunk_size,
+    chunk,
+    chunk_end,
+    trailers,
+    until_close,
+    proxy_head,
+    proxy_body
+  };
   enum class Length : uint8_t { unstated, stated, chunked, until_close };
   static constexpr size_t kLineSize = 48;
 
@@ -27,6 +38,7 @@ struct Scanner {
   Length length;
   uint8_t held;  // bytes in `line`, which keeps the start of a line that has not ended
   char line[kLineSize];
+  bool events;  // the response is a stream of server-sent events
 };
 
 // One thread may read the connection while another writes it: under HTTP, each member has one writer.
@@ -37,6 +49,7 @@ struct Conversation {
   Protocol protocol;
   bool declared_http;  // by the listener's configuration
   bool told_to_close;  // the current response has been given `Connection: close`
+  bool opaque;         // the configuration forbids any change to its bytes
   Scanner request;
   Scanner response;
 
@@ -48,6 +61,13 @@ struct Conversation {
 
   // Whether the next bytes sent belong to the head of the last response that is owed.
   bool in_last_head() const;
+  bool between_requests() const { return request.part == Scanner::Part::start_line && request.held == 0; }
+  // Whether it is of a kind that has no end of its own, as a WebSocket or an event stream.
+  bool is_endless() const;
+  // Whether the client waits for an answer, or for the rest of one.
+  bool awaits_answer() const { return asked != answered && !is_endless(); }
+  // The same, where closing the connection is not how the answer ends.
+  bool cut_by_closing() const;
 };
 
 inline constexpr std::string_view kConnectionClose = "Connection: close\r\n";

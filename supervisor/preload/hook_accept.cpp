@@ -70,7 +70,7 @@ class Sleeper {
   int signals_ = -1;
 };
 
-int accept_blocking(int fd, const View& view, sockaddr* address, socklen_t* size, int flags) {
+int accept_blocking(int fd, View& view, sockaddr* address, socklen_t* size, int flags) {
   const int64_t timeout = view.timeout.tv_sec * int64_t{1000} + (view.timeout.tv_usec + 999) / 1000;
   const uint32_t began = coarse_milliseconds();
   for (Sleeper sleeper(timeout == 0);;) {
@@ -84,7 +84,7 @@ int accept_blocking(int fd, const View& view, sockaddr* address, socklen_t* size
 }
 
 int accept_lent(int fd, View& view, sockaddr* address, socklen_t* size, int flags) {
-  announce_waiting();
+  note_accepting(fd);
   const int reserved = take_reserved(view, address, size, flags);
   // It accepts unprompted, or is written for sockets that never block.
   if (view.blocking == Blocking::no && (reserved < 0 || (flags & SOCK_NONBLOCK) != 0))
@@ -93,7 +93,8 @@ int accept_lent(int fd, View& view, sockaddr* address, socklen_t* size, int flag
   const bool unprompted =
       !view.polled || (view.blocking == Blocking::yes && view.reserving && !bears_lost_races);
   if (view.blocking != Blocking::no && unprompted) return accept_blocking(fd, view, address, size, flags);
-  const int accepted = try_accept(fd, view, address, size, flags);
+  const Sharing sharing = view.blocking == Blocking::yes ? Sharing::first_come : Sharing::fair;
+  const int accepted = try_accept(fd, view, address, size, flags, sharing);
   // No connection could be reserved for the program, and to block now would stall whatever else it polls.
   return accepted < 0 && errno == EAGAIN && view.blocking == Blocking::yes ? fail(ECONNABORTED) : accepted;
 }
@@ -101,7 +102,12 @@ int accept_lent(int fd, View& view, sockaddr* address, socklen_t* size, int flag
 // The mark can be trusted here: any other socket with this number has been through `listen` since.
 View* accepting_on(int fd) {
   const Mark mark = mark_of(fd);
-  return mark.kind == Kind::listener ? &view_of(mark) : identify_listener(fd);
+  if (mark.kind == Kind::listener) return &view_of(mark);
+  // The program has not made this listener itself, so it was inherited or received.
+  if (offers().empty() || foreign_listeners.has(fd) || (sandboxed && !holds_lent_socket)) return nullptr;
+  View* view = identify_listener(fd);
+  if (view == nullptr) foreign_listeners.set(fd);
+  return view;
 }
 
 }  // namespace

@@ -10,17 +10,9 @@
 namespace kume::preload {
 namespace {
 
-template <class Call>
-auto closing(int fd, Call call) {
-  const Mark mark = begin_closing(fd);
-  const auto result = call();
-  finish_closing(mark);
-  return result;
-}
-
 // The supervisor frees the entries of these connections.
 void forget_range(unsigned first, unsigned last) {
-  if (offers().empty() || !marks_are_ours()) return;
+  if (!holds_lent_socket || !marks_are_ours()) return;
   for (const Kind kind : {Kind::listener, Kind::connection}) {
     for_each_marked(kind, [&](unsigned fd) {
       if (fd >= first && fd <= last) set_mark(fd, {});
@@ -45,8 +37,7 @@ int copying_over(int from, int to, Call call) {
 // O_NONBLOCK belongs to the socket, not the descriptor, so it stays set for the other workers' sake.
 int control(decltype(&::fcntl) call, int fd, int command, uintptr_t argument) {
   if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return copied(fd, call(fd, command, argument));
-  const bool concerned = command == F_SETFL || (command == F_GETFL && mark_of(fd).kind == Kind::listener);
-  View* view = concerned ? identify_listener(fd) : nullptr;
+  View* view = command == F_SETFL || command == F_GETFL ? known_listener(fd) : nullptr;
   if (view == nullptr) return call(fd, command, argument);
   if (command == F_SETFL) {
     view->blocking = (argument & O_NONBLOCK) != 0 ? Blocking::no : Blocking::yes;
@@ -93,19 +84,6 @@ KUME_HOOK(int, fclose, FILE* stream) {
   return closing(fd, [&] { return NEXT_AS(int (*)(FILE*), fclose)(stream); });
 }
 
-// libuv closes this way.
-KUME_HOOK(long, syscall, long number, ...) {
-  long with[6];
-  va_list rest;
-  va_start(rest, number);
-  for (long& argument : with) argument = va_arg(rest, long);
-  va_end(rest);
-  const auto call = [&] {
-    return NEXT(syscall)(number, with[0], with[1], with[2], with[3], with[4], with[5]);
-  };
-  return number == SYS_close ? closing(static_cast<int>(with[0]), call) : call();
-}
-
 KUME_HOOK(int, dup, int fd) { return copied(fd, NEXT(dup)(fd)); }
 
 KUME_HOOK(int, dup2, int from, int to) {
@@ -126,7 +104,7 @@ KUME_HOOK(int, fcntl64, int fd, int command, ...) {
 
 KUME_HOOK(int, ioctl, int fd, unsigned long request, ...) {
   const uintptr_t argument = KUME_ONE_ARGUMENT(request);
-  View* view = static_cast<unsigned>(request) == FIONBIO && argument != 0 ? identify_listener(fd) : nullptr;
+  View* view = static_cast<unsigned>(request) == FIONBIO && argument != 0 ? known_listener(fd) : nullptr;
   if (view == nullptr) return NEXT(ioctl)(fd, request, argument);
   view->blocking = *reinterpret_cast<const int*>(argument) != 0 ? Blocking::no : Blocking::yes;
   return 0;

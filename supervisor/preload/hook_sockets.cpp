@@ -2,34 +2,45 @@
 
 #include <netinet/in.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
 
 #include "preload/borrowing.h"
+#include "preload/connections.h"
+#include "preload/gate.h"
 #include "preload/lender.h"
 #include "preload/next.h"
 
 namespace kume::preload {
 namespace {
 
-constexpr int kFirstInherited = 3;
+// Marks the listeners among the descriptors that follow each other closely. It asks as the dynamic loader has
+// just done, so no sandbox that the process has inherited can object.
+void find_inherited_listeners() {
+  constexpr int kLongestGap = 4;
+  for (int fd = 0, gap = 0; gap < kLongestGap; ++fd) {
+    struct stat status;
+    gap = fstat(fd, &status) == 0 ? 0 : gap + 1;
+    if (gap == 0 && S_ISSOCK(status.st_mode) &&
+        std::ranges::count(offers(), status.st_ino, &Offer::inode) > 0)
+      identify_listener(fd);
+  }
+}
 
 [[gnu::constructor]] void start() {
   const KeepErrno keep;
   find_all_next();
   if (!read_offers()) return;
-  own_marks();
-  identify_listener(STDIN_FILENO);
-  for (size_t index = 0; index < offers().size(); ++index) identify_listener(kFirstInherited + index);
-  if (const char* text = std::getenv("LISTEN_PID")) {
+  follow_forks();
+  find_inherited_listeners();
+  if (const char* text = holds_lent_socket ? std::getenv("LISTEN_PID") : nullptr) {
     pid_t main = 0;
     std::from_chars(text, text + std::strlen(text), main);
     if (main == getpid()) tell(verb::kLoaded);
   }
 }
-
-View* marked_listener(int fd) { return mark_of(fd).kind == Kind::listener ? identify_listener(fd) : nullptr; }
 
 template <class Ask>
 int disguised_name(Ask ask, int fd, sockaddr* address, socklen_t* size) {
@@ -39,7 +50,10 @@ int disguised_name(Ask ask, int fd, sockaddr* address, socklen_t* size) {
   }
   Endpoint actual;
   if (ask(fd, actual.get(), &actual.size) < 0) return -1;
-  disguise(actual, socket_inode(fd) == mark.inode ? mark.guise : Guise::actual).copy_to(address, size);
+  if (mark.gated) hide_private_port(actual);
+  const Endpoint shown = disguise(actual, mark.guise);
+  // Most need no change, and so no proof that the descriptor is still that connection.
+  (shown.size == actual.size || socket_inode(fd) == mark.inode ? shown : actual).copy_to(address, size);
   return 0;
 }
 
@@ -48,26 +62,25 @@ int disguised_name(Ask ask, int fd, sockaddr* address, socklen_t* size) {
 KUME_HOOK(int, bind, int fd, const sockaddr* address, socklen_t size) {
   if (borrow_listener(fd, address, size)) return 0;
   const int result = NEXT(bind)(fd, address, size);
-  if (result < 0 && errno == EADDRINUSE && still_starting()) tell(verb::kTaken, port_of(address, size));
+  if (result < 0 && errno == EADDRINUSE && !offers().empty() && !sandboxed)
+    tell(verb::kTaken, port_of(address, size));
   return result;
 }
 
 KUME_HOOK(int, listen, int fd, int backlog) {
-  if (identify_listener(fd) != nullptr) {
-    attach(Patience::lasting);
-    expecting_wait = true;
-    return 0;
+  if (!sandboxed && received_descriptors.take(fd)) identify_listener(fd);
+  if (known_listener(fd) == nullptr) {
+    foreign_listeners.set(fd);
+    return NEXT(listen)(fd, backlog);
   }
-  const int result = NEXT(listen)(fd, backlog);
-  Endpoint local;
-  if (result == 0 && still_starting() && NEXT(getsockname)(fd, local.get(), &local.size) == 0) {
-    tell(verb::kOther, port_of(local.get(), local.size));
-  }
-  return result;
+  attach(Patience::lasting);
+  note_bound(OfferSet{1} << mark_of(fd).index);
+  expecting_wait = true;
+  return 0;
 }
 
 KUME_HOOK(int, shutdown, int fd, int how) {
-  View* view = identify_listener(fd);
+  View* view = known_listener(fd);
   if (view == nullptr) return NEXT(shutdown)(fd, how);
   if (how == SHUT_WR) return 0;
   const KeepErrno keep;
@@ -78,9 +91,18 @@ KUME_HOOK(int, shutdown, int fd, int how) {
 }
 
 KUME_HOOK(int, getsockname, int fd, sockaddr* address, socklen_t* size) {
-  const View* view = marked_listener(fd);
-  if (view == nullptr) return disguised_name(NEXT(getsockname), fd, address, size);
-  view->address.copy_to(address, size);
+  const View* view = known_listener(fd);
+  if (view != nullptr) {
+    view->address.copy_to(address, size);
+    return 0;
+  }
+  const socklen_t room = size != nullptr ? *size : 0;
+  if (disguised_name(NEXT(getsockname), fd, address, size) < 0) return -1;
+  // Programs ask this of a descriptor that they have been handed, and the answer may show that it is ours.
+  if (mark_of(fd).kind == Kind::none && !sandboxed && is_offered_address(address, std::min(room, *size))) {
+    const KeepErrno keep;
+    received_descriptors.has(fd) ? recognise_descriptor(fd) : void(identify_listener(fd));
+  }
   return 0;
 }
 
@@ -89,7 +111,7 @@ KUME_HOOK(int, getpeername, int fd, sockaddr* address, socklen_t* size) {
 }
 
 KUME_HOOK(int, setsockopt, int fd, int level, int name, const void* value, socklen_t size) {
-  View* view = marked_listener(fd);
+  View* view = known_listener(fd);
   if (view != nullptr && level == SOL_SOCKET) {
     if (name == SO_REUSEPORT) return 0;  // it would let another program bind the port unnoticed
     if (name == SO_RCVTIMEO && size == sizeof view->timeout) {
@@ -104,13 +126,16 @@ KUME_HOOK(int, setsockopt, int fd, int level, int name, const void* value, sockl
 }
 
 KUME_HOOK(int, getsockopt, int fd, int level, int name, void* value, socklen_t* size) {
-  const View* view = marked_listener(fd);
-  if (view != nullptr && view->bundled()) fd = bundle_member(mark_of(fd).index);
+  const View* view = known_listener(fd);
+  const Mark mark = mark_of(fd);
+  if (view != nullptr && view->bundled() && !mark.gated) fd = bundle_member(mark.index);
   const int result = NEXT(getsockopt)(fd, level, name, value, size);
   if (view == nullptr || value == nullptr || size == nullptr || *size != sizeof(int)) return result;
   int answer = 0;
   if (level == SOL_SOCKET && name == SO_DOMAIN) {
     answer = view->address.storage.ss_family;
+  } else if (level == SOL_SOCKET && mark.parked && (name == SO_TYPE || name == SO_ACCEPTCONN)) {
+    answer = name == SO_TYPE ? int{SOCK_STREAM} : int{!view->shut};
   } else if (result == 0 || level != IPPROTO_IPV6) {
     return result;
   }
@@ -120,6 +145,8 @@ KUME_HOOK(int, getsockopt, int fd, int level, int name, void* value, socklen_t* 
 
 // Servers remove their Unix socket's path before they bind, and again when they leave.
 KUME_HOOK(int, unlink, const char* path) { return is_offered_path(AT_FDCWD, path) ? 0 : NEXT(unlink)(path); }
+
+KUME_HOOK(int, remove, const char* path) { return is_offered_path(AT_FDCWD, path) ? 0 : NEXT(remove)(path); }
 
 KUME_HOOK(int, unlinkat, int from, const char* path, int flags) {
   return is_offered_path(from, path) ? 0 : NEXT(unlinkat)(from, path, flags);

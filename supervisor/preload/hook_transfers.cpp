@@ -14,9 +14,21 @@ Buffers buffers_of(const iovec* parts, ssize_t count) {
   return {parts, static_cast<size_t>(std::max<ssize_t>(count, 0))};
 }
 
+bool starts_with_request(Buffers buffers, size_t count) {
+  constexpr std::string_view kVersion = " HTTP/1.";
+  return memmem(buffers[0].iov_base, std::min(count, buffers[0].iov_len), kVersion.data(), kVersion.size()) !=
+         nullptr;
+}
+
 ssize_t received(int fd, Buffers buffers, int flags, ssize_t result) {
-  Connection* connection = result > 0 ? connection_at(fd) : nullptr;
+  if (result > 0 && received_descriptors.take(fd) && !sandboxed && starts_with_request(buffers, result))
+    recognise_descriptor(fd);
+  Connection* connection = connection_at(fd);
   if (connection == nullptr || (flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) != 0) return result;
+  if (result <= 0) {
+    if (!buffers.empty() && (result < 0 || buffers[0].iov_len > 0)) note_failure(*connection, result);
+    return result;
+  }
   if ((flags & MSG_TRUNC) != 0) {
     connection->conversation.received_unseen(result);
   } else {
@@ -36,7 +48,8 @@ ssize_t sending(int fd, Buffers buffers, int flags, Call call) {
   if (connection == nullptr || (flags & MSG_OOB) != 0) return call();
   ssize_t result;
   if (!send_closing(fd, *connection, buffers, flags, result)) result = call();
-  if (result > 0 && connection == connection_at(fd)) note_sent(*connection, buffers, result);
+  if (result == 0 || connection != connection_at(fd)) return result;
+  result > 0 ? note_sent(*connection, buffers, result) : note_failure(*connection, result);
   return result;
 }
 
@@ -101,7 +114,11 @@ KUME_HOOK(ssize_t, recvfrom, int fd, void* data, size_t size, int flags, sockadd
 KUME_HOOK(ssize_t, recvmsg, int fd, msghdr* message, int flags) {
   const ssize_t result = NEXT(recvmsg)(fd, message, flags);
   if (result < 0) return result;
-  for_each_descriptor(*message, recognise_descriptor);
+  for_each_descriptor(*message, [](int passed) {
+    set_mark(passed, {});
+    received_descriptors.set(passed);
+    if (holds_lent_socket && !sandboxed) recognise_descriptor(passed);
+  });
   return received(fd, buffers_of(message->msg_iov, static_cast<int>(message->msg_iovlen)), flags, result);
 }
 

@@ -1,8 +1,10 @@
-// The calls that wait for events. A worker is ready when it first waits on a listener.
+// The calls that wait for events. Seeing one on a listener is the quickest way to learn that the
+// program takes connections; the supervisor knocks to find out about the others.
 
 #include <cstdlib>
 
 #include "preload/accepting.h"
+#include "preload/gate.h"
 #include "preload/lender.h"
 #include "preload/next.h"
 #include "preload/poll_sets.h"
@@ -14,7 +16,7 @@ namespace {
 // It also closes this process's copy of a reserved connection that a forked child has accepted.
 bool may_reserve() {
   if (reservations > 0) for_each_marked(Kind::listener, has_reserved);
-  return ledger != nullptr && (!bears_lost_races || reservations > 0);
+  return ledger != nullptr && holds_lent_socket && (!bears_lost_races || reservations > 0 || gated_views > 0);
 }
 
 // True if `fd` is a listener that had not been polled before.
@@ -30,7 +32,7 @@ bool note_polled(int fd) {
 // told of a connection instead, and finds none.
 template <class Timeout, class Call>
 int polling(std::span<pollfd> watched, Timeout timeout, const sigset_t* mask, Call call) {
-  if (offers().empty() || watched.data() == nullptr) return call();
+  if (!holds_lent_socket || watched.data() == nullptr) return call();
   for (const pollfd& item : watched) {
     if ((item.events & (POLLIN | POLLRDNORM)) != 0 && note_polled(item.fd)) announce_waiting();
   }
@@ -46,7 +48,7 @@ int polling(std::span<pollfd> watched, Timeout timeout, const sigset_t* mask, Ca
 }
 
 void before_select(int count, const fd_set* readable) {
-  if (offers().empty()) return;
+  if (!holds_lent_socket) return;
   for (int fd = 0; readable != nullptr && fd < count && fd < FD_SETSIZE; ++fd) {
     if (FD_ISSET(fd, readable) && note_polled(fd)) announce_waiting();
   }
@@ -80,7 +82,8 @@ int waiting_on(int set, epoll_event* events, int room, Timeout timeout, const si
   if (!still_starting()) {
     note_poll_set(set);
     const int result = call();
-    if (result > 0 && ledger.load()->retired != 0) leave_poll_set(set, {events, static_cast<size_t>(result)});
+    if (result > 0 && holds_lent_socket && ledger.load()->retired != 0)
+      leave_poll_set(set, {events, static_cast<size_t>(result)});
     return result;
   }
   set_mark(set, Mark{.index = 1, .kind = Kind::poll_set});
@@ -145,7 +148,10 @@ KUME_HOOK(int, epoll_ctl, int set, int operation, int fd, epoll_event* event) {
     event = &inclusive;
   }
   const int result = NEXT(epoll_ctl)(set, operation, fd, event);
-  if (result == 0) note_registration(set, fd, operation != EPOLL_CTL_DEL ? event : nullptr);
+  if (result == 0 && mark_of(fd).kind == Kind::listener) {
+    note_membership(set, fd, operation != EPOLL_CTL_DEL ? event : nullptr);
+    note_registration(set, fd, operation != EPOLL_CTL_DEL ? event : nullptr);
+  }
   if (result < 0 || operation == EPOLL_CTL_DEL || offers().empty()) return result;
   note_poll_set(set);
   if (mark_of(fd).kind == Kind::listener && (event->events & EPOLLIN) != 0 && note_polled(fd)) {

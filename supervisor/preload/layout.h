@@ -1,6 +1,11 @@
 #pragma once
 
+#include <sys/mman.h>
+#include <sys/stat.h>
+
 #include <atomic>
+#include <cerrno>
+#include <cstddef>
 #include <cstdint>
 #include <ctime>
 #include <string_view>
@@ -11,19 +16,29 @@
 namespace kume::preload {
 
 // KUME_LEASE names the supervisor's datagram socket, as NOTIFY_SOCKET does: programs unset that one.
-// KUME_LEASE_0 and so on describe the listeners: `INODE PORT HTTP HOST-OR-PATH`, where HTTP is 0 or 1.
+// KUME_LEASE_0 and so on describe the listeners: `INODE PORT DECLARED HOST-OR-PATH`.
 inline constexpr char kLeaseVariable[] = "KUME_LEASE";
 inline constexpr uint32_t kMaxOffers = 64;
 
-// Datagrams to the supervisor: a verb, a space and a number. The first two carry a socket, on which the
+// A bit for each offer.
+using OfferSet = uint64_t;
+inline bool has_offer(OfferSet set, size_t offer) { return (set >> offer & 1) != 0; }
+
+// What the configuration says that a listener speaks.
+enum class Declared : uint8_t { nothing, http, opaque };
+
+// Why a process asks for the ledger.
+enum class Purpose : uint32_t { serving, looking };
+
+// Datagrams to the supervisor: a verb, a space and a number. The first three carry a socket, on which the
 // supervisor replies with a descriptor. If that socket closes instead, the request was dropped.
 namespace verb {
-inline constexpr std::string_view kAttach = "KUME_ATTACH";    // asks for the Ledger's memory
+inline constexpr std::string_view kAttach = "KUME_ATTACH";    // asks for the Ledger's memory, with a Purpose
 inline constexpr std::string_view kBorrow = "KUME_BORROW";    // asks for the listener with this index
+inline constexpr std::string_view kPrivate = "KUME_PRIVATE";  // asks for its private listener
 inline constexpr std::string_view kLoaded = "KUME_LOADED";    // the worker's main process has the library
 inline constexpr std::string_view kWaiting = "KUME_WAITING";  // Ledger::waiting has been set
 inline constexpr std::string_view kSweep = "KUME_SWEEP";      // Ledger::used has reached sweep_at
-inline constexpr std::string_view kOther = "KUME_OTHER";      // it listens on this port, which is not offered
 inline constexpr std::string_view kTaken = "KUME_TAKEN";      // it found this port in use
 }  // namespace verb
 
@@ -38,10 +53,12 @@ struct Connection {
   std::atomic<uint32_t> active_at;  // coarse_milliseconds
   // Another descriptor may refer to it, so a close proves nothing, and the supervisor frees the entry.
   std::atomic<uint8_t> shared;
-  std::atomic<uint8_t> let_go;    // closed, by one of several holders, and not used since
-  std::atomic<uint8_t> reserved;  // accepted by the library, and not yet by the program
+  std::atomic<uint8_t> let_go;     // closed, by one of several holders, and not used since
+  std::atomic<uint8_t> reserved;   // accepted by the library, and not yet by the program
+  std::atomic<uint8_t> peer_gone;  // the client has closed it, so it awaits no answer
   Conversation conversation;
 };
+static_assert(sizeof(Connection) == 152, "running workers have this layout");
 
 // The memory that all the processes of one worker share with the supervisor. It starts as zeroes, and
 // pages that are never touched cost nothing.
@@ -70,7 +87,7 @@ struct Ledger {
   };
   uint32_t loaded;
   uint32_t attached;
-  uint32_t other_port;
+  uint32_t unused;
   uint32_t taken_port;
   uint32_t listener_count;
   Listener listeners[kMaxOffers];
@@ -78,10 +95,52 @@ struct Ledger {
   std::atomic<uint32_t> inodes[kCapacity];  // of each entry's socket; 0 if the entry is free
   Connection connections[kCapacity];
 
+  // The ledger of a worker that Kume 0.1 started ends here, and what follows then reads as zeroes.
+  // See gate.h for the first five.
+  alignas(65536) std::atomic<uint32_t> gated;
+  std::atomic<OfferSet> attended;    // a process has put their private listeners in place
+  std::atomic<OfferSet> redirected;  // a process has connected to their private listeners
+  uint32_t trusted_users[2];
+  struct PrivateListener {
+    uint32_t size;
+    char address[28];
+  };
+  PrivateListener private_listeners[kMaxOffers];
+
+  std::atomic<OfferSet> unbound;      // no process has bound or used these yet
+  std::atomic<uint32_t> untested;     // no process has called `accept` through the library yet
+  std::atomic<uint32_t> closing;      // answers get `Connection: close`, though it is not retired yet
+  std::atomic<uint32_t> signalled;    // it has had its stop signal
+  std::atomic<uint32_t> abandoned;    // requests whose connections the program has closed since then
+  std::atomic<uint32_t> last_active;  // `active_at` of the latest connection to be closed, or 0
+
   // Frees the entry, unless it has passed to another socket.
   void release(uint32_t index, uint32_t inode) {
-    if (inodes[index].compare_exchange_strong(inode, 0)) --used;
+    const uint32_t active_at = connections[index].active_at.load(std::memory_order_relaxed);
+    if (!inodes[index].compare_exchange_strong(inode, 0)) return;
+    --used;
+    const uint32_t latest = last_active.load(std::memory_order_relaxed);
+    if (latest == 0 || static_cast<int32_t>(active_at - latest) > 0)
+      last_active.store(active_at, std::memory_order_relaxed);
   }
 };
+
+// Null, with errno set, unless the file has the size of a ledger. Undo it with munmap.
+inline Ledger* map_ledger(int fd) {
+  constexpr size_t kOldSize = offsetof(Ledger, connections) + sizeof(Ledger::connections);
+  struct stat status;
+  if (fstat(fd, &status) < 0) return nullptr;
+  errno = EINVAL;
+  if (status.st_size != sizeof(Ledger) && status.st_size != kOldSize) return nullptr;
+  constexpr int kAccess = PROT_READ | PROT_WRITE;
+  void* memory = mmap(nullptr, sizeof(Ledger), kAccess, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  if (mmap(memory, status.st_size, kAccess, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
+    munmap(memory, sizeof(Ledger));
+    return nullptr;
+  }
+  madvise(memory, sizeof(Ledger), MADV_DONTDUMP);
+  return static_cast<Ledger*>(memory);
+}
 
 }  // namespace kume::preload

@@ -1,12 +1,10 @@
 #include "preload/lender.h"
 
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
 
+#include "preload/balance.h"
 #include "preload/next.h"
 
 namespace kume::preload {
@@ -20,9 +18,12 @@ sockaddr_un supervisor;
 socklen_t supervisor_size;
 Offer offered[kMaxOffers];
 uint32_t offer_count;
+char peer_table[256];
+uint32_t peer_index;
 
 std::atomic<uint32_t> refused_at;  // when `attach` last failed
 std::atomic<bool> given_up;
+std::atomic<bool> serving;  // it has attached for that purpose
 
 template <class Number>
 bool parse_word(std::string_view& text, Number& number) {
@@ -33,11 +34,11 @@ bool parse_word(std::string_view& text, Number& number) {
 }
 
 bool parse_offer(std::string_view text, Offer& offer) {
-  int http = 0;
-  if (!parse_word(text, offer.inode) || !parse_word(text, offer.port) || !parse_word(text, http))
+  int declared = 0;
+  if (!parse_word(text, offer.inode) || !parse_word(text, offer.port) || !parse_word(text, declared))
     return false;
   if (text.size() >= sizeof offer.place) return false;
-  offer.http = http != 0;
+  offer.declared = static_cast<Declared>(declared);
   std::memcpy(offer.place, text.data(), text.size());
   return true;
 }
@@ -97,18 +98,12 @@ int request(std::string_view verb, uint32_t number, Patience patience) {
   }
 }
 
-Ledger* map_ledger(int fd) {
-  struct stat status;
-  if (fstat(fd, &status) < 0 || status.st_size != sizeof(Ledger)) return nullptr;
-  void* memory = mmap(nullptr, sizeof(Ledger), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  if (memory == MAP_FAILED) return nullptr;
-  madvise(memory, sizeof(Ledger), MADV_DONTDUMP);
-  auto* mapped = static_cast<Ledger*>(memory);
+bool take_ledger(int fd) {
+  Ledger* mapped = map_ledger(fd);
   Ledger* none = nullptr;
-  if (mapped->magic != Ledger::kMagic || !ledger.compare_exchange_strong(none, mapped)) {
-    munmap(memory, sizeof(Ledger));
-  }
-  return ledger;
+  if (mapped != nullptr && (mapped->magic != Ledger::kMagic || !ledger.compare_exchange_strong(none, mapped)))
+    munmap(mapped, sizeof(Ledger));
+  return ledger != nullptr;
 }
 
 }  // namespace
@@ -130,25 +125,39 @@ bool read_offers() {
     const char* text = std::getenv(variable);
     if (text == nullptr || !parse_offer(text, offered[offer_count])) break;
   }
+  const char* path = std::getenv("KUME_PEERS");
+  const char* index = std::getenv("KUME_PEER");
+  if (path != nullptr && index != nullptr && std::strlen(path) < sizeof peer_table) {
+    std::memcpy(peer_table, path, std::strlen(path));
+    std::from_chars(index, index + std::strlen(index), peer_index);
+  }
   return offer_count > 0;
 }
 
 std::span<const Offer> offers() { return {offered, offer_count}; }
 
-Ledger* attach(Patience patience) {
-  if (ledger != nullptr) return ledger;
+Ledger* attach(Patience patience, Purpose purpose) {
+  if (serving || (purpose == Purpose::looking && ledger != nullptr)) return ledger;
   // Without a supervisor, a busy program must not pay for an attempt with each connection.
-  if (refused_at != 0 && coarse_milliseconds() - refused_at < kReplyTimeoutMs) return nullptr;
-  const KeepErrno keep;
-  if (const int fd = request(verb::kAttach, 0, patience); fd >= 0) {
-    map_ledger(fd);
-    NEXT(close)(fd);
+  if (patience == Patience::brief || given_up) {
+    if (refused_at != 0 && coarse_milliseconds() - refused_at < kReplyTimeoutMs) return ledger;
   }
-  if (ledger == nullptr) refused_at = coarse_milliseconds();
+  const KeepErrno keep;
+  const int fd = request(verb::kAttach, static_cast<uint32_t>(purpose), patience);
+  if (fd < 0 || !take_ledger(fd)) {
+    refused_at = coarse_milliseconds();
+    given_up = given_up || patience == Patience::lasting;
+  } else if (purpose == Purpose::serving) {
+    join_peers(peer_table, peer_index);
+    serving = true;
+  }
+  if (fd >= 0) NEXT(close)(fd);
   return ledger;
 }
 
 int borrow(uint32_t offer) { return request(verb::kBorrow, offer, Patience::lasting); }
+
+int borrow_private(uint32_t offer) { return request(verb::kPrivate, offer, Patience::brief); }
 
 void tell(std::string_view verb, uint32_t number) {
   const KeepErrno keep;

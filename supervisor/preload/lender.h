@@ -12,7 +12,7 @@ namespace kume::preload {
 struct Offer {
   uint32_t inode;
   uint16_t port;  // 0 for a Unix socket
-  bool http;
+  Declared declared;
   char place[sizeof sockaddr_un::sun_path];  // a numeric host, or a path
 };
 
@@ -33,9 +33,16 @@ inline bool still_starting() {
   return !offers().empty() && (ledger == nullptr || ledger.load()->waiting == 0);
 }
 
-Ledger* attach(Patience patience);
+// The program has bound these offers, or uses the descriptors that it inherited for them.
+inline void note_bound(OfferSet served) {
+  Ledger* shared = ledger;
+  if (shared != nullptr && (shared->unbound & served) != 0) shared->unbound &= ~served;
+}
+
+Ledger* attach(Patience patience, Purpose purpose = Purpose::serving);
 // A new descriptor for the offered listener, or -1.
 int borrow(uint32_t offer);
+int borrow_private(uint32_t offer);
 // Never waits; the datagram may be lost.
 void tell(std::string_view verb, uint32_t number = 0);
 

@@ -1,7 +1,11 @@
 #include "preload/listeners.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "preload/balance.h"
+#include "preload/gate.h"
+#include "preload/knock.h"
 #include "preload/lender.h"
 #include "preload/next.h"
 #include "preload/poll_sets.h"
@@ -13,34 +17,14 @@ constexpr int kGuises = static_cast<int>(Guise::count);
 
 // Raw storage: a View's default values would move the table from untouched zero pages into the file.
 alignas(View) char view_storage[kMaxOffers * kGuises][sizeof(View)];
-std::atomic_flag parking;
-
-// With EPOLLEXCLUSIVE, the kernel woke this process alone for a connection that it will not accept. An
-// empty connection wakes the next in line.
-void pass_on_wake_up(Endpoint listener) {
-  const int knock = socket(listener.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (knock < 0) return;
-  if (connect(knock, listener.get(), listener.size) < 0 && errno == EINPROGRESS) {
-    pollfd wait{knock, POLLOUT, 0};
-    NEXT(poll)(&wait, 1, 10);
-  }
-  NEXT(close)(knock);
-}
-
-void park(int fd, Mark mark) {
-  Endpoint actual;
-  NEXT(getsockname)(fd, actual.get(), &actual.size);
-  const int stand_in =
-      socket(view_of(mark).address.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (stand_in < 0) return;
-  mark.inode = socket_inode(stand_in);
-  mark.parked = 1;
-  const bool exclusive = replace_socket(fd, stand_in);
-  set_mark(fd, mark);
-  if (exclusive) pass_on_wake_up(actual);
-}
+std::atomic_flag swapping;
 
 }  // namespace
+
+int KeptDescriptor::take() {
+  const uint32_t expected = std::exchange(inode, 0);
+  return expected != 0 && file_inode(fd) == expected ? fd : -1;
+}
 
 View& view_of(Mark mark) {
   return *reinterpret_cast<View*>(view_storage[mark.index * kGuises + static_cast<int>(mark.guise)]);
@@ -57,8 +41,8 @@ View* identify_listener(int fd) {
   if (offers().empty() || mark.kind == Kind::connection) return nullptr;
   if (mark.kind == Kind::listener) {
     const uint32_t inode = file_inode(fd);
-    // Another thread may be parking it at this moment, or have just done so.
-    if (inode == mark.inode || parking.test() || inode == mark_of(fd).inode) return &view_of(mark);
+    // Another thread may be replacing it at this moment, or have just done so.
+    if (inode == mark.inode || swapping.test() || inode == mark_of(fd).inode) return &view_of(mark);
     if (marks_are_ours()) set_mark(fd, {});
   }
   const uint32_t inode = socket_inode(fd);
@@ -72,22 +56,74 @@ View* identify_listener(int fd) {
   return &view;
 }
 
-void park_listener(int fd) {
-  if (mark_of(fd).parked || parking.test_and_set()) return;
-  const KeepErrno keep;
+View* known_listener(int fd) { return mark_of(fd).kind == Kind::listener ? identify_listener(fd) : nullptr; }
+
+SwapLock::SwapLock() : held_(!swapping.test_and_set()) {}
+
+SwapLock::~SwapLock() {
+  if (held_) swapping.clear();
+}
+
+void swap_listener(const View& view, int replacement, Role role) {
   // The program may poll one descriptor and accept on a copy.
-  const View* view = &view_of(mark_of(fd));
-  for_each_marked(Kind::listener, [&](int copy) {
-    const Mark mark = mark_of(copy);
-    if (!mark.parked && &view_of(mark) == view && file_inode(copy) == mark.inode) park(copy, mark);
+  for_each_marked(Kind::listener, [&](int fd) {
+    Mark mark = mark_of(fd);
+    if (mark.parked || &view_of(mark) != &view || file_inode(fd) != mark.inode) return;
+    Endpoint replaced;
+    NEXT(getsockname)(fd, replaced.get(), &replaced.size);
+    search_poll_sets(fd);
+    replace_socket(fd, replacement);
+    mark.inode = file_inode(fd);
+    mark.gated = role == Role::gated;
+    mark.parked = role == Role::parked;
+    set_mark(fd, mark);
+    // The kernel may have woken this process alone, for a connection that it will not accept.
+    if (role != Role::serving && trigger_of(fd) == Trigger::exclusive) knock(replaced);
   });
-  parking.clear();
+}
+
+void knock(Endpoint listener) {
+  static std::atomic<uint32_t> count;
+  const int family = listener.storage.ss_family;
+  const int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (fd < 0) return;
+  Endpoint source;
+  source.size = knock_source(family, getpid(), ++count, source.storage);
+  if (source.size > 0) NEXT(bind)(fd, source.get(), source.size);
+  if (NEXT(connect)(fd, listener.get(), listener.size) < 0 && errno == EINPROGRESS) {
+    pollfd wait{fd, POLLOUT, 0};
+    NEXT(poll)(&wait, 1, 10);
+  }
+  NEXT(close)(fd);
+}
+
+void park_listener(int fd) {
+  if (mark_of(fd).parked) return;
+  const SwapLock lock;
+  if (!lock) return;
+  const KeepErrno keep;
+  View& view = view_of(mark_of(fd));
+  const int stand_in = socket(view.address.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (stand_in < 0) return;
+  swap_listener(view, stand_in, Role::parked);
+  NEXT(close)(stand_in);
+  if (const int kept = view.kept.take(); kept >= 0) NEXT(close)(kept);
+  if (view.gate.exchange(Gate::open) == Gate::closed) --gated_views;
+  set_taking_turns(false);
 }
 
 void announce_waiting() {
   if (expecting_wait) expecting_wait = false;
   Ledger* shared = attach(Patience::lasting);
-  if (shared != nullptr && shared->waiting == 0 && shared->waiting.exchange(1) == 0) tell(verb::kWaiting);
+  if (shared == nullptr || shared->waiting != 0) return;
+  for_each_marked(Kind::listener, [](int fd) {
+    View& view = view_of(mark_of(fd));
+    if (!view.polled && mark_of(fd).guise == Guise::actual) return;  // inherited, and perhaps never used
+    note_bound(OfferSet{1} << mark_of(fd).index);
+    close_gate(fd, view);
+  });
+  if (shared->gated == 0) set_taking_turns(true);
+  if (shared->waiting.exchange(1) == 0) tell(verb::kWaiting);
 }
 
 }  // namespace kume::preload

@@ -3,6 +3,7 @@
 #include <sys/time.h>
 
 #include "preload/addresses.h"
+#include "preload/layout.h"
 #include "preload/marks.h"
 
 // The supervisor's listeners, as this process sees them. The real socket is shared with other workers, so
@@ -11,15 +12,22 @@ namespace kume::preload {
 
 enum class Blocking : uint8_t { unstated, yes, no };
 
-// A bit for each offer.
-using OfferSet = uint64_t;
-inline bool has_offer(OfferSet set, size_t offer) { return (set >> offer & 1) != 0; }
+enum class Gate : uint8_t { undecided, closed, open };
 
 // A connection that awaits the program's `accept`.
 struct Reservation {
   std::atomic<uint32_t> state;  // its socket's inode, while there is one
   std::atomic<int> fd;
   Endpoint peer;
+};
+
+// A descriptor of the library's own, which the program may have closed.
+struct KeptDescriptor {
+  int fd;
+  uint32_t inode;
+
+  // Gives it up to the caller; -1 if it is gone.
+  int take();
 };
 
 struct View {
@@ -34,6 +42,10 @@ struct View {
   std::atomic<int> plain_set;
   std::atomic<int> plain_fd;
   Reservation reservation;
+  std::atomic<Gate> gate;
+  KeptDescriptor kept;         // the shared listener, while the gate is closed
+  std::atomic<bool> searched;  // its places in epoll sets have been looked for
+  bool serves_both_families;   // it also stands for the program's IPv4 socket
 
   bool bundled() const { return (served & (served - 1)) != 0; }
 };
@@ -45,12 +57,34 @@ View& mark_listener(int fd, uint32_t offer, Guise guise);
 // Null unless `fd` is one of the listeners, however it came here; it is then marked.
 View* identify_listener(int fd);
 
+// The same, but it makes no system call for a descriptor that is not marked.
+View* known_listener(int fd);
+
+// Held while a listener is replaced. It never waits, since a signal handler may be the second to ask.
+class SwapLock {
+ public:
+  SwapLock();
+  SwapLock(const SwapLock&) = delete;
+  ~SwapLock();
+  explicit operator bool() const { return held_; }
+
+ private:
+  bool held_;
+};
+
+enum class Role { serving, gated, parked };
+// Makes every descriptor of the view refer to `replacement`. It needs the SwapLock.
+void swap_listener(const View& view, int replacement, Role role);
+
+void knock(Endpoint listener);
+
 // Puts a socket that is never ready in the listener's place, so that the program neither spins on
 // connections that it may not accept, nor notices when the listener is shut down.
 void park_listener(int fd);
 
 // Set while the program may be about to wait on a listener with epoll for the first time.
 inline std::atomic<bool> expecting_wait;
+// The program waits for connections, or accepts them.
 void announce_waiting();
 
 }  // namespace kume::preload

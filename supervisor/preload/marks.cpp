@@ -12,6 +12,11 @@ namespace {
 std::atomic<uint64_t> first_page[kMarksPerPage];
 std::atomic<pid_t> owner;
 std::atomic<uint32_t> forks;
+#ifdef KUME_SEES_VFORK
+std::atomic<bool> may_share_memory;
+#else
+std::atomic<bool> may_share_memory = true;
+#endif
 
 std::atomic<uint64_t>* make_page(unsigned number) {
   if (number == 0) return mark_pages[0] = first_page;
@@ -41,7 +46,12 @@ void set_mark(int fd, Mark mark) {
   const auto number = static_cast<unsigned>(fd);
   if (number >= kMarksPerPage * kMarkPages) return;
   std::atomic<uint64_t>* page = mark_pages[number / kMarksPerPage];
-  if (page == nullptr && mark.kind != Kind::none) page = make_page(number / kMarksPerPage);
+  if ((mark.kind == Kind::listener || mark.kind == Kind::connection) && !holds_lent_socket) {
+    owner = getpid();
+    holds_lent_socket = true;
+  }
+  if (page == nullptr && mark.kind != Kind::none && (number < kMarksPerPage || holds_lent_socket))
+    page = make_page(number / kMarksPerPage);
   if (page != nullptr)
     page[number % kMarksPerPage].store(std::bit_cast<uint64_t>(mark), std::memory_order_release);
 }
@@ -53,18 +63,22 @@ uint32_t socket_inode(int fd) {
   return S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-void own_marks() {
-  owner = getpid();
+void follow_forks() {
   // glibc exports the first name, and musl the second, which ignores the last argument.
   void* at_fork = dlsym(RTLD_DEFAULT, "__register_atfork");
   if (at_fork == nullptr) at_fork = dlsym(RTLD_DEFAULT, "pthread_atfork");
   using Handler = void (*)();
-  reinterpret_cast<int (*)(Handler, Handler, Handler, void*)>(at_fork)([] { ++forks; }, nullptr,
-                                                                       [] { owner = getpid(); }, nullptr);
+  reinterpret_cast<int (*)(Handler, Handler, Handler, void*)>(at_fork)(
+      [] { ++forks; }, nullptr, [] { owner = holds_lent_socket ? getpid() : 0; }, nullptr);
 }
 
-bool marks_are_ours() { return getpid() == owner; }
+void note_child(Memory memory) {
+  ++forks;
+  if (memory == Memory::unknown) may_share_memory = true;
+}
 
-uint32_t fork_count() { return forks % 1024; }
+bool marks_are_ours() { return !may_share_memory || !holds_lent_socket || getpid() == owner; }
+
+uint32_t fork_count() { return forks % 512; }
 
 }  // namespace kume::preload

@@ -1,11 +1,13 @@
 #include "preload/poll_sets.h"
 
+#include <dirent.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <string_view>
 
-#include "preload/marks.h"
+#include "preload/listeners.h"
 #include "preload/next.h"
 
 namespace kume::preload {
@@ -47,18 +49,111 @@ bool for_each_member(int set, Visit visit) {
   return true;
 }
 
+struct Membership {
+  std::atomic<int> taken;  // one more than the listener's descriptor, or 0
+  int set;
+  epoll_event event;
+};
+Membership memberships[256];
+
+template <class Visit>
+void for_each_membership(int fd, Visit visit) {
+  for (Membership& each : memberships) {
+    if (each.taken == fd + 1) visit(each);
+  }
+}
+
+template <class Visit>
+void for_each_open_descriptor(Visit visit) {
+  const int directory = open("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (directory < 0) return;
+  alignas(dirent64) char entries[2048];
+  for (long size; (size = NEXT(syscall)(SYS_getdents64, directory, entries, sizeof entries)) > 0;) {
+    for (long at = 0; at < size; at += reinterpret_cast<dirent64*>(entries + at)->d_reclen) {
+      const std::string_view name = entries + at + offsetof(dirent64, d_name);
+      if (int fd; std::from_chars(name.begin(), name.end(), fd).ec == std::errc{}) visit(fd);
+    }
+  }
+  NEXT(close)(directory);
+}
+
 }  // namespace
 
 void note_poll_set(int fd) {
   if (mark_of(fd).kind != Kind::poll_set) set_mark(fd, Mark{.kind = Kind::poll_set});
 }
 
+void note_membership(int set, int fd, const epoll_event* event) {
+  bool known = false;
+  for_each_membership(fd, [&](Membership& each) {
+    if (each.set != set) return;
+    known = true;
+    if (event != nullptr) {
+      each.event = *event;
+    } else {
+      each.taken = 0;
+    }
+  });
+  for (Membership& each : memberships) {
+    if (known || event == nullptr) return;
+    int vacant = 0;
+    if (!each.taken.compare_exchange_strong(vacant, -1)) continue;
+    each.set = set;
+    each.event = *event;
+    each.taken = fd + 1;
+    known = true;
+  }
+}
+
+void read_membership(int set, int fd) {
+  epoll_event event;
+  bool found = false;
+  const bool listed = for_each_member(set, [&](int member, epoll_event its) {
+    if (member == fd) event = its;
+    found = found || member == fd;
+  });
+  if (listed) note_membership(set, fd, found ? &event : nullptr);
+  if (found) note_poll_set(set);
+}
+
+void search_poll_sets(int fd) {
+  for_each_marked(Kind::poll_set, [&](int set) { read_membership(set, fd); });
+  if (trigger_of(fd) != Trigger::none) return;
+  for_each_open_descriptor([&](int other) {
+    if (mark_of(other).kind == Kind::none) read_membership(other, fd);
+  });
+}
+
 bool watches_a_listener(int set) {
   bool found = false;
   const bool listed = for_each_member(set, [&](int fd, epoll_event event) {
-    found = found || (mark_of(fd).kind == Kind::listener && (event.events & EPOLLIN) != 0);
+    const Mark mark = mark_of(fd);
+    if (mark.kind != Kind::listener || (event.events & EPOLLIN) == 0) return;
+    found = true;
+    view_of(mark).polled = true;
   });
   return found || !listed;
+}
+
+Trigger trigger_of(int fd) {
+  Trigger trigger = Trigger::none;
+  for_each_membership(fd, [&](const Membership& each) {
+    const uint32_t flags = each.event.events;
+    const bool edge = (flags & (EPOLLET | EPOLLONESHOT)) == EPOLLET;  // the program re-arms a one-shot itself
+    trigger = std::max(trigger, (flags & EPOLLEXCLUSIVE) != 0 ? Trigger::exclusive
+                                : edge                        ? Trigger::edge
+                                                              : Trigger::level);
+  });
+  return trigger;
+}
+
+bool trigger_again(int fd) {
+  bool triggered = false;
+  for_each_membership(fd, [&](Membership& each) {
+    if ((each.event.events & (EPOLLET | EPOLLONESHOT)) == EPOLLET)
+      triggered = NEXT(epoll_ctl)(each.set, EPOLL_CTL_MOD, fd, &each.event) == 0 || triggered;
+  });
+  return triggered;
 }
 
 void hide_hang_ups(int set, std::span<epoll_event> events) {
@@ -70,33 +165,19 @@ void hide_hang_ups(int set, std::span<epoll_event> events) {
   });
 }
 
-bool replace_socket(int fd, int replacement) {
+void replace_socket(int fd, int replacement) {
   // A set names a socket by its descriptor, so the old one can leave only before the swap, and the new one
-  // join only after it.
-  struct Place {
-    int set;
-    epoll_event event;
-  };
-  Place places[256];
-  size_t count = 0;
-  for_each_marked(Kind::poll_set, [&](int set) {
-    Place place{.set = -1};
-    for_each_member(set, [&](int member, epoll_event event) {
-      if (member == fd) place = {set, event};
-    });
-    const bool left = NEXT(epoll_ctl)(set, EPOLL_CTL_DEL, fd, nullptr) == 0;
-    if (left && place.set >= 0 && count < std::size(places)) places[count++] = place;
+  // join only after it. A set that is shared with another process may have been changed by that one already.
+  bool left[std::size(memberships)]{};
+  for_each_membership(fd, [&](const Membership& each) {
+    left[&each - memberships] = NEXT(epoll_ctl)(each.set, EPOLL_CTL_DEL, fd, nullptr) == 0;
   });
-
   NEXT(dup3)(replacement, fd, (NEXT(fcntl)(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
-  NEXT(close)(replacement);
-
-  bool exclusive = false;
-  for (size_t i = 0; i < count; ++i) {
-    NEXT(epoll_ctl)(places[i].set, EPOLL_CTL_ADD, fd, &places[i].event);
-    exclusive = exclusive || (places[i].event.events & EPOLLEXCLUSIVE) != 0;
-  }
-  return exclusive;
+  for_each_membership(fd, [&](Membership& each) {
+    if (!left[&each - memberships] || NEXT(epoll_ctl)(each.set, EPOLL_CTL_ADD, fd, &each.event) == 0) return;
+    each.event.events &= ~EPOLLEXCLUSIVE;  // the kernel refuses that flag for a bundle
+    NEXT(epoll_ctl)(each.set, EPOLL_CTL_ADD, fd, &each.event);
+  });
 }
 
 }  // namespace kume::preload

@@ -4,20 +4,33 @@
 
 #include <span>
 
-// The program's epoll sets. Their contents are read from /proc, since libuv fills them through io_uring,
-// where no replaced function sees it.
+// Where the listeners stand in the program's epoll sets. That is known from epoll_ctl, and also read from
+// /proc, since some programs fill their sets through io_uring or raw system calls.
 namespace kume::preload {
 
 void note_poll_set(int fd);
+// After a successful epoll_ctl on a listener; `event` is null for a removal.
+void note_membership(int set, int fd, const epoll_event* event);
+// Notes whether /proc shows `fd` in the set.
+void read_membership(int set, int fd);
+// Brings what is known of the listener up to date. If no known set has it, this looks at every descriptor.
+void search_poll_sets(int fd);
 
-// Whether the set waits for input on any listener. True also if there is no telling.
+// Whether the set waits for input on any listener, which then counts as polled. True also if there is no
+// telling.
 bool watches_a_listener(int set);
+
+// The least accommodating way in which a set reports the listener.
+enum class Trigger { none, level, edge, exclusive };
+Trigger trigger_of(int fd);
+// Makes edge-triggered sets report the listener again if it is readable.
+bool trigger_again(int fd);
 
 // Turns those of the set's `events` that are about a listener into plain EPOLLIN.
 void hide_hang_ups(int set, std::span<epoll_event> events);
 
-// Makes `fd` refer to the socket `replacement`, which is then closed, keeping the close-on-exec flag and the
-// place in each epoll set. Tells whether it had a place with EPOLLEXCLUSIVE.
-bool replace_socket(int fd, int replacement);
+// Makes `fd` refer to the socket `replacement`, keeping the close-on-exec flag and the place in each known
+// set.
+void replace_socket(int fd, int replacement);
 
 }  // namespace kume::preload

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "preload/accepting.h"
+#include "preload/gate.h"
 #include "preload/next.h"
 
 namespace kume::preload {
@@ -37,9 +38,14 @@ bool tell_of(int fd, bool readable) {
 // another worker goes on, since the program would mistake a result of 0 for its timeout.
 template <class Wait, class Settle>
 int wait_until(Deadline& deadline, Wait wait, Settle settle) {
-  constexpr timespec kAtOnce{};
+  static constexpr timespec kAtOnce{};
+  static constexpr timespec kGatedSlice{0, 200 * kMillisecond};
   for (bool glance = reservations > 0;; glance = false) {
-    const int found = wait(glance ? &kAtOnce : deadline.left());
+    const timespec* limit = glance ? &kAtOnce : deadline.left();
+    // poll and select go on sleeping on a private listener after another thread has replaced it.
+    if (gated_views > 0 && (limit == nullptr || nanoseconds(*limit) > nanoseconds(kGatedSlice)))
+      limit = &kGatedSlice;
+    const int found = wait(limit);
     if (found < 0) return found;
     const int kept = settle(found);
     const timespec* left = kept == 0 ? deadline.left() : nullptr;
@@ -153,10 +159,11 @@ std::optional<int> reserving_epoll(int set, epoll_event* events, int room, Deadl
 }
 
 void note_registration(int set, int fd, const epoll_event* event) {
-  if (!is_listener(fd)) return;
   const bool plain = event != nullptr && event->data.fd == fd &&
                      (event->events & (EPOLLIN | EPOLLET | EPOLLONESHOT | EPOLLEXCLUSIVE)) == EPOLLIN;
   View& view = view_of(mark_of(fd));
+  // If it also polls the listener, a connection that was reserved for that would never show in this set.
+  if (event != nullptr && !plain) bears_lost_races = true;
   if (plain) {
     view.plain_fd = fd;
     view.plain_set = set + 1;

@@ -31,7 +31,7 @@ std::optional<int> reserving_select(int count, fd_set* readable, fd_set* writabl
 std::optional<int> reserving_epoll(int set, epoll_event* events, int room, Deadline deadline,
                                    const sigset_t* mask);
 
-// After a successful epoll_ctl; `event` is null for a removal.
+// After a successful epoll_ctl on a listener; `event` is null for a removal.
 void note_registration(int set, int fd, const epoll_event* event);
 
 }  // namespace kume::preload

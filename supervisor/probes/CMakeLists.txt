@@ -1,1 +1,1 @@
-kume_library(probes PUBLIC kume_config PRIVATE kume_os Boost::headers)
+kume_library(probes PUBLIC kume_config PRIVATE kume_framing kume_os Boost::headers)

@@ -3,6 +3,10 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <atomic>
+#include <tuple>
+
+#include "preload/knock.h"
 
 namespace kume::probes {
 namespace {
@@ -34,8 +38,14 @@ Result<Address> parse_target(std::string_view text) {
   return error("the target is not an address, or its host cannot be resolved");
 }
 
-Result<Fd> start_connecting(const SocketAddress& address) {
+Result<Fd> start_connecting(const SocketAddress& address, Caller caller) {
   Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (caller == Caller::knock) {
+    static std::atomic<uint32_t> count;
+    SocketAddress source;
+    source.size = preload::knock_source(address.family(), ::getpid(), ++count, source.storage);
+    if (source.size > 0) std::ignore = ::bind(socket.get(), source.get(), source.size);
+  }
   if (!socket || (::connect(socket.get(), address.get(), address.size) != 0 && errno != EINPROGRESS)) {
     return errno_error("cannot connect");
   }

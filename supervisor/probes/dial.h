@@ -26,8 +26,11 @@ class Waiter {
 // The error does not quote the text, which may come from the environment.
 Result<Address> parse_target(std::string_view text);
 
+// The preloaded library hides a knock from the program: see preload/knock.h.
+enum class Caller { probe, knock };
+
 // A non-blocking socket whose connection may still be under way.
-Result<Fd> start_connecting(const SocketAddress& address);
+Result<Fd> start_connecting(const SocketAddress& address, Caller caller = Caller::probe);
 
 // Whether a connection that was under way has been made.
 Result<> connection_state(int socket);

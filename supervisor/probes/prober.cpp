@@ -25,11 +25,12 @@ bool is_local(const Address& address) {
 }
 
 // A URL or an address may be just another way to name the service's own listener.
-bool is_shared(const Request& request, const Address& address) {
-  return !request.alone &&
-         std::any_of(request.listeners.begin(), request.listeners.end(), [&](const Address& own) {
-           return own == address || (own.is_wildcard() && own.port == address.port && is_local(address));
-         });
+std::optional<size_t> own_listener(const Request& request, const Address& address) {
+  const auto found = std::ranges::find_if(request.listeners, [&](const Address& own) {
+    return own == address || (own.is_wildcard() && own.port == address.port && is_local(address));
+  });
+  return found != request.listeners.end() ? std::optional<size_t>(found - request.listeners.begin())
+                                          : std::nullopt;
 }
 
 Verdict judge(int status, const std::vector<int>& wanted) {
@@ -39,7 +40,8 @@ Verdict judge(int status, const std::vector<int>& wanted) {
 }
 
 // Leaves the connection in `used` if there is more of an answer to come.
-Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const Waiter& waiter, Fd& used) {
+Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const Waiter& waiter, Fd& used,
+                        bool& through_gate) {
   const config::Probe& probe = request.probe;
   const bool http = probe.kind == config::Probe::Kind::http;
   const Target target = http ? KUME_TRY(http_target(request)) : Target{KUME_TRY(parse_target(probe.target))};
@@ -48,8 +50,12 @@ Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const 
 
   Connection connection;
   TimePoint deadline = Clock::now() + probe.timeout;
-  if (is_shared(request, target.address.reachable())) {
-    auto reached = switchboard.reach(request, address, text.substr(0, 1), waiter);
+  const std::optional<size_t> own = own_listener(request, target.address.reachable());
+  through_gate = own && *own < request.private_listeners.size() && request.private_listeners[*own];
+  if (through_gate) {
+    connection.socket = KUME_TRY(connect_to(*request.private_listeners[*own], waiter, deadline));
+  } else if (own && !request.alone) {
+    auto reached = switchboard.reach(request, address, request.knock ? "\n" : text.substr(0, 1), waiter);
     if (const auto* verdict = std::get_if<Verdict>(&reached)) return *verdict;
     connection = std::get<Connection>(std::move(reached));
     deadline = Clock::now() + probe.timeout;  // the time that its siblings took is not the worker's
@@ -104,8 +110,11 @@ class ThreadProber final : public Prober {
   static void work(const std::shared_ptr<Shared>& shared, uint64_t id, const Request& request) {
     const Waiter waiter(shared->cancel.get());
     Fd used;
-    const Result<Verdict> verdict = attempt(request, shared->switchboard, waiter, used);
-    report(shared, id, verdict ? *verdict : failure(verdict.error(), request.probe.timeout));
+    bool through_gate = false;
+    const Result<Verdict> outcome = attempt(request, shared->switchboard, waiter, used, through_gate);
+    Verdict verdict = outcome ? *outcome : failure(outcome.error(), request.probe.timeout);
+    verdict.through_gate = through_gate;
+    report(shared, id, verdict);
     if (used) discard_rest(used.get(), waiter);
     const std::lock_guard lock(shared->mutex);
     if (--shared->running == 0) shared->idle.notify_all();

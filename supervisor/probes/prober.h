@@ -18,6 +18,9 @@ struct Request {
   int pid = 0;                     // its main process
   std::vector<Address> listeners;  // the service's own, which other workers may accept on too
   bool alone = false;              // no other worker holds those listeners
+  // Beside `listeners`, for a worker that is not admitted yet: where it takes connections in their place.
+  std::vector<std::optional<SocketAddress>> private_listeners;
+  bool knock = false;  // a `tcp` probe whose connections the preloaded library hides
 };
 
 struct Verdict {
@@ -27,7 +30,8 @@ struct Verdict {
     unknown,  // only other workers answered, which says nothing about this one
   };
   Kind kind = Kind::unknown;
-  std::string reason;  // of a failure, or of `unknown`; it holds none of the target or headers
+  std::string reason;         // of a failure, or of `unknown`; it holds none of the target or headers
+  bool through_gate = false;  // it went to a private listener
 };
 
 // Runs probes without blocking the loop. Idle, it costs nothing.

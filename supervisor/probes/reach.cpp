@@ -72,7 +72,8 @@ Verdict out_of_time(const Seeker& seeker) {
 // The connections to one listener. One seeker's thread at a time makes and sorts them for all.
 class Switchboard::Search {
  public:
-  Search(const SocketAddress& address, std::string_view greeting) : address_(address), greeting_(greeting) {}
+  Search(const SocketAddress& address, std::string_view greeting, Caller caller)
+      : address_(address), greeting_(greeting), caller_(caller) {}
 
   std::variant<Connection, Verdict> join(const Request& request, const Waiter& waiter) {
     if (!diag_) return cannot_tell(diag_.error());
@@ -126,7 +127,7 @@ class Switchboard::Search {
       count += size_t{1} << std::min(seeker->bursts++, kDoublings);
     }
     while (pending_.size() < std::min(count, size_t{1} << kDoublings)) {
-      Result<Fd> socket = start_connecting(address_);
+      Result<Fd> socket = start_connecting(address_, caller_);
       if (!socket) return refuse(socket.error());
       pending_.push_back({*std::move(socket)});
     }
@@ -190,6 +191,7 @@ class Switchboard::Search {
 
   const SocketAddress address_;
   const std::string greeting_;
+  const Caller caller_;
   const Result<os::SockDiag> diag_ = os::SockDiag::open();
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -205,7 +207,9 @@ std::variant<Connection, Verdict> Switchboard::reach(const Request& request, con
   auto& known =
       searches_[std::string(reinterpret_cast<const char*>(address.get()), address.size).append(greeting)];
   std::shared_ptr<Search> search = known.lock();
-  if (!search) known = search = std::make_shared<Search>(address, greeting);
+  if (!search)
+    known = search =
+        std::make_shared<Search>(address, greeting, request.knock ? Caller::knock : Caller::probe);
   lock.unlock();
   return search->join(request, waiter);
 }

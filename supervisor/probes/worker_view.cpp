@@ -1,6 +1,9 @@
 #include "probes/worker_view.h"
 
 #include <dirent.h>
+#include <linux/inet_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
@@ -8,8 +11,10 @@
 
 #include <charconv>
 #include <memory>
+#include <tuple>
 
 #include "common/file.h"
+#include "os/sock_diag.h"
 
 namespace kume::probes {
 namespace {
@@ -103,6 +108,22 @@ Result<std::set<uint64_t>> WorkerView::sockets() const {
   }
   if (!visible) return error("cannot read /proc/{}/fd", pids_.back());
   return inodes;
+}
+
+std::set<uint16_t> WorkerView::listening_ports() const {
+  using os::SockDiag;
+  std::set<uint16_t> ports;
+  const auto own = sockets();
+  const auto kernel = SockDiag::open();
+  if (!own || !kernel) return ports;
+  for (const uint8_t family : {AF_INET, AF_INET6}) {
+    const inet_diag_req_v2 request{family, IPPROTO_TCP, 0, 0, 1U << TCP_LISTEN};
+    std::ignore = kernel->ask(request, SockDiag::Scope::all, INET_DIAG_NONE, [&](auto description, auto) {
+      const auto socket = SockDiag::decode<inet_diag_msg>(description);
+      if (own->contains(socket.idiag_inode)) ports.insert(ntohs(socket.id.idiag_sport));
+    });
+  }
+  return ports;
 }
 
 WorkerView::Activity WorkerView::activity() const {

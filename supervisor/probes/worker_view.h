@@ -21,6 +21,9 @@ class WorkerView {
   // The inodes of their sockets. An error if none may be looked at.
   Result<std::set<uint64_t>> sockets() const;
 
+  // The TCP ports on which they listen.
+  std::set<uint16_t> listening_ports() const;
+
   struct Activity {
     uint64_t sleeps = 0;  // of all threads; it grows whenever one has woken and waits again
     Duration system_time{};

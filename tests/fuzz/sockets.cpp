@@ -52,7 +52,7 @@ void notifications(std::string_view input) {
   const Fd notify(ends[1]);
   ::setsockopt(notify.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
   const auto [replies, reply_end] = *os::stream_pair();
-  const lending::Offer offers[] = {{worker.get(), {.path = "/offered"}}};
+  const lending::Offer offers[] = {{worker.get(), {.address = {.path = "/offered"}}}};
   const auto lease = *lending::Lease::create(offers);
 
   const int attached[] = {reply_end.get()};

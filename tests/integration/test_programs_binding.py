@@ -9,10 +9,10 @@ import subprocess
 
 import pytest
 
-from support.basics import BUILD, SUPERVISOR, alive, free_port, send_signal, wait_for
+from support.basics import BUILD, PROGRAMS, SUPERVISOR, alive, free_port, send_signal, wait_for
 from support.client import request
 from support.programs import (BODY, PLAIN_SERVER, QUICK, assert_lossless_restarts, build_go_example,
-                              build_plain_server, copy_apps, start_program)
+                              build_plain_server, copy_apps, python, start_program)
 
 LIBRARY = BUILD / "lib/kume/libkume_preload.so"
 
@@ -28,10 +28,6 @@ def need_ipv6():
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
         pytest.skip("no IPv6")
-
-
-def python(code):
-    return ["python3", "-c", "import os, select, socket, sys, time\nport = int(os.environ['PORT'])\n" + code]
 
 
 @pytest.mark.parametrize("host, peer", [("0.0.0.0", b"127.0.0.1"), ("::", b"::ffff:127.0.0.1"),
@@ -229,6 +225,46 @@ piped = subprocess.getoutput("echo pipe | gzip | gunzip")
 print("seen", datagrams.recv(9).decode(), private.accept()[0].recv(9).decode(), piped, flush=True)
 socket.create_server(("", port)).accept()"""))
     wait_for(lambda: "seen udp tcp pipe\n" in cluster.log("web"))
+
+
+def test_library_makes_no_system_call_in_a_descendant_without_the_socket(cluster):
+    start_program(cluster, f"{PROGRAMS}/sandboxed; echo status $?; exec {PLAIN_SERVER}", shell=True)
+    wait_for(lambda: "status" in cluster.log("web"))
+    assert "undisturbed\n" in cluster.log("web") and "status 0" in cluster.log("web")
+
+
+@pytest.mark.parametrize("unix", [False, True])
+def test_address_is_free_until_the_worker_has_bound_it(cluster, unix):
+    path = cluster.dir / "web.sock"
+    family, address = ("AF_UNIX", repr(str(path))) if unix else ("AF_INET", "('127.0.0.1', port)")
+    command = python(f"""
+def answers():
+    with socket.socket(socket.{family}) as client:
+        return client.connect_ex({address}) == 0
+assert not answers(), "another instance is listening"
+own = socket.create_server({address}, family=socket.{family})
+assert answers()
+while True:
+    own.accept()""")
+    start_program(cluster, command, f"unix:{path}" if unix else "{}", workers=2, env={"PORT": "0"} if unix else {})
+    cluster.run("restart", "web")
+
+
+@pytest.mark.parametrize("hosts", [["0.0.0.0", "::"], ["::1", "127.0.0.1"]])
+@pytest.mark.parametrize("listen", ["127.0.0.1", "[::]"])
+def test_app_that_binds_both_families_sees_each_client_in_its_own(cluster, hosts, listen):
+    need_ipv6()
+    port = start_program(cluster, python(f"""
+servers = [socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+           for host in {hosts}]
+while True:
+    for server in select.select(servers, [], [])[0]:
+        client, peer = server.accept()
+        client.recv(99)
+        client.send(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + peer[0].encode())
+        client.close()"""), listen + ":{}")
+    for host in ["127.0.0.1", "::1"] if listen == "[::]" else ["127.0.0.1"]:
+        assert {get_from(host, port, "/").decode() for _ in range(10)} == {host}
 
 
 def test_library_needs_libc_alone():

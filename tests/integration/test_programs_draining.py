@@ -8,19 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from support.basics import SANITIZED, alive, send_signal, wait_for
+from support.basics import SANITIZED, alive, free_port, send_signal, wait_for
 from support.client import Load, connect, request
-from support.programs import (BODY, PIECE, PLAIN_SERVER, begin_restart, dial, end_restart, read_until,
-                              start_program)
+from support.programs import (BODY, GET, PIECE, PLAIN_SERVER, UNSEEN_SERVER, accepted, assert_lossless_restarts,
+                              begin_restart, dial, end_restart, python, read_until, start_program)
 
-GET = b"GET / HTTP/1.1\r\nHost: test\r\n\r\n"
-LONGER_THAN_QUIET = 2.5  # seconds; a connection that is owed nothing is given up sooner
-
-
-def accepted(cluster, port):
-    connection = dial(port)
-    wait_for(lambda: cluster.service("web")["queued"] == 0)
-    return connection
+PAUSE = 2.5  # seconds
 
 
 def cpu_seconds(pid):
@@ -42,14 +35,16 @@ def test_request_that_arrives_in_parts_is_waited_for(cluster):
     with accepted(cluster, start_program(cluster, "node app.js")) as connection:
         connection.sendall(GET[:9])
         restart = begin_restart(cluster)
-        time.sleep(LONGER_THAN_QUIET)
+        time.sleep(PAUSE)
         connection.sendall(GET[9:])
         read_until(connection, BODY)
     end_restart(restart)
 
 
-def test_pause_in_a_stream_is_not_quiet_and_an_undeclared_listener_gets_no_header(cluster):
-    connection = connect(start_program(cluster, "node app.js", "{}"))
+def test_pause_in_a_stream_is_waited_for_and_a_tcp_listener_gets_no_header(cluster):
+    port = free_port()
+    start_program(cluster, "node app.js", {"address": port, "protocol": "tcp"}, overlap=True)
+    connection = connect(port)
     connection.request("GET", "/stream/3000")
     response = connection.getresponse()
     restart = begin_restart(cluster)
@@ -65,7 +60,7 @@ def test_large_answer_to_a_slow_reader_is_whole(cluster):
     with accepted(cluster, start_program(cluster, "node app.js")) as connection:
         restart = begin_restart(cluster)
         connection.sendall(GET.replace(b"/", b"/large", 1))
-        time.sleep(LONGER_THAN_QUIET)
+        time.sleep(PAUSE)
         response = http.client.HTTPResponse(connection)
         response.begin()
         whole = response.read() == PIECE * 500000
@@ -92,25 +87,111 @@ def test_other_protocol_is_waited_for_while_it_owes_an_answer(cluster):
     assert " cut" not in end_restart(restart)
 
 
-def test_idle_connection_does_not_hold_up_a_restart(cluster):
-    with accepted(cluster, start_program(cluster, [PLAIN_SERVER], drain_timeout="10m")) as connection:
-        connection.sendall(GET)
-        read_until(connection, BODY)
-        assert " cut" not in cluster.run("restart", "web").output
-        assert connection.recv(1) == b""
+def test_idle_connection_lasts_as_long_as_the_program_keeps_it(cluster):
+    connection = connect(start_program(cluster, "node app.js"))
+    connection.request("POST", "/", "first")
+    connection.getresponse().read()
+    restart = begin_restart(cluster)
+    time.sleep(3)
+    connection.request("POST", "/", "second")
+    response = connection.getresponse()
+    assert response.read() == BODY and response.will_close
+    assert end_restart(restart) == "restarted web\n"
 
 
-def test_upgraded_connection_lasts_until_drain_timeout_and_is_reported(cluster):
-    with accepted(cluster, start_program(cluster, "node app.js", drain_timeout="5s")) as connection:
-        connection.sendall(GET[:-2] + b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
-        read_until(connection, b"\r\n\r\n")
+def test_pipelined_request_does_not_cut_a_slow_download(cluster):
+    with accepted(cluster, start_program(cluster, python("""
+own = socket.create_server(("", port))
+while True:
+    with own.accept()[0] as client:
+        while client.recv(27):
+            client.sendall(b"HTTP/1.1 200 OK\\r\\nContent-Length: 1000000\\r\\n\\r\\n" + bytes(999997) + b"end")"""))) as client:
+        client.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n" * 2)
         restart = begin_restart(cluster)
-        time.sleep(LONGER_THAN_QUIET)
-        connection.sendall(PIECE)
-        assert read_until(connection, b"\r\n\r\n") == PIECE
-        output = end_restart(restart)
-        assert connection.recv(1) == b""
-    assert "1 connection" in output and " cut" in output
+        time.sleep(PAUSE)
+        received = b""
+        while received.count(b"end") < 2:
+            received += read_until(client, b"end")
+    assert received.count(0) == 2 * 999997
+    assert end_restart(restart) == "restarted web\n"
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_http_is_recognised_on_a_listener_that_does_not_declare_it(cluster, workers):
+    assert_lossless_restarts(cluster, start_program(cluster, "node app.js", "{}", workers=workers), restarts=3)
+
+
+def test_proxy_protocol_header_is_no_obstacle(cluster):
+    header = b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c" + bytes(12)
+    with accepted(cluster, start_program(cluster, [PLAIN_SERVER])) as connection:
+        restart = begin_restart(cluster)
+        connection.sendall(header + GET)
+        assert b"Connection: close" in read_until(connection, BODY)
+    assert end_restart(restart) == "restarted web\n"
+
+
+def test_lone_worker_of_another_protocol_stops_before_its_replacement_starts(cluster):
+    port = start_program(cluster, python("""
+import fcntl
+lock = open("data", "w")
+fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+own = socket.create_server(("", port))
+while True:
+    with own.accept()[0] as client:
+        client.sendall(b"%d\\n" % os.getpid() + client.recv(9))"""), "{}")
+    [old] = cluster.pids("web")
+    with accepted(cluster, port) as first:
+        restart = begin_restart(cluster)
+        queued = dial(port)
+        queued.sendall(b"b")
+        first.sendall(b"a")
+        assert read_until(first, b"a") == b"%d\na" % old
+    with queued:
+        answer = read_until(queued, b"b")
+    end_restart(restart)
+    assert answer == b"%d\nb" % cluster.pids("web")[0]
+
+
+def test_lone_web_server_takes_new_clients_while_an_idle_one_holds_it_up(cluster):
+    port = start_program(cluster, [PLAIN_SERVER], "{}")
+    with accepted(cluster, port) as idle:
+        idle.sendall(GET)
+        read_until(idle, BODY)
+        restart = begin_restart(cluster)
+        assert request(port, timeout=10).body == BODY
+        assert restart.poll() is None
+    assert end_restart(restart) == "restarted web\n"
+
+
+def test_work_that_follows_the_answer_is_given_time(cluster):
+    port = start_program(cluster, ["node", "-e", """
+require("http").createServer((request, response) => {
+  response.end();
+  setTimeout(() => require("fs").appendFileSync("jobs", "."), 200);
+}).listen(process.env.PORT)"""], drain_grace="1s")
+    with Load(port, clients=2) as load:
+        cluster.run("restart", "web")
+    cluster.run("stop", "web")
+    assert load.lost == [] and (cluster.dir / "jobs").stat().st_size == load.answered > 0
+
+
+def test_connection_that_was_handed_to_a_spawned_child_is_waited_for(cluster):
+    port = start_program(cluster, [UNSEEN_SERVER, "spawn"], env={"HANDLER": 'read line; echo "$line"'})
+    with accepted(cluster, port) as connection:
+        restart = begin_restart(cluster)
+        time.sleep(1)
+        connection.sendall(b"still here\n")
+        assert read_until(connection, b"\n") == b"still here\n"
+    assert end_restart(restart) == "restarted web\n"
+
+
+def test_connection_that_was_accepted_without_libc_is_waited_for(cluster):
+    with accepted(cluster, start_program(cluster, [UNSEEN_SERVER, "accept"])) as connection:
+        restart = begin_restart(cluster)
+        time.sleep(1)
+        connection.sendall(GET)
+        assert connection.recv(99).startswith(b"HTTP/1.1 200")
+    assert end_restart(restart) == "restarted web\n"
 
 
 def test_wake_up_that_only_the_retired_worker_got_is_passed_on(cluster):
@@ -180,7 +261,7 @@ def test_draining_survives_the_supervisors_death(cluster):
         assert {request(port).body for _ in range(4)} == {BODY}
         cluster.start()
         restart = begin_restart(cluster)
-        time.sleep(LONGER_THAN_QUIET)
+        time.sleep(PAUSE)
         connection.sendall(GET[9:])
         read_until(connection, BODY)
     end_restart(restart)

@@ -15,7 +15,9 @@ EXAMPLES = SOURCE / "conf/examples"
 PLAIN_SERVER = str(PROGRAMS / "plain_server")
 PIECE = b"HTTP/1.1 200 OK\r\nConnection: keep-alive\r\n\r\n"
 BODY = PIECE * 3
-QUICK = {"min_uptime": "50ms"}
+GET = b"GET / HTTP/1.1\r\nHost: test\r\n\r\n"
+UNSEEN_SERVER = str(PROGRAMS / "unseen_server")
+QUICK = {"min_uptime": "50ms", "drain_grace": "10ms"}
 
 
 def copy_apps(cluster):
@@ -47,7 +49,8 @@ def start_program(cluster, command, listen="http://127.0.0.1:{}", **keys):
     """Starts the service `web`, and gives its port."""
     copy_apps(cluster)
     port = free_port()
-    cluster.start({"web": {"command": command, "listen": listen.format(port), **QUICK, **keys}})
+    listen = listen.format(port) if isinstance(listen, str) else listen
+    cluster.start({"web": {"command": command, "listen": listen, **QUICK, **keys}})
     return port
 
 
@@ -62,7 +65,7 @@ def build_go_example(cluster):
 
 def assert_lossless_restarts(cluster, target, keep_alive=True, body=BODY, service="web", restarts=20):
     """Restarts under one load with a request a connection, and one that keeps connections busy."""
-    loads = [Load(target, clients=2, keep_alive=reuse, check=body.__eq__, pause=0.005)
+    loads = [Load(target, clients=2, keep_alive=reuse, check=body and body.__eq__, pause=0.005)
              for reuse in (False, keep_alive)]
     with loads[0], loads[1]:
         for _ in range(restarts):
@@ -71,6 +74,16 @@ def assert_lossless_restarts(cluster, target, keep_alive=True, body=BODY, servic
             assert before.isdisjoint(cluster.pids(service))
             wait_for(lambda: all(load.answered > count or load.lost for load, count in zip(loads, answered)))
     assert [load.lost for load in loads] == [[], []]
+
+
+def python(code):
+    return ["python3", "-c", "import os, select, socket, sys, time\nport = int(os.environ['PORT'])\n" + code]
+
+
+def accepted(cluster, port):
+    connection = dial(port)
+    wait_for(lambda: cluster.service("web")["queued"] == 0)
+    return connection
 
 
 def dial(port):
@@ -94,7 +107,7 @@ def begin_restart(cluster):
     return command
 
 
-def end_restart(command):
+def end_restart(command, status=0):
     output = command.communicate(timeout=60)[0]
-    assert command.returncode == 0, output
+    assert command.returncode == status, output
     return output

@@ -69,8 +69,7 @@ async function command(verb, fields, show) {
           show(item.progress, "busy");
           continue;
         }
-        const cut = item.connections_cut ? `\n${counted(item.connections_cut, "connection")} cut` : "";
-        return show((item.message || "Done") + cut, item.status === 0 ? "good" : "bad", item.last_lines);
+        return show(item.message || "Done", item.status === 0 ? "good" : "bad", item.last_lines);
       }
     }
   } catch (failure) {

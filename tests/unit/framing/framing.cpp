@@ -59,6 +59,30 @@ TEST_CASE("an answer is owed until its last byte, however the bytes are split") 
   }
 }
 
+TEST_CASE("a binary PROXY header is passed over, however it is split") {
+  const std::string signature("\r\n\r\n\0\r\nQUIT\n", 12);
+  for (const std::string& header :
+       {signature + std::string("\x20\0\0\0", 4), signature + "\x21\x11\x01\x02" + std::string(258, '\n')}) {
+    for (size_t step = 1; step < 40; ++step) {
+      Conversation conversation{};
+      for (size_t at = 0; at < header.size(); at += step) conversation.received(header.substr(at, step));
+      REQUIRE_FALSE(owes(conversation));
+      conversation.received(kGet);
+      REQUIRE(conversation.in_last_head());
+    }
+  }
+  CHECK(after(std::string("\0\0\0\x08", 4)).protocol == Protocol::turns);
+}
+
+TEST_CASE("an event stream is endless only while it lasts") {
+  Conversation conversation =
+      after(kGet, kOk + "Content-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n");
+  CHECK(conversation.is_endless());
+  conversation.sent("0\r\n\r\n");
+  conversation.received(kGet);
+  CHECK(conversation.awaits_answer());
+}
+
 TEST_CASE("a body may pass unseen, or run until the connection closes") {
   Conversation conversation = after(kGet, kOk + "Content-Length: 5000000000\r\n\r\n");
   conversation.sent_unseen(4'999'999'999);

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "lending/lease.h"
+
+// Why a worker failed to get ready, and the way out. A hint is true or absent: where the evidence only points
+// to a cause, the hint says "if".
+namespace kume::lending {
+
+struct Evidence {
+  std::optional<Progress> progress;  // unset for a worker without the library
+  std::span<const config::Listen> listen;
+  std::span<const pid_t> processes;  // the main one first; empty once it has ended
+  std::string program;               // the path that was executed
+  std::span<const std::string> last_lines;
+  bool overlapped = false;  // it was started while the worker that it replaces still ran
+};
+
+std::string hint_from(const Evidence& evidence);
+
+// For a port that is known to be held by the worker that is being replaced.
+std::string explain_port_of_predecessor(uint16_t port);
+
+}  // namespace kume::lending

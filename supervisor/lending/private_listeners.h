@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/address.h"
+#include "common/fd.h"
+#include "preload/layout.h"
+
+namespace kume::lending {
+
+// What a worker accepts from until it is ready (see preload/gate.h): a loopback socket for each port that it
+// is offered, and an abstract one for each Unix path.
+class PrivateListeners {
+ public:
+  using Listeners = std::span<const preload::Ledger::Listener>;
+
+  PrivateListeners() = default;
+  // `sockets` is what `fds` gave.
+  PrivateListeners(Listeners shared, std::vector<Fd> sockets);
+  static Result<PrivateListeners> open(Listeners shared);
+
+  std::vector<int> fds() const;
+  // These give -1 and nothing once it is closed.
+  int fd(size_t offer) const;
+  std::optional<SocketAddress> address(size_t offer) const;
+
+  // Leaves an empty connection in each queue.
+  void knock() const;
+
+ private:
+  std::vector<Fd> sockets_;
+  std::vector<size_t> socket_of_offer_;
+};
+
+// Makes an empty connection to the address, without waiting.
+void knock(const SocketAddress& address);
+
+}  // namespace kume::lending
