@@ -47,8 +47,6 @@ def main():
     chosen = {program.name: program for name in arguments.names or GROUPS
               for program in GROUPS.get(name) or [PROGRAMS[name]]}
     checks = [name for name in NAMES if name in ["alone", *(arguments.check or NAMES)]]
-    for program in chosen.values():
-        program.source.install()
     results = {}
     with multiprocessing.Pool(arguments.jobs, maxtasksperchild=1) as pool:
         for name, outcome in pool.imap_unordered(run, [(name, checks) for name in chosen]):

@@ -101,7 +101,7 @@ class Checks:
 
 
 def explain(error, scratch):
-    text = str(error) if isinstance(error, AssertionError) else traceback.format_exc(limit=3)
+    text = str(error) if isinstance(error, (AssertionError, RuntimeError)) else traceback.format_exc(limit=3)
     with contextlib.suppress(OSError):
         text += "\nIts last output:\n" + "\n".join(line[:240] for line in scratch.cluster.console().splitlines()[-12:])
     return text or repr(error)

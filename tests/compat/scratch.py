@@ -46,6 +46,7 @@ class Scratch:
 
     def prepare(self):
         program = self.program
+        program.source.install()
         for folder in program.folders:
             self.path(folder).mkdir(parents=True)
         if program.stock:

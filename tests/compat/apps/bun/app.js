@@ -1,0 +1,3 @@
+Bun.serve({
+  fetch: async (request, server) => new Response(`hello ${server.requestIP(request).address} ${await request.text()}`),
+});

@@ -1,0 +1,29 @@
+"""Programs from npm and conda-forge, which only `./dev compat` runs."""
+
+from ..downloads import CondaForge, Npm
+from ..program import Program
+
+NEXT = Npm({"next": "16.5.3", "react": "19.3.1", "react-dom": "19.3.1"})
+DOTNET = CondaForge({"dotnet-aspnetcore": "10.0.0", "dotnet-sdk": "10.0.100"}, "lib/dotnet")
+
+
+def build_next(scratch):
+    """The bundler refuses a node_modules that is a link to somewhere outside the app."""
+    scratch.run("cp", "--archive", NEXT.dir / "node_modules", ".")
+    scratch.run("node_modules/.bin/next", "build")
+
+
+def build_kestrel(scratch):
+    """The app needs no package, so the only source of packages is an empty folder."""
+    (scratch.dir / "packages").mkdir()
+    scratch.run("dotnet", "publish", "source", "--source", "packages", "--output", ".", "--disable-build-servers",
+                env={**scratch.env, "DOTNET_CLI_HOME": scratch.dir, "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+                     "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1", "DOTNET_GENERATE_ASPNET_CERTIFICATE": "0"})
+
+
+PROGRAMS = [
+    Program("next", "Next.js", NEXT, prepare=build_next, env={"NEXT_TELEMETRY_DISABLED": "1"}),
+    Program("bun", "Bun", Npm({"bun": "1.5.0"}), env={"DO_NOT_TRACK": "1"}),
+    Program("deno", "Deno", Npm({"deno": "2.9.6"}), env={"DENO_NO_UPDATE_CHECK": "1"}),
+    Program("kestrel", "Kestrel (ASP.NET Core)", DOTNET, prepare=build_kestrel),
+]
