@@ -117,6 +117,9 @@ def run_checks(program, names):
         except Exception as error:
             return dict.fromkeys(names, Result(f"cannot prepare it: {explain(error, scratch)}", 0))
         for name in names:
+            if "ready" in results and results["ready"].failure:
+                results[name] = Result("not run, since it does not get ready", 0)
+                continue
             began, failure = time.monotonic(), None
             try:
                 getattr(checks, name)()

@@ -2,6 +2,7 @@
 
 from ..downloads import CondaForge, Npm
 from ..program import Program
+from ..queues import Celery
 
 NEXT = Npm({"next": "16.5.3", "react": "19.3.1", "react-dom": "19.3.1"})
 DOTNET = CondaForge({"dotnet-aspnetcore": "10.0.0", "dotnet-sdk": "10.0.100"}, "lib/dotnet")
@@ -26,4 +27,6 @@ PROGRAMS = [
     Program("bun", "Bun", Npm({"bun": "1.5.0"}), env={"DO_NOT_TRACK": "1"}),
     Program("deno", "Deno", Npm({"deno": "2.9.6"}), env={"DENO_NO_UPDATE_CHECK": "1"}),
     Program("kestrel", "Kestrel (ASP.NET Core)", DOTNET, prepare=build_kestrel),
+    # Debian's Celery 5.2 loses the job that Redis hands it while it shuts down, under any manager or none.
+    Program("celery", "Celery", CondaForge({"celery": "5.6.3", "redis-py": "6.4.0"}, "bin"), Celery),
 ]

@@ -1,5 +1,6 @@
 """Web servers and PHP-FPM, with the configuration that Debian puts under /etc."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,9 @@ PHP = max((path.parent.name for path in Path("/etc/php").glob("*/fpm")), default
 
 
 def write_site(scratch):
-    (scratch.path("/var/www/html") / "index.html").write_text("hello\n")
+    page = scratch.path("/var/www/html/index.html")
+    page.write_text("hello\n")
+    os.utime(page, (10**9, 10**9))  # Apache gives another ETag for a file's first second
 
 
 def prepare_nginx(scratch):

@@ -1,18 +1,14 @@
-"""Databases, a cache, and workers that take jobs from a queue."""
+"""Databases, a cache, and a worker that takes jobs from a queue."""
 
 import contextlib
-import json
 import re
 from pathlib import Path
 
-import celery
 import psycopg2
-
-from support import stores
-from support.basics import wait_for
 
 from ..program import Debian, Program
 from ..protocols import TIMEOUT, Protocol, Stream
+from ..queues import Sidekiq
 
 POSTGRES = max((path.parents[1].name for path in Path("/usr/lib/postgresql").glob("*/bin/initdb")), key=float,
                default="15")
@@ -98,60 +94,10 @@ class Memcached(Stream):
         return [re.search(rf"STAT {descriptor}:addr (.*):\d+", stats)[1]]
 
 
-class Queue(Protocol):
-    """Jobs go through a Redis of the suite's own. Each takes a moment, then adds its number to the file `done`."""
-
-    has_connections = False
-
-    def __init__(self, scratch):
-        super().__init__(scratch)
-        self.broker = stores.Redis(scratch.dir).start()
-        scratch.helpers.append(self.broker.process.pid)
-        scratch.env["REDIS_URL"] = self.broker.url()
-        (scratch.dir / "done").touch()
-
-    def connect(self):
-        return contextlib.nullcontext()
-
-    def exchange(self, connection, number, last):
-        self.enqueue(number)
-        return False
-
-    def answers(self):
-        number = next(self.numbers)
-        self.enqueue(number)
-        assert not self.missing({number}), "the job was not done"
-        return ["done"]
-
-    def missing(self, acknowledged):
-        def undone():
-            return acknowledged - set(map(int, (self.scratch.dir / "done").read_text().split()))
-
-        with contextlib.suppress(AssertionError):
-            wait_for(lambda: not undone(), TIMEOUT)
-        return undone()
-
-
-class Celery(Queue):
-    def __init__(self, scratch):
-        super().__init__(scratch)
-        self.app = celery.Celery(broker=self.broker.url())
-
-    def enqueue(self, number):
-        self.app.send_task("tasks.record", [number], retry=False)
-
-
-class Sidekiq(Queue):
-    def enqueue(self, number):
-        job = {"class": "Record", "args": [number], "jid": str(number), "queue": "default", "retry": False}
-        assert self.broker.run("LPUSH", "queue:default", json.dumps(job)).isdigit()
-
-
 PROGRAMS = [
     Program("redis", "Redis", Debian("redis-server"), Redis, port=6379),
     Program("postgresql", "PostgreSQL", Debian(f"postgresql-{POSTGRES}"), Postgres, port=5432,
             moves={"postgresql/15/": f"postgresql/{POSTGRES}/"}, prepare=prepare_postgres),
     Program("memcached", "memcached", Debian("memcached"), Memcached, port=11211),
-    Program("celery", "Celery", Debian("python3-celery"), Celery),
     Program("sidekiq", "Sidekiq", Debian("ruby-sidekiq"), Sidekiq),
 ]
