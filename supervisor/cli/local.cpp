@@ -18,7 +18,8 @@ int check(const Arguments& arguments) {
     tell(checked.error().message);
     return kBadUsage;
   }
-  const auto& [config, missing] = *checked;
+  const auto& [config, missing, warnings] = *checked;
+  for (const std::string& warning : warnings) tell(warning);
   const std::vector<std::string> faults = control::find_faults(config);
   for (const std::string& fault : faults) tell(config.path + ": " + fault);
   for (const std::string& lack : missing) {

@@ -45,6 +45,9 @@ std::string configuration(const Arguments& arguments, const std::string& name, c
   for (const std::string& word : arguments.operands) out.value(config::literal(word));
   out.close(']');
   if (!arguments.workers.empty()) out.field("workers", config::literal(arguments.workers));
+  if (!arguments.overlap.empty()) out.field("overlap", config::literal(arguments.overlap));
+  if (!arguments.input.empty()) out.field("stdin", config::literal(arguments.input));
+  if (arguments.tty) out.field("tty", true);
   if (!arguments.listen.empty()) {
     out.key("listen").open('[');
     for (const std::string& address : arguments.listen) out.value(address_setting(address));

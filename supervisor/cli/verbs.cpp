@@ -44,12 +44,16 @@ std::vector<Verb> declare() {
      {{"workers", 'n', "N", &A::workers, "How many copies, or auto for one a CPU; the default is 1"},
       {"listen", 'l', "ADDR", &A::listen, "A socket that the copies share; may be given more than once"},
       {"name", 0, "NAME", &A::name, "The service's name; the default is the program's"},
+      {"overlap", 0, "yes|no", &A::overlap, "Whether restart starts a new copy before it stops the old one"},
+      {"stdin", 0, "null|open", &A::input, "With open, the input is a silent pipe; the default is /dev/null"},
+      {"tty", 0, "", &A::tty, "Make the output a terminal, so that the program flushes each line"},
       {"status", 0, "ADDR", &A::status, "Serve the dashboard and metrics at this loopback address"},
       kDetach},
      {{"run -n 4 --listen http://127.0.0.1:8000 -- node app.js", "Four copies of an app that listens on 8000"}}},
     {"check", "", check, "Report every error in the configuration",
      "Each error has its file, line and column. Nothing is started. A program, directory, user or group that this "
-     "machine lacks is a warning, so that a file can be checked away from where it runs.",
+     "machine lacks is a warning, so that a file can be checked away from where it runs. Shell syntax that no shell "
+     "will see, such as $PORT or ~/data, is a warning too, even with --strict.",
      {{"strict", 0, "", &A::strict, "Take what this machine lacks for an error"}},
      {{"check", "Check a file anywhere, such as in CI"},
       {"-c /etc/kume/kume.yaml check --strict", "Check that it can start on this machine"}}},

@@ -9,8 +9,8 @@ namespace kume::config {
 Result<Source> read_env_source(const std::string& path);
 
 // Adds the file's NAME=value lines to `values`. A ${VAR} in it looks in `values`, then in `inherited`.
-// No problem quotes a value, which may be a secret.
-void parse_dotenv(const Source& source, const Environment& inherited, Environment& values,
-                  Problems& problems);
+// Unlike in the configuration, `$$` is itself. No problem or warning quotes a value, which may be a secret.
+void parse_dotenv(const Source& source, const Environment& inherited, Environment& values, Problems& problems,
+                  Problems* warnings = nullptr);
 
 }  // namespace kume::config

@@ -39,7 +39,7 @@ void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
 class Loader {
  public:
   Loader(const std::string& path, const Host& host)
-      : reader_{host, problems_, env_files_, {{"KUME_BIN", host.bin_dir}, {"KUME_CONFIG", path}}},
+      : reader_{host, problems_, warnings_, env_files_, {{"KUME_BIN", host.bin_dir}, {"KUME_CONFIG", path}}},
         files_{path} {
     config_.path = path;
   }
@@ -65,6 +65,8 @@ class Loader {
     if (!problems_.empty()) return problems_.error();
     return Config(std::move(config_));
   }
+
+  std::vector<std::string> warnings() const { return warnings_.lines(); }
 
  private:
   void read_settings(const Node& root) {
@@ -148,6 +150,7 @@ class Loader {
   }
 
   Problems problems_;
+  Problems warnings_;
   Documents documents_;
   EnvFileCache env_files_;
   Reader reader_;
@@ -160,8 +163,11 @@ class Loader {
 
 }  // namespace
 
-Result<Config> load(const std::string& path, const Host& host) {
-  return load_text(path, KUME_TRY(read_source(path)).text, host);
+Result<Config> load(const std::string& path, const Host& host, std::vector<std::string>* warnings) {
+  Loader loader(path, host);
+  Result<Config> config = loader.load(KUME_TRY(read_source(path)).text);
+  if (warnings != nullptr) *warnings = loader.warnings();
+  return config;
 }
 
 Result<Config> load_text(const std::string& path, std::string text, const Host& host) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "common/result.h"
 #include "config/spec.h"
@@ -19,8 +20,9 @@ struct Host {
 };
 
 // Reads the file at the absolute `path`, with those it includes. The error lists every fault, one to a
-// line, as `file:line:column: message`.
-Result<Config> load(const std::string& path, const Host& host);
+// line, as `file:line:column: message`. `warnings` gets lines of that form for what is valid but
+// probably not meant, whether or not there are faults.
+Result<Config> load(const std::string& path, const Host& host, std::vector<std::string>* warnings = nullptr);
 
 // The same, for text that is not saved yet.
 Result<Config> load_text(const std::string& path, std::string text, const Host& host);

@@ -13,7 +13,7 @@ struct Edge {
   Place place;
 };
 
-// For each service, those it depends on. Drops repeated names from `depends_on`.
+// For each service, those that start before it. Drops repeated names from `depends_on` and `after`.
 std::vector<std::vector<Edge>> find_edges(std::vector<PlacedService>& services, Problems& problems) {
   std::unordered_map<std::string_view, size_t> indices;
   std::vector<std::string> names;
@@ -22,29 +22,34 @@ std::vector<std::vector<Edge>> find_edges(std::vector<PlacedService>& services, 
     names.push_back(placed.service.name);
   }
   std::vector<std::vector<Edge>> edges(services.size());
-  std::vector<size_t> last_dependant(services.size(), services.size());
-  for (size_t from = 0; from < services.size(); ++from) {
+  std::vector<size_t> last_named_by(services.size(), services.size());
+  const auto add_edges = [&](size_t from, bool needed) {
     Service& service = services[from].service;
-    if (service.policy.depends_on.empty()) continue;
-    const std::vector<std::string> wanted = std::exchange(service.policy.depends_on, {});
-    const std::vector<const Node*> items = services[from].node->find("depends_on")->one_or_many();
+    std::vector<std::string>& kept = needed ? service.policy.depends_on : service.policy.after;
+    if (kept.empty()) return;
+    const std::vector<std::string> wanted = std::exchange(kept, {});
+    const auto items = services[from].node->find(needed ? "depends_on" : "after")->one_or_many();
     for (size_t i = 0; i < wanted.size() && !problems.full(); ++i) {
       if (wanted[i].empty()) continue;
       const auto found = indices.find(wanted[i]);
       if (found == indices.end()) {
-        problems.report(items[i]->place, "service {} depends on the unknown service {}{}",
-                        quote(service.name), quote(wanted[i]),
+        problems.report(items[i]->place, "service {} {} the unknown service {}{}", quote(service.name),
+                        needed ? "depends on" : "starts after", quote(wanted[i]),
                         suggestion(wanted[i], names, "; define it, or remove the name"));
-      } else if (!services[found->second].service.policy.schedule.empty()) {
+      } else if (needed && !services[found->second].service.policy.schedule.empty()) {
         problems.report(items[i]->place,
                         "service {} depends on {}, which runs only on its schedule; depend on a oneshot that "
                         "has no schedule",
                         quote(service.name), quote(wanted[i]));
-      } else if (std::exchange(last_dependant[found->second], from) != from) {
+      } else if (std::exchange(last_named_by[found->second], from) != from) {
         edges[from].push_back({found->second, items[i]->place});
-        service.policy.depends_on.push_back(wanted[i]);
+        kept.push_back(wanted[i]);
       }
     }
+  };
+  for (size_t from = 0; from < services.size(); ++from) {
+    add_edges(from, true);
+    add_edges(from, false);
   }
   return edges;
 }
@@ -90,7 +95,7 @@ std::vector<Service> in_start_order(std::vector<PlacedService> services, Problem
       if (marks[edge.target] == Mark::unseen) {
         path.push_back({edge.target});
       } else if (marks[edge.target] == Mark::on_path && !problems.full()) {
-        problems.report(edge.place, "dependency cycle: {}; remove one of these dependencies",
+        problems.report(edge.place, "dependency cycle: {}; remove one of these from depends_on or after",
                         cycle_text(path, edge.target, services));
       }
     }

@@ -1,9 +1,20 @@
 #include "config/reader.h"
 
+#include "config/shell_syntax.h"
 #include "config/templates.h"
 #include "config/text.h"
 
 namespace kume::config {
+namespace {
+
+std::string with_subject(const Reader& reader, std::string_view message) {
+  const std::string& owner = reader.owner;
+  const std::string subject =
+      reader.key.empty() ? owner : quote(reader.key) + (owner.empty() ? "" : " in " + owner);
+  return fmt::format("{}{}{}", subject, subject.empty() ? "" : ": ", message);
+}
+
+}  // namespace
 
 Result<std::string> Reader::typed(const Node& node) const {
   if (node.kind != Node::Kind::scalar) return expected("a single value", node);
@@ -12,16 +23,19 @@ Result<std::string> Reader::typed(const Node& node) const {
 
 Result<std::string> Reader::expanded(const Node& node) const {
   std::string unset;
-  Result<std::string> text = substitute(KUME_TRY(typed(node)), [&](const std::string& name) {
+  const Lookup lookup = [&](const std::string& name) {
     const std::string* value = find_variable(name, {&provided, files, &host.environment});
     if (value == nullptr) unset = name;
     return value;
-  });
+  };
+  Result<std::string> text = substitute(KUME_TRY(typed(node)), lookup);
   if (!text && (unset == "KUME_WORKER" || unset == "KUME_STATE_DIR" || unset == "KUME_PEERS" ||
                 unset == "KUME_PEER")) {
     return error("{} is known only to a running worker, so only command, dir, env and probes can use it",
                  unset);
   }
+  // A leading ~ is an error wherever the value is a path.
+  if (!node.text.starts_with('~')) warn(node.place, shell_syntax_in_value(node.text, lookup));
   return text;
 }
 
@@ -32,8 +46,11 @@ Result<std::string> Reader::word(const Node& node) const {
 }
 
 void Reader::report(Place place, std::string_view message) {
-  const std::string subject = key.empty() ? owner : quote(key) + (owner.empty() ? "" : " in " + owner);
-  problems.report(place, "{}{}{}", subject, subject.empty() ? "" : ": ", message);
+  problems.add(place, with_subject(*this, message));
+}
+
+void Reader::warn(Place place, const std::vector<std::string>& messages) const {
+  for (const std::string& message : messages) warnings.add(place, "warning: " + with_subject(*this, message));
 }
 
 std::string Reader::location() const {

@@ -23,6 +23,7 @@ inline const Environment kNoVariables;
 struct Reader {
   const Host& host;
   Problems& problems;
+  Problems& warnings;
   EnvFileCache& env_files;
   Environment provided;                      // the KUME_* variables that are known at load
   const Environment* files = &kNoVariables;  // from the service's env files
@@ -38,6 +39,8 @@ struct Reader {
 
   // Adds a problem that names the key and its owner.
   void report(Place place, std::string_view message);
+  // Adds warnings in the same way.
+  void warn(Place place, const std::vector<std::string>& messages) const;
   template <class T>
   bool check(Place place, const Result<T>& result) {
     if (!result) report(place, result.error().message);

@@ -30,6 +30,8 @@ void check_policy(const Node& node, const Service& service, Reader& reader) {
          "a scheduled service never ends for good; remove this key");
   refuse(service.process.pass == Pass::standard_input && service.process.listen.size() != 1, "pass",
          "stdin needs exactly one address in \"listen\"");
+  refuse(service.process.pass == Pass::standard_input && service.process.input == Input::open, "stdin",
+         "with \"pass: stdin\" the listener is the worker's input; remove this key");
   refuse(service.process.listen.size() > kMaxListeners, "listen",
          fmt::format("more addresses than the limit of {}", kMaxListeners));
   if (policy.backoff.min > policy.backoff.max) {

@@ -25,7 +25,8 @@ bool collide(const Address& a, const Address& b);
 void check_addresses(const Node& root, const Status& status, const std::vector<PlacedService>& services,
                      Problems& problems);
 
-// Each after those it depends on, and otherwise in the given order. Reports unknown names and cycles.
+// Each after those in its `depends_on` and `after`, and otherwise in the given order. Reports unknown names
+// and cycles.
 std::vector<Service> in_start_order(std::vector<PlacedService> services, Problems& problems);
 
 }  // namespace kume::config

@@ -31,7 +31,8 @@ EnvFiles read_all(const std::vector<std::string>& paths, Reader& reader) {
   for (const std::string& path : paths) {
     const Result<Source> source = path.empty() ? Source{} : read_env_source(path);
     files.outcomes.push_back(source ? Result<>() : source.error());
-    if (source) parse_dotenv(*source, reader.host.environment, files.values, reader.problems);
+    if (source)
+      parse_dotenv(*source, reader.host.environment, files.values, reader.problems, &reader.warnings);
   }
   return files;
 }
@@ -49,6 +50,17 @@ Type<std::vector<std::string>> env_files() {
             for (size_t i = 0; i < items.size(); ++i)
               reader.check(items[i]->place, known->second.outcomes[i]);
             return {};
+          }};
+}
+
+// YAML has several ways to write `null`, and an editor takes each for a null, not for a string.
+Type<Input> input() {
+  const Type<Input> named = choice<Input>({"null", "open"});
+  return {any_of(named.shape.title, {named.shape, {"", R"({"type":"null"})"}}),
+          [named](const Node& node, Reader& reader, Input& value) -> Result<> {
+            value = Input::null;
+            if (node.kind == Node::Kind::empty || (node.plain && node.text == "~")) return {};
+            return named.read(node, reader, value);
           }};
 }
 
@@ -124,7 +136,7 @@ std::vector<Key<ServiceDraft>> declarations() {
       {"nice", &Process::nice, optional(integer(-20, 19)), described("the supervisor's"),
        "The scheduling priority; a higher number yields to others."},
       {"limits", &Process::limits, limits_type(), described("the supervisor's"), "Resource limits."},
-      {"stdin", &Process::input, choice<Input>({"null", "open"}), "null",
+      {"stdin", &Process::input, input(), "null",
        "What the worker reads from: `/dev/null`, or a pipe that stays open and silent, for programs that "
        "end when their input does."},
       {"tty", &Process::tty, boolean(), "false",

@@ -51,12 +51,15 @@ void Problems::add(Place place, std::string_view message) {
   found_.emplace(file, place.offset, printable(fmt::format("{}: {}", place.text(), message)));
 }
 
-Error Problems::error() const {
+std::vector<std::string> Problems::lines() const {
   std::vector<std::string> lines;
   lines.reserve(found_.size());
   for (const auto& [file, offset, line] : found_) lines.push_back(line);
-  if (full()) lines.push_back(fmt::format("stopped after {} errors", kMost));
-  return {join(lines, "\n")};
+  return lines;
+}
+
+Error Problems::error() const {
+  return {join(lines(), "\n") + (full() ? fmt::format("\nstopped after {} errors", kMost) : "")};
 }
 
 std::vector<std::string> without_places(const Error& faults, std::string_view path) {

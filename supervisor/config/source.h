@@ -47,6 +47,7 @@ class Problems {
   bool empty() const { return found_.empty(); }
   bool full() const { return found_.size() >= kMost; }  // no more are kept
   // One line each, in the order of the files and their lines.
+  std::vector<std::string> lines() const;
   Error error() const;
 
  private:

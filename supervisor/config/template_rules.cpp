@@ -2,6 +2,7 @@
 
 #include "config/invocation.h"
 #include "config/rules.h"
+#include "config/shell_syntax.h"
 #include "config/templates.h"
 #include "config/text.h"
 
@@ -22,14 +23,22 @@ Environment worker_variables(const Process& process, const Reader& reader) {
   return provided;
 }
 
+// Also finds the names in the owner's `env`, which a shell would see.
+Lookup names_in_sight(const Variables& variables, const Environment& env) {
+  return [&](const std::string& name) {
+    return find_variable(name, {&variables.provided, &variables.files, &variables.inherited, &env});
+  };
+}
+
 void check_command(const Node& owner, const char* key, const Command& command, const Variables& variables,
-                   Reader& reader) {
+                   const Environment& env, Reader& reader) {
   const Node* node = owner.find(key);
   if (node == nullptr || (trim(command.line).empty() && command.words.empty())) return;
   const Inside inside(reader, key);
   if (command.shell && !command.words.empty()) {
     return reader.report(node->place, "with \"shell: true\", write the command as one string, not a list");
   }
+  reader.warn(node->place, shell_syntax_in_command(command, names_in_sight(variables, env)));
   bool sound = true;
   for (const Node* item : node->items) sound &= reader.check(item->place, expand(item->text, variables));
   if (!sound) return;
@@ -84,9 +93,12 @@ void check_probe(const Node& owner, const char* key, const std::optional<Probe>&
   if (!probe) return;
   const Node& node = *owner.find(key);
   const Inside inside(reader, key);
-  if (probe->kind == Probe::Kind::exec) return check_command(node, "exec", probe->command, variables, reader);
+  if (probe->kind == Probe::Kind::exec)
+    return check_command(node, "exec", probe->command, variables, process.env, reader);
+  const Lookup names = names_in_sight(variables, process.env);
   if (const Node* headers = node.find("headers")) {
     for (const auto& [name, value] : headers->entries) {
+      reader.warn(value->place, shell_syntax_in_value(value->text, names));
       const Result<std::string> text = expand(value->text, variables);
       if (reader.check(value->place, text) && text->find_first_of("\r\n") != std::string::npos) {
         reader.report(value->place, "a header's value cannot hold a line break");
@@ -95,6 +107,7 @@ void check_probe(const Node& owner, const char* key, const std::optional<Probe>&
   }
   const bool http = probe->kind == Probe::Kind::http;
   const Node& target = *node.find(http ? "http" : "tcp");
+  reader.warn(target.place, shell_syntax_in_value(probe->target, names));
   const Result<std::string> text = expand(probe->target, variables);
   if (target.kind != Node::Kind::scalar || !reader.check(target.place, text)) return;
   reader.check(target.place, http ? check_http(*text, process) : check_tcp(*text, process));
@@ -115,18 +128,21 @@ void check_templates(const Node& node, Service& service, Reader& reader) {
   Process& process = service.process;
   const Environment provided = worker_variables(process, reader);
   const Variables variables{reader.host.environment, *reader.files, provided};
-  check_command(node, "command", process.command, variables, reader);
+  check_command(node, "command", process.command, variables, process.env, reader);
   check_probe(node, "ready", process.ready_probe, process, variables, reader);
   check_probe(node, "health", service.policy.health, process, variables, reader);
+  const Lookup names = names_in_sight(variables, process.env);
   if (const Node* env = node.find("env")) {
     for (const auto& [name, value] : env->entries) {
       const Inside inside(reader, "env." + name->text);
       reader.check(value->place, expand(value->text, variables));
+      reader.warn(value->place, shell_syntax_in_value(value->text, names));
     }
   }
   const Inside inside(reader, "dir");
   const Result<std::string> dir = absolute_dir(process.dir, home_of(node), variables);
   const Node* given = node.find("dir");
+  if (given && dir) reader.warn(given->place, shell_syntax_in_value(process.dir, names));
   if (reader.check(given ? given->place : node.place, dir)) process.dir = *dir;
 }
 
@@ -135,7 +151,8 @@ void check_hook(const Node& node, const Hook& hook, Reader& reader) {
     reader.report(node.place_of("on"), "\"on\" names no event; add one");
   Environment provided = reader.provided;
   provided.insert({{"KUME_SERVICE", "service"}, {"KUME_WORKER", "0"}});  // those of the event
-  check_command(node, "command", hook.command, {reader.host.environment, kNoVariables, provided}, reader);
+  check_command(node, "command", hook.command, {reader.host.environment, kNoVariables, provided},
+                kNoVariables, reader);
 }
 
 }  // namespace kume::config

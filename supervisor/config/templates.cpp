@@ -37,6 +37,7 @@ Result<std::string> take_reference(std::string_view& text, const Lookup& lookup)
   text.remove_prefix(length);
   const size_t mark = inside.find(":-");
   const std::string name(inside.substr(0, mark));
+  if (name.ends_with(":split")) return error("${{NAME:split}} belongs in a command string, outside quotes");
   if (!is_variable_name(name)) {
     return error("after \"${{\", write NAME}} or NAME:-default}}; or write $$ for a dollar sign");
   }
@@ -50,6 +51,15 @@ Result<std::string> take_reference(std::string_view& text, const Lookup& lookup)
         name);
   }
   return *value;
+}
+
+constexpr std::string_view kSplitSuffix = ":split}";
+
+// The NAME, if `text` starts with `${NAME:split}`.
+std::string_view name_to_split(std::string_view text) {
+  const size_t end = text.starts_with("${") ? text.find_first_of(":}") : text.npos;
+  const bool found = end != text.npos && text.substr(end).starts_with(kSplitSuffix);
+  return found && is_variable_name(text.substr(2, end - 2)) ? text.substr(2, end - 2) : "";
 }
 
 Error needs_shell(std::string_view what) {
@@ -73,6 +83,25 @@ class Words {
       }
     }
   }
+  // Quotes and backslashes group the words, as in Python's shlex.split. False if one is left open.
+  bool append_parsing(std::string_view text) {
+    char open_quote = 0;
+    for (size_t i = 0; i < text.size(); ++i) {
+      const char c = text[i];
+      const std::string_view next = text.substr(i + 1, 1);
+      if (c == open_quote || (!open_quote && (c == '"' || c == '\''))) {
+        open_quote = open_quote ? '\0' : c;
+        append("");
+      } else if (c == '\\' && (!open_quote || (open_quote == '"' && (next == "\"" || next == "\\")))) {
+        if (next.empty()) return false;
+        append(text.substr(++i, 1));
+      } else {
+        open_quote ? append({&c, 1}) : append_splitting({&c, 1});
+      }
+    }
+    return !open_quote;
+  }
+  Unquoted last_character() const { return {words_.size() - 1, words_.back().size() - 1}; }
   std::vector<std::string> take() { return std::move(words_); }
 
  private:
@@ -108,7 +137,8 @@ Result<std::string> substitute(std::string_view text, const Lookup& lookup) {
 
 std::string literal(std::string_view text) { return replace_all(text, "$", "$$"); }
 
-Result<std::vector<std::string>> split_command(std::string_view line, const Lookup& lookup) {
+Result<std::vector<std::string>> split_command(std::string_view line, const Lookup& lookup,
+                                               std::vector<Unquoted>* unquoted) {
   line = trim(line);
   if (const size_t equals = line.find('='); equals != line.npos && is_variable_name(line.substr(0, equals))) {
     return error("a leading {} needs a shell, and none runs: move it to \"env\", or set \"shell: true\"",
@@ -120,7 +150,16 @@ Result<std::vector<std::string>> split_command(std::string_view line, const Look
   while (!line.empty()) {
     const char c = line[0];
     if (!open_quote && line.starts_with("$(")) return needs_shell("$(");
-    if (c == '$') {
+    if (const std::string_view name = open_quote ? "" : name_to_split(line); !name.empty()) {
+      const std::string value = KUME_TRY(substitute(fmt::format("${{{}}}", name), lookup));
+      substituted += value.size();
+      if (substituted > kMaxFileSize) return too_long();
+      if (!words.append_parsing(value))
+        return error("the value of {} leaves a quote open, or ends in a backslash", name);
+      line.remove_prefix(line.find('}') + 1);
+      continue;
+    }
+    if (line.starts_with("${") || line.starts_with("$$")) {
       const std::string value = KUME_TRY(take_reference(line, lookup));
       substituted += value.size();
       if (substituted > kMaxFileSize) return too_long();
@@ -142,6 +181,8 @@ Result<std::vector<std::string>> split_command(std::string_view line, const Look
     } else {
       words.append_splitting(line.substr(0, 1));
     }
+    const std::string_view expandable = open_quote == '\'' ? "" : open_quote ? "$" : "$~*%";
+    if (unquoted != nullptr && expandable.find(c) != line.npos) unquoted->push_back(words.last_character());
     line.remove_prefix(used);
   }
   if (open_quote) return error("the quote {} is never closed", open_quote);

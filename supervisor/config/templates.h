@@ -26,8 +26,16 @@ Result<std::string> substitute(std::string_view text, const Lookup& lookup);
 // The template that expands to exactly `text`.
 std::string literal(std::string_view text);
 
-// Splits a template as a shell would, and refuses what only a shell can do. A variable's value is never
-// syntax: outside quotes it is split at blanks, and that is all.
-Result<std::vector<std::string>> split_command(std::string_view line, const Lookup& lookup);
+// A character of a command that no quoting protects, and that was passed on as it is.
+struct Unquoted {
+  size_t word;
+  size_t offset;
+};
+
+// Splits a template as a shell would, and refuses what only a shell can do. Outside quotes, the value of
+// ${NAME} is split at blanks, and that is all; in that of ${NAME:split}, quotes and backslashes count too.
+// `unquoted` gets each `$`, `~`, `*` and `%` that may have been meant for something else to expand.
+Result<std::vector<std::string>> split_command(std::string_view line, const Lookup& lookup,
+                                               std::vector<Unquoted>* unquoted = nullptr);
 
 }  // namespace kume::config

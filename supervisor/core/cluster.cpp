@@ -1,6 +1,7 @@
 #include "core/cluster.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace kume::core {
 namespace {
@@ -55,7 +56,7 @@ Service& Cluster::edit(const std::string& name) {
 void Cluster::due(const std::string& name) {
   Service& service = edit(name);
   if (service.header().mode != Mode::active && service.header().mode != Mode::waiting) return;
-  if (const Service* needed = obstacle(service)) {
+  if (const Service* needed = unready_dependency(service)) {
     service.skip_run(needed->name() + " is not ready");
   } else if (!service.run_again()) {
     service.skip_run("the last run has not finished");
@@ -107,7 +108,8 @@ void Cluster::reconcile(Service& service, TimePoint now) {
   if (mode == Mode::ended && before != mode && service.policy().essential) shut_down(status_of(service));
 }
 
-// Starts the services whose dependencies are ready, and stops those whose dependants have gone.
+// Starts the services that have nothing left to wait for, and stops those whose dependants have gone. For a
+// stop, `after` counts as a dependency.
 void Cluster::open_gates() {
   std::erase_if(waiting_, [&](const std::string& name) {
     const Service& service = services_.at(name);
@@ -117,7 +119,7 @@ void Cluster::open_gates() {
   });
   if (closing_.empty()) return;
 
-  std::set<std::string> needed;
+  std::unordered_set<std::string_view> needed;
   std::vector<const Service*> unvisited;
   for (const auto& [name, service] : services_) {
     const Mode mode = service.header().mode;
@@ -127,8 +129,10 @@ void Cluster::open_gates() {
   while (!unvisited.empty()) {
     const Service* dependant = unvisited.back();
     unvisited.pop_back();
-    for (const std::string& name : dependant->policy().depends_on) {
-      if (needed.insert(name).second && find(name) != nullptr) unvisited.push_back(find(name));
+    for (const auto* names : {&dependant->policy().depends_on, &dependant->policy().after}) {
+      for (const std::string& name : *names) {
+        if (needed.insert(name).second && find(name) != nullptr) unvisited.push_back(find(name));
+      }
     }
   }
   // Halfway through a reload, old and new settings together can form a cycle.
@@ -160,6 +164,21 @@ std::map<std::string, Changes> Cluster::take_changes() {
 }
 
 const Service* Cluster::obstacle(const Service& service) const {
+  if (const Service* needed = unready_dependency(service)) return needed;
+  for (const std::string& name : service.policy().after) {
+    const Service* earlier = find(name);
+    if (earlier != nullptr && is_starting(*earlier)) return earlier;
+  }
+  return nullptr;
+}
+
+// Its first try is under way or still to come. One that waits for a failed dependency may never have one.
+bool Cluster::is_starting(const Service& service) const {
+  if (service.header().mode == Mode::waiting) return dead_end(service) == nullptr;
+  return service.header().mode == Mode::active && service.first_try() == FirstTry::pending;
+}
+
+const Service* Cluster::unready_dependency(const Service& service) const {
   for (const std::string& name : service.policy().depends_on) {
     const Service* needed = find(name);
     if (needed != nullptr && !needed->is_ready()) return needed;

@@ -40,18 +40,20 @@ class Cluster {
   // The services whose state has changed, removed ones too.
   std::map<std::string, Changes> take_changes();
 
-  // A dependency that keeps this service waiting, if there is one.
+  // What keeps this service waiting: a dependency that is not ready, or one in `after` that is starting.
   const Service* obstacle(const Service& service) const;
-  // The same, but only one that has failed or is stopped, however deep it lies.
+  // A dependency that it waits for and that has failed or is stopped, however deep it lies.
   const Service* dead_end(const Service& service) const;
   // A job that runs only when its schedule or a command says so.
   bool is_on_demand(const Service& service) const;
-  // The services, each after those it depends on.
+  // The services, each after those in its `depends_on` and `after`.
   std::vector<const Service*> in_order() const;
 
  private:
   void reconcile(Service& service, TimePoint now);
   void open_gates();
+  const Service* unready_dependency(const Service& service) const;
+  bool is_starting(const Service& service) const;
 
   Outbox outbox_;
   std::map<std::string, Service> services_;

@@ -7,6 +7,7 @@
 
 #include "common/activation.h"
 #include "common/file.h"
+#include "config/text.h"
 #include "daemon/detach.h"
 #include "daemon/host.h"
 #include "daemon/leftovers.h"
@@ -41,7 +42,16 @@ struct Process {
   rlimit open_files = os::raise_file_limit();
   os::Spawner spawner;
   Fd signals;
+  std::function<void(const std::string&)> warn_caller;  // set under --detach, where no console shows events
 };
+
+// A warning often explains an error, as with `listen: $PORT`, so the error includes them.
+Result<config::Config> load_with_warnings(const std::string& path, const config::Host& host,
+                                          std::vector<std::string>& warnings) {
+  Result<config::Config> loaded = config::load(path, host, &warnings);
+  if (loaded || warnings.empty()) return loaded;
+  return Error{loaded.error().message + "\n" + config::join(warnings, "\n")};
+}
 
 Result<Process> set_up_process(std::vector<Fd> activated) {
   Process process{.activated = std::move(activated)};
@@ -51,10 +61,15 @@ Result<Process> set_up_process(std::vector<Fd> activated) {
   return process;
 }
 
-Result<> start_afresh(Context& context, Supervisor& supervisor) {
+Result<> start_afresh(const Process& process, Context& context, Supervisor& supervisor) {
   config::Host& host = context.surroundings.host;
+  std::vector<std::string> warnings;
   config::Config config =
-      KUME_TRY(or_status(config::load(context.surroundings.site.config, host), kBadInput));
+      KUME_TRY(or_status(load_with_warnings(context.surroundings.site.config, host, warnings), kBadInput));
+  for (const std::string& line : warnings) {
+    context.journal.write(logs::Level::warning, "config", "", line);
+    if (process.warn_caller) process.warn_caller(line);
+  }
   const std::string warning = KUME_TRY(or_status(make_state_dir(host, config), kFailed));
   Duration patience{};
   for (const config::Service& service : config.services)
@@ -84,7 +99,7 @@ Result<int> supervise(Process& process, const os::Claim& claim, Purpose purpose,
     Supervisor supervisor(context, claim, process.signals, process.command, process.activated);
     if (inheritance) {
       KUME_TRY(supervisor.adopt(*std::exchange(inheritance, std::nullopt), purpose));
-    } else if (const auto begun = start_afresh(context, supervisor); !begun) {
+    } else if (const auto begun = start_afresh(process, context, supervisor); !begun) {
       if (context.ledger.entries().empty()) os::clear_site(claim.site);
       return begun.error();
     }
@@ -101,9 +116,11 @@ int conclude(const Result<int>& result, int error_fd = STDERR_FILENO) {
 }
 
 Result<int> claim_and_supervise(const std::string& config, std::vector<Fd> activated, Purpose purpose,
-                                const Supervisor::Started& started) {
+                                const Supervisor::Started& started,
+                                std::function<void(const std::string&)> warn_caller = {}) {
   const os::Claim claim = KUME_TRY(or_status(os::claim_site(config), kFailed));
   Process process = KUME_TRY(or_status(set_up_process(std::move(activated)), kFailed));
+  process.warn_caller = std::move(warn_caller);
   std::ignore = ::chdir("/");
   return supervise(process, claim, purpose, started);
 }
@@ -142,7 +159,8 @@ int run(const std::string& config, bool detach) {
     }
     detachment->finish(failure ? kFailed : 0);
   };
-  const auto result = claim_and_supervise(config, *std::move(activated), Purpose::recover, started);
+  const auto warn = [&](const std::string& line) { complain(detachment->error_fd(), line); };
+  const auto result = claim_and_supervise(config, *std::move(activated), Purpose::recover, started, warn);
   const int status = conclude(result, detachment->error_fd());
   if (result) complain(detachment->error_fd(), "everything stopped before start-up had ended; see `events`");
   detachment->finish(status);
@@ -179,7 +197,8 @@ Result<config::Config> load_config(const std::string& config) {
 
 Result<Checked> check_config(const std::string& config) {
   const Surroundings surroundings{describe_host(config), {.config = config}};
-  Checked checked{KUME_TRY(config::load(config, surroundings.host))};
+  Checked checked;
+  checked.config = KUME_TRY(load_with_warnings(config, surroundings.host, checked.warnings));
   for (const config::Service& service : checked.config.services) {
     if (const auto found = check_service(service, surroundings, checked.config.state_dir); !found)
       checked.missing.push_back(found.error().message);

@@ -28,6 +28,7 @@ struct Checked {
   config::Config config;
   // What this machine lacks for it, such as programs and users. `run` refuses each.
   std::vector<std::string> missing;
+  std::vector<std::string> warnings;  // each with its place in the file
 };
 
 // Loads it, and looks up what it names. It binds and creates nothing. The error lists every fault of the

@@ -24,7 +24,7 @@ const std::string* look_up(const std::string& name) {
 }
 
 std::string in_quotes(std::string_view text) {
-  return '"' + literal(replace_all(replace_all(text, "\\", "\\\\"), "\"", "\\\"")) + '"';
+  return '"' + replace_all(replace_all(replace_all(text, "\\", "\\\\"), "\"", "\\\""), "$", "\\$") + '"';
 }
 
 void check_service(const Service& service, const std::set<std::string>& earlier) {
@@ -33,6 +33,7 @@ void check_service(const Service& service, const std::set<std::string>& earlier)
               !service.name.empty() && !earlier.contains(service.name),
           "a name is unique, and safe for a file", service.name);
   for (const std::string& name : policy.depends_on) require(earlier.contains(name), "dependencies go first");
+  for (const std::string& name : policy.after) require(earlier.contains(name), "those in `after` go first");
   require(policy.workers >= 0 && policy.workers <= kMaxWorkers, "workers are within the limit");
   require(policy.backoff.min > 0s && policy.backoff.min <= policy.backoff.max, "back-off has a range");
   require(policy.schedule.empty() || next_run(policy.schedule, {}), "a schedule is valid");

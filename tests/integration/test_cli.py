@@ -330,6 +330,15 @@ def test_run_keeps_arguments_literal_and_adopts_after_a_crash(cluster):
     assert not cluster.config.exists()
 
 
+def test_run_can_give_a_terminal_and_an_open_input(cluster):
+    line = ["run", "--detach", "--tty", "--stdin", "open", "--overlap", "no", "--", "sh", "-c", "test -t 1 && exec cat"]
+    with open(cluster.dir / "console", "w") as out:
+        done = subprocess.run([SUPERVISOR, *line], cwd=cluster.dir, env=cluster.env, stdout=out, timeout=60)
+    cluster.config = Path(re.search(r"-c (\S+) status", cluster.console())[1])
+    assert done.returncode == 0 and len(cluster.pids("sh")) == 1
+    cluster.run("shutdown")
+
+
 @pytest.mark.parametrize("key", ["command", "dir", "user", "group"])
 def test_what_the_machine_lacks_is_a_warning_for_check_alone(cluster, key):
     cluster.write({"fine": IDLE, "app": {**IDLE, key: "not-here"}})

@@ -40,7 +40,7 @@ services:
     expected = [value.replace("$$", "$") for value in AWKWARD]
     assert report.argv[1:] == expected
     assert [report.env[f"V{i}"] for i in range(len(AWKWARD))] == expected
-    assert [report.env[name] for name in "ABC"] == ["100% a,b#c $", "x\ny", "$$"]
+    assert [report.env[name] for name in "ABC"] == ["100% a,b#c $$", "x\ny", "$$"]
 
 
 def test_templates_expand_for_each_worker(cluster):
@@ -75,6 +75,17 @@ services:
     for cause in ("NO_SUCH_VARIABLE is not set", 'did you mean "workers"?', "shell: true", "missing.env"):
         assert cause in errors
     assert not cluster.processes()
+
+
+def test_check_and_start_up_name_shell_syntax_that_stays_as_typed(cluster):
+    reports = Reports(cluster)
+    cluster.write({"app": {"command": f"{reports.program} --port $PORT ~/data", "min_uptime": "10ms",
+                           "env": {"PATH": "/opt/venv/bin:$PATH"}}})
+    outputs = [cluster.run(*command).stderr for command in (["check"], ["check", "--strict"], ["--detach"])]
+    for output in (*outputs, cluster.run("events").stdout):
+        for advice in ("write ${PORT}", "write ${PATH}", "write ${HOME}"):
+            assert advice in output
+    assert reports.take(1)[0].argv[1:] == ["--port", "$PORT", "~/data"]
 
 
 def test_a_broken_file_changes_nothing_on_reload(cluster):
@@ -112,6 +123,9 @@ def test_the_schema_accepts_the_examples(schema):
     ({"workers": "auto", "stop_timeout": "1m30s", "restart_delay": 0, "x-note": 1}, True),
     ({"workers": "3", "autostart": "no", "nice": "${NICE:-1}", "limits": {"nofile": "1:2"}}, True),
     ({"listen": [80, {"address": "unix:a", "mode": "0600"}], "ready": {"http": "/", "status": [200]}}, True),
+    ({"stdin": None}, True),
+    ({"stdin": "null"}, True),
+    ({"stdin": "closed"}, False),
     ({"wokers": 1}, False),
     ({"workers": -1}, False),
     ({"stop_timeout": 30}, False),

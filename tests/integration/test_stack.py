@@ -5,6 +5,8 @@ import json
 import shutil
 import time
 
+import pytest
+
 from support.basics import SOURCE, WORKER, free_port, wait_for
 from support.client import Load, get_json
 from support.services import READY, all_ready, events, idle, kill, named, shell, web
@@ -14,13 +16,14 @@ def lines(path):
     return path.read_text().splitlines()
 
 
-def test_both_orders_wait(cluster):
+@pytest.mark.parametrize("key", ["depends_on", "after"])
+def test_both_orders_wait(cluster, key):
     def noting(name, start, stop, **settings):
         return shell(f"trap 'echo {name} stopping >> order; sleep {stop}; echo {name} stopped >> order; exit' TERM;"
                      f"echo {name} starting >> order; sleep {start}; echo {name} ready >> order; {READY};"
                      "sleep 600 & wait", ready="notify", stop_scope="main", **settings)
 
-    cluster.start({"web": noting("web", 0, 1, depends_on=["db"]), "db": noting("db", 1, 0)})
+    cluster.start({"web": noting("web", 0, 1, **{key: ["db"]}), "db": noting("db", 1, 0)})
     cluster.run("shutdown")
     assert lines(cluster.dir / "order") == ["db starting", "db ready", "web starting", "web ready",
                                             "web stopping", "web stopped", "db stopping", "db stopped"]
@@ -36,6 +39,15 @@ def test_a_dependant_waits_out_a_failing_dependency(cluster):
     cluster.run("stop", "--all")
     cluster.run("start", "web")
     assert len(cluster.pids("db")) == 1
+
+
+def test_after_needs_nothing_and_starts_nothing(cluster):
+    cluster.write({"broken": shell("exit 1"), "manual": idle(autostart=False), "web": idle(after=["broken", "manual"])})
+    assert "web" not in cluster.run("--detach", check=1).stderr
+    all_ready(cluster, "web", 1)
+    cluster.run("stop", "--all")
+    cluster.run("start", "web")
+    assert [cluster.service(name)["state"] for name in ("broken", "manual")] == ["stopped", "stopped"]
 
 
 def test_a_failed_migration_leaves_the_old_release_serving(cluster):

@@ -43,8 +43,10 @@ TEST_CASE_METHOD(Scratch, "defaults") {
 
 TEST_CASE_METHOD(Scratch, "defaults that follow from other keys") {
   const auto policy = [&](std::string_view lines) { return config(web(lines)).services.at(0).policy; };
-  CHECK(policy("listen: 80").overlap);
-  CHECK(policy("shell: true").stop_scope == StopScope::tree);
+  CHECK_FALSE(policy("listen: 80").overlap);
+  CHECK(policy("listen: http://127.0.0.1:80").overlap);
+  CHECK(policy("listen: 80\nworkers: 2").overlap);
+  CHECK(policy("shell: true").stop_scope == StopScope::commands);
   CHECK(policy("essential: true").restart == Restart::never);
   CHECK(policy("schedule: '@daily'").oneshot);
   CHECK(policy("type: oneshot").restart == Restart::never);
@@ -83,8 +85,9 @@ services:
         std::vector<Hook>{{{"crash", "unhealthy"}, {.line = "notify ${KUME_SERVICE}"}, dir, 30s}});
   const auto& [name, process, policy, logs] = loaded.services.at(0);
   CHECK(process.command.words == Words{"app", "010", "${KUME_WORKER}"});
-  CHECK(process.listen == std::vector<Listen>{{{"::", 81}, true, "web", 4096},
-                                              {{.path = dir + "/web.sock"}, false, "admin", 4096, 0660}});
+  CHECK(process.listen ==
+        std::vector<Listen>{{{"::", 81}, true, false, "web", 4096},
+                            {{.path = dir + "/web.sock"}, false, false, "admin", 4096, 0660}});
   CHECK(process.dir == dir + "/../current");
   CHECK(process.inherit_env == Words{"PATH"});
   CHECK(process.umask == 027U);
@@ -292,4 +295,21 @@ TEST_CASE_METHOD(Scratch, "the longest chain of dependencies loads in order") {
   }
   CHECK(config(text).services.back().name == "s1");
   CHECK_HAS(errors(text + "  more: {command: a}\n"), "more services than the limit");
+}
+
+TEST_CASE_METHOD(Scratch, "after orders the services, and its faults are named") {
+  const std::string rest = "  db: {command: a}\n  job: {command: a, schedule: '@daily'}\n";
+  const Config loaded = config(web("after: [job, db, job]") + rest);
+  CHECK(names(loaded) == Words{"job", "db", "web"});
+  CHECK(loaded.services[2].policy.after == Words{"job", "db"});
+  CHECK_HAS(errors(web("after: jib") + rest),
+            "4:12: service \"web\" starts after the unknown service \"jib\"");
+  CHECK_HAS(errors(web("after: db") + "  db: {command: a, depends_on: web}\n"), "cycle: web -> db -> web");
+}
+
+TEST_CASE_METHOD(Scratch, "stdin takes YAML's null however it is written") {
+  for (const std::string null : {"null", "~", "\"null\"", "NULL", ""})
+    CHECK(config(web("stdin: " + null)).services[0].process.input == Input::null);
+  CHECK(config(web("stdin: open")).services[0].process.input == Input::open);
+  CHECK_HAS(errors(web("stdin: open\nlisten: 80\npass: stdin")), "the listener is the worker's input");
 }

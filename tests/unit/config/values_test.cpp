@@ -167,7 +167,7 @@ HASH=later)";
                                 {"HASH", "later"},
                                 {"NOTHING", ""},
                                 {"SINGLE", "${A} $$ \\n # x"},
-                                {"DOUBLE", "one two\n\"$${A} \\d $"},
+                                {"DOUBLE", "one two\n\"$${A} \\d $$"},
                                 {"KEY", "line 1\nline 2"},
                                 {"JSON", R"({"a": "b=c"})"},
                                 {"INDENTED", "a#b$HASH"}};
@@ -184,6 +184,38 @@ HASH=later)";
   std::string doubling = "A=xx\n";
   for (int i = 0; i < 64; ++i) doubling += "A=${A}${A}\n";
   CHECK_HAS(error_of(dotenv(doubling)), "limit");
+}
+
+TEST_CASE("env files as dotenv reads them") {
+  const std::string text = R"(; a comment
+  ;OFF=1
+PASSWORD=pa$$w0rd$$$ ; kept
+QUOTED="pa$$w0rd$"
+OPEN=x${y
+TICKS=`it's "so" ${A}` # comment
+TICK=`a` b
+COLON: a=b
+ESCAPED=$${A}
+DEFAULT=${NO:-a$$b}
+)";
+  CHECK(value_of(dotenv(text)) == Environment{{"PASSWORD", "pa$$w0rd$$$ ; kept"},
+                                              {"QUOTED", "pa$$w0rd$"},
+                                              {"OPEN", "x${y"},
+                                              {"TICKS", "it's \"so\" ${A}"},
+                                              {"TICK", "`a` b"},
+                                              {"COLON", "a=b"},
+                                              {"ESCAPED", "${A}"},
+                                              {"DEFAULT", "a$$b"}});
+}
+
+TEST_CASE("quotes group the words of a variable that is to be split") {
+  const auto split_value = [](const char* value, const char* line = "app x${V:split}y") {
+    return arguments({.line = line}, {{{"V", value}}, kNothing, kNothing});
+  };
+  CHECK(value_of(split_value(R"(--name="two words" '' a\ b "\"\d" | $A ${A})")) ==
+        Words{"app", "x--name=two words", "", "a b", "\"\\d", "|", "$A", "${A}y"});
+  CHECK_HAS(error_of(split_value("it's")), "V leaves a quote open");
+  CHECK_HAS(error_of(split_value("a", "app '${V:split}'")), "outside quotes");
 }
 
 TEST_CASE("the published schema and reference are the declared ones") {

@@ -66,6 +66,7 @@ class Storm {
       config::Service service = pick(4) == 0 ? oneshot(name) : spec(name, pick(6));
       if (!services.empty() && pick(2) == 0)
         service.policy.depends_on = {services[pick(services.size())].name};
+      if (!services.empty() && pick(3) == 0) service.policy.after = {services[pick(services.size())].name};
       if (service.policy.oneshot && pick(2) == 0) service.policy.schedule = "@daily";
       if (!service.policy.oneshot) service.policy.overlap = name[0] % 2 == 0;
       if (pick(4) == 0) service.policy.restart = config::Restart::on_failure;
