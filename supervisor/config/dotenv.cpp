@@ -97,7 +97,7 @@ bool is_name(std::string_view name) {
 }  // namespace
 
 Result<Source> read_env_source(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   if (::stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode))
     return error("{} is a pipe, but an env file is read more than once", path);
   return read_source(path);

@@ -34,6 +34,9 @@ std::string command(const std::vector<std::string>& words);
 // What it returns is the part before the variable.
 std::optional<std::string> prefix_of_slots(const std::vector<std::string>& values);
 
+inline constexpr std::string_view kJobAdvice =
+    "if this is a job that ends by itself, add \"type: oneshot\", or `restart` takes its end for a failure";
+
 struct Service {
   std::string name;
   Pairs settings;  // the values are YAML

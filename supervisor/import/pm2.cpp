@@ -63,21 +63,26 @@ int64_t set_workers(App& app, Service& service) {
   return count;
 }
 
-// Apps often share one `env`, so a port goes only to the first that names it.
-void set_listener(const std::string& port, std::set<std::string>& ports, Service& service) {
-  if (const auto number = to_integer(port); number > 0 && number < 65536 && ports.insert(port).second) {
+// Apps often share one `env`, so a port goes only to the first that names it. PM2's reload overlaps the
+// workers of a cluster, but a lone one that binds its own port cannot overlap.
+void set_cluster_mode(const std::string& port, int64_t count, std::set<std::string>& ports,
+                      Service& service) {
+  const auto number = to_integer(port);
+  const bool listens = number > 0 && number < 65536 && ports.insert(port).second;
+  if (listens) {
     service.set("listen", port);
-    service.note(fmt::format(
-        "cluster mode shares a socket, so `listen` is taken from PORT, on loopback. If the app speaks plain "
-        "HTTP, write http://127.0.0.1:{0}, so that a restart can end keep-alive connections cleanly; or "
-        "http://0.0.0.0:{0} if other machines must reach it",
-        port));
+    service.note(
+        fmt::format("cluster mode shares a socket, so `listen` is taken from PORT, on loopback; write "
+                    "0.0.0.0:{} if other "
+                    "machines must reach it",
+                    port));
   } else {
     service.note(
         "cluster mode shares a socket that this file does not name: add \"listen: http://HOST:PORT\" with "
         "the address that the app binds (without http:// unless it speaks plain HTTP), or only one worker "
         "can have it");
   }
+  if (listens || count != 1) service.set("overlap", "true");
 }
 
 // `filter_env` names what to leave out: one variable, or a list of parts of names. `inherit_env` names what
@@ -176,13 +181,17 @@ void translate(App& app, const std::string& home, std::set<std::string>& ports, 
   const std::string mode = app.text({"exec_mode"});
   const bool implied = mode.empty() && app.find({"instances"}) && interpreter.ends_with("node");
   const bool cluster = mode.starts_with("cluster") || (implied && count != 1);
-  if (cluster && app.text({"increment_var"}).empty()) set_listener(value_in(env, "PORT"), ports, service);
+  if (cluster && app.text({"increment_var"}).empty())
+    set_cluster_mode(value_in(env, "PORT"), count, ports, service);
 
   service.set("dir", scalar(literal(dir)));
-  if (const std::string user = app.text({"uid", "user"}); !user.empty())
+  if (const std::string user = app.text({"uid", "user"}); !user.empty()) {
     service.set("user", scalar(literal(user)));
+    service.set("inherit_env", "true");
+  }
   if (const std::string group = app.text({"gid"}); !group.empty())
     service.set("group", scalar(literal(group)));
+  service.set("stdin", "open");
   set_policy(app, service);
   set_inherited(app, service);
   add_instances(std::move(service), std::move(env), app, count, plan);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "config/cron.h"
 #include "config/text.h"
 #include "config/units.h"
+#include "import/pm2_command.h"
 
 namespace kume::importer {
 namespace {
@@ -15,7 +17,6 @@ std::string time_text(int64_t milliseconds) {
 }
 
 void set_restarts(App& app, Service& service) {
-  if (!app.flag("autostart", true)) service.set("autostart", "false");
   const bool restarts = app.flag("autorestart", true);
   const std::vector<std::string> final_codes = app.words({"stop_exit_codes"});
   if (!restarts || !final_codes.empty()) service.set("restart", restarts ? "on-failure" : "never");
@@ -37,29 +38,77 @@ void set_restarts(App& app, Service& service) {
     service.set("backoff", inline_map({{"reset", time_text(uptime)},
                                        {"max_restarts", std::to_string(std::max<int64_t>(most - 1, 1))}}));
   }
+}
 
-  if (const std::string cron = app.text({"cron_restart", "cron"}); !cron.empty() && cron != "0") {
+// PM2 measures only the process that it starts. With these, that stays small while a child does the work.
+bool is_wrapper(App& app) {
+  const std::string script = app.text({"script", "exec", "cmd", "command"});
+  const std::string program = script.substr(0, script.find(' '));
+  const std::string file = program.substr(program.rfind('/') + 1);
+  const std::string_view wrappers =
+      " npm npm-cli npx yarn pnpm pnpx corepack nodemon tsx concurrently cross-env dotenv sh bash ";
+  return wrappers.find(" " + file.substr(0, file.find('.')) + " ") != std::string_view::npos ||
+         file.ends_with(".sh") || script.find_first_of("|&;") != std::string::npos;
+}
+
+void set_memory_limit(App& app, Service& service) {
+  const std::string size = app.text({"max_memory_restart"});
+  if (size.empty() || size == "0") return;
+  const Result<uint64_t> bytes = parse_size(size);
+  if (!bytes) app.faults.push_back("\"max_memory_restart\": " + bytes.error().message);
+  const bool wrapper = is_wrapper(app);
+  service.set(wrapper ? "x-max_memory" : "max_memory",
+              scalar(std::string_view("KMG").find(size.back()) == std::string::npos ? size : size + "iB"));
+  service.note(wrapper
+                   ? "max_memory_restart is kept as x-max_memory, which is ignored: PM2 measured only this "
+                     "wrapper, and max_memory counts its children too. Rename it once the size suits them all"
+                   : "max_memory_restart measured one process every 30 s; max_memory counts its children "
+                     "too, every second, so raise it if the app has any");
+}
+
+// An app that PM2 leaves alone when it has succeeded, and starts again by the clock, is a scheduled job.
+bool set_schedule(App& app, Service& service) {
+  const std::string cron = app.text({"cron_restart", "cron"});
+  const bool restarts = app.flag("autorestart", true);
+  const bool ends = !restarts || std::ranges::count(app.words({"stop_exit_codes"}), "0") > 0;
+  if (cron.empty() || cron == "0") {
+    if (!restarts) service.note(std::string(kJobAdvice));
+    return false;
+  }
+  // A sixth field comes first, and holds the seconds.
+  std::vector<std::string> fields = split_pm2_arguments(cron);
+  if (fields.size() == 6 && to_integer(fields[0])) fields.erase(fields.begin());
+  if (ends && next_run(join(fields, " "), WallClock::now())) {
+    service.set("schedule", scalar(join(fields, " ")));
     service.note(
-        fmt::format("cron_restart {} has no equivalent: {}", quote(cron),
-                    restarts ? "run `supervisor restart` from cron, or from a service with a schedule"
-                             : "`schedule` suits a job, but neither runs it at start-up nor interrupts it"));
+        "cron_restart became schedule, which neither runs the job at start-up nor interrupts a run, as PM2 "
+        "did; for a server, remove it");
+    return true;
   }
-  if (const std::string size = app.text({"max_memory_restart"}); !size.empty() && size != "0") {
-    const Result<uint64_t> bytes = parse_size(size);
-    if (!bytes) app.faults.push_back("\"max_memory_restart\": " + bytes.error().message);
-    service.set("max_memory",
-                scalar(std::string_view("KMG").find(size.back()) == std::string::npos ? size : size + "iB"));
-  }
+  service.note(fmt::format("cron_restart {} has no equivalent: {}", quote(cron),
+                           ends ? "for a job, write a schedule in cron's five fields"
+                                : "run `supervisor restart` from cron, or from a service with a schedule. If "
+                                  "this is a job that ends by itself, give it the schedule instead"));
+  return false;
 }
 
 void set_start_and_stop(App& app, Service& service) {
-  if (app.flag("wait_ready", false)) service.set("ready", "node-ipc");
+  const bool scheduled = set_schedule(app, service);
+  // PM2 keeps to the clock even without `autostart`, which here would turn the schedule off.
+  if (!app.flag("autostart", true) && !scheduled) service.set("autostart", "false");
+  if (app.flag("wait_ready", false) && !scheduled) service.set("ready", "node-ipc");
   if (const auto wait = app.milliseconds("listen_timeout")) {
     if (*wait > 60'000) service.set("start_timeout", time_text(*wait));
     service.note("listen_timeout let PM2 go on without a ready worker; here that fails, at start_timeout");
   }
   service.set("stop_signal", "INT");
-  if (app.flag("treekill", true)) service.set("stop_scope", "tree");
+  const bool whole_tree = app.flag("treekill", true);
+  service.set("stop_scope", whole_tree ? "tree" : "main");
+  if (!whole_tree) {
+    service.note(
+        "treekill: false let children outlive the app. Here they get stop_signal when it has ended, and "
+        "SIGKILL at stop_timeout; make a job that must outlast a restart a service of its own");
+  }
   service.set("stop_timeout", time_text(app.milliseconds("kill_timeout").value_or(1600)));
 }
 
@@ -85,6 +134,7 @@ void set_logs(App& app, Service& service) {
 
 void set_policy(App& app, Service& service) {
   set_restarts(app, service);
+  set_memory_limit(app, service);
   set_start_and_stop(app, service);
   set_logs(app, service);
 }

@@ -43,10 +43,8 @@ Result<Pairs> parse(const Source& source) {
 // Notes what may differ in how the file is read, and gives the first port.
 Result<int64_t> inspect_env_file(const std::string& path, Plan& plan) {
   const Source source = KUME_TRY(read_env_source(path));
-  if (source.text.find("${") != std::string::npos || source.text.find("$$") != std::string::npos) {
-    plan.note(path +
-              " holds ${...} or $$, which Kume expands; put a value in single quotes to keep it as typed");
-  }
+  if (source.text.find("${") != std::string::npos)
+    plan.note(path + " holds ${...}, which Kume expands; put a value in single quotes to keep it as typed");
   Environment values;
   Problems reported_later;
   parse_dotenv(source, {}, values, reported_later);
@@ -78,6 +76,7 @@ Result<Plan> from_procfile(const Source& source) {
     if (name == "release") {
       service.set("type", "oneshot");
     } else {
+      service.set("stdin", "open");
       const std::string value =
           port == first_port ? fmt::format("${{PORT:-{}}}", port) : std::to_string(port);
       service.set("env", inline_map({{"PORT", value}}));

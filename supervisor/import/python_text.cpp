@@ -72,6 +72,14 @@ Result<std::vector<std::string_view>> tokenize(std::string_view text) {
   return tokens;
 }
 
+// Replaces the variable that is marked at `at` with its value, if that holds any of `syntax`.
+bool write_out(std::string& text, size_t at, std::string_view syntax, const ValueHolding& value_holding) {
+  const size_t length = text.find(kClose, at) + 1 - at;
+  const std::optional<std::string> value = value_holding(text.substr(at + 1, length - 2), syntax);
+  if (value) text.replace(at, length, *value);
+  return value.has_value();
+}
+
 // One word of a command, in both forms that it may be written in.
 struct Word {
   std::string text;    // marked
@@ -141,7 +149,16 @@ Result<std::string> interpolate(std::string_view text, const Lookup& value, std:
 
 bool starts_with_placeholder(std::string_view text) { return text.starts_with(kKeptPercent); }
 
-Result<Pairs> parse_environment(std::string_view text) {
+Result<Pairs> parse_environment(std::string text, const ValueHolding& value_holding) {
+  // A variable that stands for a whole value, or for whole pairs, may bring its own quotes and commas.
+  char open_quote = 0;
+  char previous = ',';
+  for (size_t at = 0; at < text.size() && text.size() <= kLongest; ++at) {
+    if (text[at] == kOpen && !open_quote) write_out(text, at, previous == ',' ? "=" : "\"'", value_holding);
+    const char c = text[at];
+    if (c == open_quote || (!open_quote && is_quote(c))) open_quote = open_quote ? '\0' : c;
+    if (kBlanks.find(c) == npos) previous = c;
+  }
   const std::vector<std::string_view> tokens = KUME_TRY(tokenize(text));
   Pairs pairs;
   // Whatever token follows a pair is taken for its comma.
@@ -157,12 +174,14 @@ Result<Pairs> parse_environment(std::string_view text) {
   return pairs;
 }
 
-Result<std::string> translate_command(std::string_view text) {
+Result<std::string> translate_command(std::string text, const ValueHolding& value_holding) {
   std::vector<Word> words;
   bool inside = false;
   bool splits = false;  // a variable stands outside quotes, so its value may be several words
   char open_quote = 0;
   for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == kOpen && open_quote) write_out(text, i, open_quote == '"' ? "\"\\" : "'", value_holding);
+    if (text.size() > kLongest) return error("the value expands past the limit of {}MiB", kLongest >> 20);
     const char c = text[i];
     if (!open_quote && kBlanks.find(c) != npos) {
       inside = false;
@@ -174,8 +193,10 @@ Result<std::string> translate_command(std::string_view text) {
     if (c == kOpen) {
       const std::string variable(text.substr(i, text.find(kClose, i) + 1 - i));
       word.text += variable;
-      word.quoted += open_quote ? '"' + variable + '"' : variable;
-      splits |= !open_quote && variable != marked("KUME_WORKER");
+      const bool bare = !open_quote && variable != marked("KUME_WORKER");
+      word.quoted +=
+          bare ? replace_all(variable, {&kClose, 1}, std::string(":split") + kClose) : '"' + variable + '"';
+      splits |= bare;
       i += variable.size() - 1;
     } else if (c == open_quote || (!open_quote && is_quote(c))) {
       open_quote = open_quote ? '\0' : c;

@@ -39,10 +39,15 @@ Result<std::string> interpolate(std::string_view text, const Lookup& value, std:
 // Whether marked text starts with something that was kept so.
 bool starts_with_placeholder(std::string_view text);
 
+// supervisord fills in variables before it reads quotes. Where a template cannot do the same, the variable's
+// present value is written out: this gives it, if it holds any of the characters in `syntax`.
+using ValueHolding =
+    std::function<std::optional<std::string>(const std::string& name, std::string_view syntax)>;
+
 // `A="1",B=2`, as supervisord reads `environment`.
-Result<Pairs> parse_environment(std::string_view text);
+Result<Pairs> parse_environment(std::string text, const ValueHolding& value_holding);
 
 // The YAML for a command that Python's shlex.split would be given.
-Result<std::string> translate_command(std::string_view text);
+Result<std::string> translate_command(std::string text, const ValueHolding& value_holding);
 
 }  // namespace kume::importer

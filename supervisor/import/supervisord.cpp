@@ -59,8 +59,11 @@ class Translator {
       }
     }
     if (!problems_.empty()) return problems_.error();
-    if (groups_.empty())
-      return error("{} names no program to run: as a supervisord file, it needs a [program:NAME]", path);
+    if (groups_.empty()) {
+      return error("{} names no program to run: {}", path,
+                   unmatched_.empty() ? "as a supervisord file, it needs a [program:NAME]"
+                                      : "in its [include], no file matches " + join(unmatched_, " or "));
+    }
     add_in_order();
     return std::move(plan_);
   }
@@ -93,7 +96,8 @@ class Translator {
 
   Result<> include(std::string_view pattern) {
     const std::vector<std::string> paths = KUME_TRY(matching_files(home_, pattern));
-    if (paths.empty()) plan_.note(fmt::format("[include]: no file matches {}", path_from(home_, pattern)));
+    if (paths.empty())
+      plan_.note("[include]: no file matches " + unmatched_.emplace_back(path_from(home_, pattern)));
     for (const std::string& path : paths) {
       Source source = KUME_TRY(read_source(path));
       source.path = normal_path("/", path);
@@ -151,8 +155,8 @@ class Translator {
     }
     if (options.has("priority")) {
       plan_.note(
-          "priority became the order of the services and depends_on, which also waits for readiness; "
-          "nothing waits for a program that does not start and restart by itself");
+          "priority became the order of the services and `after`, so each waits until the lower priority has "
+          "run for its startsecs or has failed; remove `after` where the order is of no matter");
     }
     if (options.has("user") || !inherited_.user.empty()) {
       plan_.note("under `user`, HOME, USER and LOGNAME become that user's, unless `env` sets them");
@@ -170,8 +174,10 @@ class Translator {
     std::string advice = "it is no section that supervisord runs";
     if (kind == "eventlistener") {
       const Option* command = ini_.find(section, "command");
-      advice = fmt::format("{} is not run; see the keys hooks, essential, health and max_memory",
-                           quote(command ? command->value : ""));
+      advice = fmt::format(
+          "{} is not run; see the keys essential, health and max_memory, and hooks, whose events gave_up and "
+          "crash stand for PROCESS_STATE_FATAL and PROCESS_STATE_EXITED",
+          quote(command ? command->value : ""));
     } else if (kind == "inet_http_server") {
       advice = "set status.listen for a dashboard";
     } else if (kind == "unix_http_server") {
@@ -183,7 +189,7 @@ class Translator {
     plan_.note(fmt::format("[{}] has no equivalent: {}", section.name, advice));
   }
 
-  // Each service waits for those of the nearest lower priority, in its group or else before it.
+  // Each service starts after those of the nearest lower priority, in its group or else before it.
   void add_in_order() {
     const auto by_priority = [](const auto& a, const auto& b) { return a.priority < b.priority; };
     std::stable_sort(groups_.begin(), groups_.end(), by_priority);
@@ -194,13 +200,12 @@ class Translator {
       for (Program& program : group.programs) {
         const std::vector<std::string>& before = inner.enter(program.priority);
         if (before.size() == kMostAwaited) {
-          plan_.note(fmt::format("depends_on names at most {} services of one priority", kMostAwaited));
+          plan_.note(fmt::format("`after` names at most {} services of one priority", kMostAwaited));
         }
         for (Service& service : program.services) {
-          if (!before.empty())
-            service.settings.emplace(service.settings.end() - 1, "depends_on", list(before));
+          if (!before.empty()) service.settings.emplace(service.settings.end() - 1, "after", list(before));
           const std::string name = plan_.add(std::move(service));
-          if (!program.stays_up) continue;
+          if (!program.autostarts) continue;
           inner.add(name);
           outer.add(name);
         }
@@ -211,6 +216,7 @@ class Translator {
   Problems problems_;
   Ini ini_;
   std::string home_;
+  std::vector<std::string> unmatched_;  // patterns of [include]
   Inherited inherited_;
   std::set<const IniSection*> grouped_;
   std::vector<Group> groups_;

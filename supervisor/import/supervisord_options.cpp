@@ -31,6 +31,14 @@ Result<std::string> Options::present_value(const std::string& variable) {
   return std::string(value);
 }
 
+std::optional<std::string> Options::value_holding(const std::string& variable, std::string_view characters) {
+  const char* value = std::getenv(variable.c_str());
+  if (value == nullptr || std::string_view(value).find_first_of(characters) == std::string_view::npos)
+    return std::nullopt;
+  const Result<std::string> present = present_value(variable);
+  return present ? std::optional(*present) : std::nullopt;
+}
+
 std::string Options::process_number(Conversion conversion) {
   std::vector<std::string> values;
   values.reserve(process_numbers.size());
@@ -109,7 +117,9 @@ bool Options::flag(const std::string& key, bool fallback) {
 }
 
 Pairs Options::environment() {
-  const Result<Pairs> pairs = parse_environment(text("environment").value_or(""));
+  const Result<Pairs> pairs = parse_environment(
+      text("environment").value_or(""),
+      [&](const std::string& name, std::string_view syntax) { return value_holding(name, syntax); });
   if (!pairs) {
     report("environment", pairs.error().message);
     return {};

@@ -35,6 +35,9 @@ class Options {
   bool flag(const std::string& key, bool fallback);
   Pairs environment();  // also adds its variables to `names`
 
+  // The variable's value in the importer's environment, if it holds any of these characters. That is noted.
+  std::optional<std::string> value_holding(const std::string& variable, std::string_view characters);
+
   bool has(const std::string& key) const { return ini_.find(section_, key) != nullptr; }
   void accept(const std::string& key) { used_.insert(key); }
   std::vector<std::string> unused() const;

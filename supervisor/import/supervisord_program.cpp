@@ -38,10 +38,10 @@ void set_socket(Options& options, Service& service) {
     listen.emplace_back("backlog", template_scalar(*backlog));
   service.set("listen", listen.size() == 1 ? listen[0].second : inline_map(listen));
   service.set("pass", "stdin");
+  service.set("overlap", "false");
 }
 
-// Returns whether the program is ever restarted.
-bool set_restarts(Options& options, Service& service) {
+void set_restarts(Options& options, Service& service) {
   const std::string wanted = lower(options.known_text("autorestart").value_or("unexpected"));
   const bool on_failure = wanted == "unexpected";
   const bool restarts = on_failure || options.flag("autorestart", true);
@@ -71,8 +71,11 @@ bool set_restarts(Options& options, Service& service) {
     const std::string most = std::to_string(std::max<int64_t>(retries, 1));
     service.set("backoff",
                 inline_map({{"min", "2s"}, {"reset", template_scalar(start)}, {"max_restarts", most}}));
+    if (options.has("startretries"))
+      service.note("where supervisord said FATAL, the event is gave_up; the key hooks can act on it");
+  } else if (start == "0s") {
+    service.note(std::string(kJobAdvice));
   }
-  return restarts;
 }
 
 void set_stopping(Options& options, Service& service) {
@@ -153,7 +156,7 @@ std::string directory(Options& options, const Inherited& inherited) {
 
 struct Translation {
   Service service;
-  bool stays_up = false;
+  bool autostarts = false;
   bool inexact = false;  // its processes need a service each
 };
 
@@ -177,13 +180,19 @@ Translation translate(Options options, const std::string& workers, bool fastcgi,
 
   if (!options.has("command")) options.report("command", "the key is missing; add it");
   if (const auto text = options.text("command")) {
-    const Result<std::string> yaml = translate_command(*text);
+    const Result<std::string> yaml =
+        translate_command(*text, [&](const std::string& name, std::string_view syntax) {
+          return options.value_holding(name, syntax);
+        });
     yaml ? service.set("command", *yaml) : options.report("command", yaml.error().message);
   }
   if (workers != "1") service.set("workers", template_scalar(workers));
-  if (fastcgi) set_socket(options, service);
+  fastcgi ? set_socket(options, service) : service.set("stdin", "open");
   service.set("dir", template_scalar(directory(options, inherited)));
-  if (!user.empty()) service.set("user", template_scalar(user));
+  if (!user.empty()) {
+    service.set("user", template_scalar(user));
+    service.set("inherit_env", "true");
+  }
   if (const std::string umask = options.text("umask").value_or(inherited.umask); !umask.empty()) {
     service.set("umask", template_scalar(umask));
   }
@@ -192,7 +201,7 @@ Translation translate(Options options, const std::string& workers, bool fastcgi,
   const std::string autostart = options.text("autostart").value_or("");
   const bool starts = !has_marks(autostart) && options.flag("autostart", true);
   if (!starts) service.set("autostart", has_marks(autostart) ? template_scalar(autostart) : "false");
-  const bool restarts = set_restarts(options, service);
+  set_restarts(options, service);
   set_stopping(options, service);
   set_logs(options, service);
   service.set("env", block_map(env));
@@ -202,7 +211,7 @@ Translation translate(Options options, const std::string& workers, bool fastcgi,
   for (std::string& note : options.notes) service.note(std::move(note));
   if (const auto keys = options.unused(); !keys.empty())
     service.note("no equivalent for " + join(keys, ", "));
-  return {std::move(service), starts && restarts, options.inexact};
+  return {std::move(service), starts, options.inexact};
 }
 
 void count_processes(Options& options, int64_t count, int64_t first) {
@@ -234,7 +243,7 @@ Program translate_program(Options options, const std::string& name, const std::s
     count_processes(options, count, first);
     pool = translate(options, workers, fastcgi, inherited);
   }
-  program.stays_up = pool.stays_up && workers != "0";
+  program.autostarts = pool.autostarts && workers != "0";
   if (pool.inexact && fastcgi) pool.service.note("%(process_num) is now the slot: from 0, and unpadded");
   if (!pool.inexact || fastcgi) {
     program.services.push_back(std::move(pool.service));

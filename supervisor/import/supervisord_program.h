@@ -15,7 +15,7 @@ inline const std::set<std::string> kUserVariables = {"HOME", "USER", "LOGNAME"};
 struct Program {
   std::vector<Service> services;  // several if its processes differ in a way that a slot cannot express
   int64_t priority = 0;
-  bool stays_up = false;  // it starts by itself and is restarted, so others can wait for it
+  bool autostarts = false;  // `after` keeps no order through a service that stays stopped
 };
 
 // What the [supervisord] section gives to every program.

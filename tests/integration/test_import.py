@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.reports import Reports
+from support.services import all_ready, events
 
 SUPERVISORD = """\
 [supervisord]
@@ -24,11 +25,11 @@ programs=quoting, pool
 command=%(here)s/self_report quoting 'a b' "c \\" \\d" e\\ f "" 100%% $HOME $$ ${X} a;b a#b > | ; a comment
     continued %(ENV_OUTER)s "%(ENV_OUTER)s" %(ENV_SHARED)s %(ENV_PLAIN)s
 ; a comment between the lines of a value
-    %(program_name)s %(group_name)s çğİış
+    %(program_name)s %(group_name)s çğİış %(ENV_OPTIONS)s x%(ENV_OPTIONS)sy "a %(ENV_QUOTED)s" '%(ENV_QUOTED)s'
 environment=
     PLAIN=/a/b:c.d+e-f,SINGLE='a, "b" c',DOUBLE="it's",
     EMPTY="",NUMBER=010,WORD=no,REPLACED=own,DOLLARS="$$ ${X}",SLASH="a\\b",
-    PATH="/extra:%(ENV_PATH)s", PERCENT = "5%%",LETTER=ç
+    PATH="/extra:%(ENV_PATH)s", PERCENT = "5%%",LETTER=ç,BARE=%(ENV_QUOTED)s,%(ENV_PAIRS)s
 Directory: %(here)s/conf.d
 umask=027
 
@@ -72,14 +73,15 @@ def import_file(cluster, path):
 
 def program_variables(report):
     # Python sets LC_CTYPE for itself in the C locale.
-    managers = ("KUME_", "LISTEN_", "NOTIFY_SOCKET", "LD_PRELOAD", "ASAN_", "LC_CTYPE")
+    managers = ("KUME_", "LISTEN_", "NOTIFY_SOCKET", "LD_PRELOAD", "ASAN_", "LC_CTYPE", "PYTHONUNBUFFERED")
     return {name: value for name, value in report.env.items() if not name.startswith(managers)}
 
 
 def test_children_start_as_under_supervisord(cluster):
     reports = Reports(cluster)
     cluster.env = {name: cluster.env[name] for name in ("PATH", "REPORTS", "KUME_TEST", "XDG_STATE_HOME")}
-    cluster.env.update(OUTER="two words", HOME="/home/outer")
+    cluster.env.update(OUTER="two words", HOME="/home/outer", QUOTED='"b c"', PAIRS='ONE=1,TWO="2 2"',
+                       OPTIONS=r"""--name="two words" '' a\ b "\"\d" $HOME ; 'x'""" + " ")
     old = cluster.dir / "old"
     original = cluster.script("old/supervisord.conf", SUPERVISORD)
     cluster.script("old/conf.d/more.conf", INCLUDED)
@@ -102,6 +104,28 @@ def test_children_start_as_under_supervisord(cluster):
         assert program_variables(ours) == program_variables(theirs)
         assert {**vars(ours), "env": None} == {**vars(theirs), "env": None}
     assert len(cluster.pids("pool")) == 2
+
+
+def test_a_broken_program_does_not_hold_up_later_priorities(cluster):
+    import_file(cluster, cluster.script("old/supervisord.conf", """\
+[program:broken]
+command=false
+priority=5
+[program:reader]
+command=cat
+"""))
+    assert "broken" in cluster.run("--detach", check=1).stderr
+    all_ready(cluster, "reader", 1)
+    assert [event["kind"] for event in events(cluster) if event["service"] == "reader"] == ["start", "ready"]
+
+
+def test_a_pm2_batch_job_can_be_run_by_restart(cluster):
+    cluster.script("app/job.sh", "echo ran >> runs\n")
+    app = '{"script": "job.sh", "autorestart": false, "cron_restart": "0 0 29 2 *"}'
+    import_file(cluster, cluster.script("app/ecosystem.json", app))
+    cluster.start()
+    cluster.run("restart", "job")
+    assert (cluster.dir / "app/runs").read_text() == "ran\n"
 
 
 def test_a_procfile_runs_its_release_first(cluster):

@@ -77,7 +77,8 @@ stdout_logfile_maxbytes=1MB
 stdout_logfile_backups=2
 )");
   const auto& [name, process, policy, logs] = service("a");
-  CHECK(process.listen == std::vector<Listen>{{{.path = "/run/a.sock"}, false, "a", 4096, 0700, "www:www"}});
+  CHECK(process.listen ==
+        std::vector<Listen>{{{.path = "/run/a.sock"}, false, false, "a", 4096, 0700, "www:www"}});
   CHECK(process.pass == Pass::standard_input);
   CHECK(process.dir == "/srv/app");
   CHECK(process.limits.at(0).soft == 9000);
@@ -123,7 +124,7 @@ TEST_CASE_METHOD(Importing, "supervisord's variables stay variables") {
   CHECK_HAS(notes, "OPTIONS is not set");
 }
 
-TEST_CASE_METHOD(Importing, "priorities become dependencies on what stays up") {
+TEST_CASE_METHOD(Importing, "priorities become an order, without dependence") {
   run("a.conf", R"([DEFAULT]
 command=app
 [program:last]
@@ -143,10 +144,57 @@ priority=2
 [program:cache]
 priority=1
 )");
-  CHECK(service("db").policy.depends_on.empty());
-  CHECK(service("cache").policy.depends_on == Words{"db"});
-  CHECK(service("web").policy.depends_on == Words{"cache"});
-  CHECK(service("last").policy.depends_on == Words{"cache", "web"});
+  CHECK(service("db").policy.after.empty());
+  CHECK(service("setup").policy.after == Words{"db"});
+  CHECK(service("cache").policy.after == Words{"setup"});
+  CHECK(service("web").policy.after == Words{"cache"});
+  CHECK(service("last").policy.after == Words{"cache", "web"});
+  for (const Service& each : loaded.services) CHECK(each.policy.depends_on.empty());
+}
+
+TEST_CASE_METHOD(Importing, "quotes in a variable count, even if they come after the import") {
+  host.environment = {{"LATER", "--name=\"two words\""}};
+  run("a.conf", "[program:a]\ncommand=app %(ENV_LATER)s\n");
+  CHECK(argv("a") == Words{"app", "--name=two words"});
+}
+
+TEST_CASE_METHOD(Importing, "what the old tool did is written out where Kume's default differs") {
+  run("a.conf",
+      "[program:a]\ncommand=app\nuser=www\nstartretries=5\n"
+      "[fcgi-program:b]\ncommand=app\nsocket=tcp://localhost:9000\nnumprocs=2\n");
+  CHECK(service("a").process.input == Input::open);
+  CHECK(service("a").process.inherit_env == Words{"*"});
+  CHECK_FALSE(service("b").policy.overlap);
+  CHECK_HAS(notes, "gave_up");
+  run("a.json", "{script: 'a.js', user: 'www', exec_mode: 'cluster', env: {PORT: 3000}}");
+  CHECK(service("a").process.input == Input::open);
+  CHECK(service("a").process.inherit_env == Words{"*"});
+  CHECK(service("a").policy.overlap);
+  run("Procfile", "js: esbuild --watch\n");
+  CHECK(service("js").process.input == Input::open);
+}
+
+TEST_CASE_METHOD(Importing, "PM2's memory limit on a wrapper is not applied to its children") {
+  for (const char* script : {"npm", "npm run start", "/usr/bin/yarn", "start.sh", "cd app && node a.js"}) {
+    run("a.json", fmt::format("{{name: 'a', script: '{}', max_memory_restart: '100M'}}", script));
+    CHECK_FALSE(service("a").policy.max_memory);
+    CHECK_HAS(notes, "x-max_memory");
+  }
+}
+
+TEST_CASE_METHOD(Importing, "PM2's jobs get a schedule, and what cannot carry over is named") {
+  run("a.json", R"([
+    {script: 'job.js', autorestart: false, autostart: false, cron_restart: '*/5 * * * *'},
+    {script: 'retried.js', stop_exit_codes: [0], cron_restart: '0 30 2 * * *', wait_ready: true},
+    {script: 'often.js', autorestart: false, cron_restart: '*/5 * * * * *'},
+    {script: 'parent.js', treekill: false}])");
+  CHECK(service("job").policy.schedule == "*/5 * * * *");
+  CHECK(service("job").policy.autostart);
+  CHECK(service("retried").policy.schedule == "30 2 * * *");
+  CHECK(service("retried").policy.restart == Restart::on_failure);
+  CHECK(service("often").policy.schedule.empty());
+  CHECK_HAS(notes, "often: cron_restart");
+  CHECK_HAS(notes, "parent: treekill: false");
 }
 
 TEST_CASE_METHOD(Importing, "what supervisord has and Kume lacks is named, but no password") {
@@ -173,6 +221,7 @@ TEST_CASE_METHOD(Importing, "what supervisord refuses is refused, with every pla
       refusal("a.conf", "[program:a]\ncommand=echo \"\nenvironment=A=1 B=2\nnumprocs=x\n[program:b]\n");
   for (const char* part : {"a.conf:2:1", "a.conf:3:1", "a.conf:4:1", "a.conf:5:1"}) CHECK_HAS(errors, part);
   CHECK_HAS(refusal("a.conf", "[supervisord]\n"), "no program");
+  CHECK_HAS(refusal("a.conf", "[include]\nfiles=conf.d/*.ini\n"), "no file matches " + dir + "/conf.d/*.ini");
   CHECK_HAS(refusal("a.conf", "\n"), "empty");
 }
 
