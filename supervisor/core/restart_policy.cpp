@@ -9,6 +9,29 @@ bool is_success(const config::Policy& policy, const Exit& exit) {
   return exit.kind == Exit::Kind::code && std::ranges::count(policy.success_codes, exit.value) > 0;
 }
 
+bool is_ready_by_uptime(const config::Service& spec) {
+  return spec.process.ready == config::Ready::automatic && spec.process.listen.empty();
+}
+
+bool is_recycling(const config::Service& spec, const Worker& worker, const Exit& exit, bool on_trial) {
+  const config::Policy& policy = spec.policy;
+  // A hint says what was wrong with it, such as that it went into the background.
+  if (!is_success(policy, exit) || policy.restart != config::Restart::always || policy.oneshot ||
+      !exit.hint.empty()) {
+    return false;
+  }
+  const bool ran = exit.at - worker.started >= kShortestRun;
+  const auto* ready = std::get_if<Ready>(&worker.phase);
+  if (ready == nullptr) return ran && is_ready_by_uptime(spec);
+  if (!on_trial) return true;
+  return ran && (spec.process.listen.empty() || exit.at - ready->since >= policy.min_uptime);
+}
+
+Vacancy after_recycling(const config::Policy& policy, const Worker& worker, const Exit& exit) {
+  const TimePoint due = std::max(exit.at + policy.restart_delay, worker.started + kShortestRun);
+  return due > exit.at ? Vacancy(Backoff{due}) : Fill{};
+}
+
 Duration restart_delay(const config::Policy& policy, int failures, uint64_t seed) {
   if (failures <= 1) return policy.restart_delay;
   constexpr double kSpread = 0.25;

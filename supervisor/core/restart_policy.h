@@ -6,8 +6,19 @@
 namespace kume::core {
 
 inline constexpr int kCrashLoop = 5;  // failures in a row
+// A program that ends sooner has shown nothing, and replacing it at once would keep a CPU busy.
+inline constexpr Duration kShortestRun = std::chrono::milliseconds(100);
 
 bool is_success(const config::Policy& policy, const Exit& exit);
+
+// Whether nothing but its uptime can show that a worker of the service is ready.
+bool is_ready_by_uptime(const config::Service& spec);
+
+// Whether the worker did its work and left so as to be replaced, as a queue worker does after some jobs.
+// That is no failure. `on_trial` says that a rollout is judging it.
+bool is_recycling(const config::Service& spec, const Worker& worker, const Exit& exit, bool on_trial);
+// What becomes of such a worker's slot.
+Vacancy after_recycling(const config::Policy& policy, const Worker& worker, const Exit& exit);
 
 // The wait before a slot's next try. `seed` picks the jitter.
 Duration restart_delay(const config::Policy& policy, int failures, uint64_t seed);

@@ -131,14 +131,23 @@ void Service::lose(int index, Seat seat, const Worker& worker, const Exit& exit,
   const bool success = is_success(policy(), exit);
   slot.last_exit = exit;
   report(success ? Report::Kind::exit : Report::Kind::crash, exit.reason, index, worker.id);
-  if (is_on_trial(worker.generation)) {
-    reject(exit);
-    return;
-  }
-
-  if (header_.rollout && worker.generation == header_.rollout->target &&
+  const bool on_trial = is_on_trial(worker.generation);
+  if (!on_trial && header_.rollout && worker.generation == header_.rollout->target &&
       worker.generation != header_.generation)
     return;  // rejected already
+
+  if (is_recycling(spec_, worker, exit, on_trial)) {
+    if (seat == &Slot::successor) {  // a whole run proves it
+      retire(index, &Slot::incumbent, exit.at);
+      slot.generation = worker.generation;
+    }
+    slot.failures = 0;
+    slot.vacancy = after_recycling(policy(), worker, exit);
+    slot.lost_to = cause;
+    slot.first_try = FirstTry::succeeded;
+    return;
+  }
+  if (on_trial) return reject(exit);
 
   slot.failures = failures_with(index, worker, exit.at);
   if (seat == &Slot::successor) {

@@ -74,6 +74,64 @@ TEST_CASE("max_restarts gives up, and an essential service then ends the cluster
   CHECK(world.processes.at(2).signalled);
 }
 
+TEST_CASE("a worker that ends with success after some work is replaced at once, and has not failed") {
+  World world;
+  config::Service queue = spec("queue", 2);
+  queue.policy.backoff.max_restarts = 1;
+  queue.policy.overlap = GENERATE(true, false);
+  world.start(queue);
+  const auto work = [&] {
+    world.pass(300ms);
+    for (const WorkerId id : world.running("queue")) world.exit(id, 0);
+  };
+  for (int round = 0; round < 10; ++round) {
+    work();
+    REQUIRE(world.running("queue").size() == 2);
+  }
+  CHECK(world["queue"].slots()[0].failures == 0);
+  CHECK(world["queue"].first_try() == FirstTry::succeeded);
+
+  const Plan& plan = world.run({steps::roll("queue", 2)});
+  for (int round = 0; round < 4; ++round) work();
+  CHECK(plan.has_finished());
+  CHECK(world.reported(Report::Kind::rollout_done) == 1);
+  for (const WorkerId id : world.running("queue")) CHECK(world.processes.at(id).generation == 2);
+  CHECK(world.reported(Report::Kind::crash_loop) == 0);
+}
+
+TEST_CASE("a success that shows no work backs off") {
+  World world;
+  config::Service web = spec("web");
+  const bool listens = GENERATE(true, false);
+  if (listens) web.process.listen.emplace_back();
+  world.start(web);
+  for (int round = 0; round < kCrashLoop; ++round) {
+    if (world.running("web").empty()) world.pass(*world.cluster.deadline() - world.now);
+    world.pass(listens ? 500ms : 5ms);
+    world.exit(world.last_id, 0);
+  }
+  CHECK(world.running("web").empty());
+  CHECK(world.reported(Report::Kind::crash_loop) == 1);
+}
+
+TEST_CASE("a ready worker that ends at once is paced, and a server's canary that does is refused") {
+  World world;
+  config::Service web = spec("web");
+  web.process.listen.emplace_back();
+  world.start(web);
+  world.ready(1);
+  world.exit(1, 0);
+  CHECK(world.running("web").empty());
+  world.pass(kShortestRun);
+  world.ready(2);
+  world.run({steps::roll("web", 2)});
+  world.ready(3);
+  world.pass(500ms);
+  world.exit(3, 0);
+  CHECK(world.reported(Report::Kind::rollout_failed) == 1);
+  CHECK_FALSE(world.processes.at(2).draining);
+}
+
 TEST_CASE("a stop drains, then signals, then kills") {
   World world;
   world.prompt = false;
