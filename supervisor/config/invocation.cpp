@@ -16,15 +16,22 @@ Lookup lookup_in(const Variables& variables) {
   };
 }
 
-bool inherits(const Process& process, const std::string& name) {
+bool matches(const std::vector<std::string>& globs, const std::string& name) {
+  return std::ranges::any_of(
+      globs, [&](const std::string& glob) { return ::fnmatch(glob.c_str(), name.c_str(), 0) == 0; });
+}
+
+bool inherits(const Process& process, const std::string& name, bool keep_secrets) {
   // These describe the supervisor's own sockets and manager, and would mislead a worker.
   for (const std::string_view own :
-       {"LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"}) {
+       {"LISTEN_FDS", "LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDNAMES", "NOTIFY_SOCKET", "WATCHDOG_USEC",
+        "WATCHDOG_PID", "KUME_EVENT", "KUME_PID", "NODE_CHANNEL_SERIALIZATION_MODE", "NODE_UNIQUE_ID"}) {
     if (name == own) return false;
   }
-  return !process.inherit_env ||
-         std::any_of(process.inherit_env->begin(), process.inherit_env->end(),
-                     [&](const std::string& glob) { return ::fnmatch(glob.c_str(), name.c_str(), 0) == 0; });
+  if (name.starts_with("KUME_LEASE")) return false;
+  if (process.inherit_env) return matches(*process.inherit_env, name);
+  static const std::vector<std::string> harmless{"PATH", "LANG", "LANGUAGE", "LC_*", "TZ"};
+  return !keep_secrets || matches(harmless, name);
 }
 
 }  // namespace
@@ -52,10 +59,10 @@ Result<std::vector<std::string>> arguments(const Command& command, const Variabl
   return words;
 }
 
-Result<Environment> environment(const Process& process, const Variables& variables) {
+Result<Environment> environment(const Process& process, const Variables& variables, bool keep_secrets) {
   Environment result;
   for (const auto& variable : variables.inherited) {
-    if (inherits(process, variable.first)) result.insert(result.end(), variable);
+    if (inherits(process, variable.first, keep_secrets)) result.insert(result.end(), variable);
   }
   for (const auto& [name, value] : variables.provided) result[name] = value;
   for (const auto& [name, value] : variables.files) {

@@ -26,7 +26,9 @@ Result<std::string> expand(std::string_view text, const Variables& variables);
 Result<std::vector<std::string>> arguments(const Command& command, const Variables& variables);
 
 // What `inherit_env` lets through, then `provided`, the env files and `env`. The files override
-// neither KUME_* nor PORT.
-Result<Environment> environment(const Process& process, const Variables& variables);
+// neither KUME_* nor PORT. With `keep_secrets`, an unset `inherit_env` lets only PATH, the locale and the
+// time zone through.
+Result<Environment> environment(const Process& process, const Variables& variables,
+                                bool keep_secrets = false);
 
 }  // namespace kume::config

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "config/shell_line.h"
+
 namespace kume::daemon {
 namespace {
 
@@ -77,7 +79,9 @@ Invocation::Invocation(const Release& release, const Surroundings& surroundings,
 }
 
 Result<config::Environment> Invocation::environment() const {
-  return config::environment(release_.spec.process, variables());
+  // A container's environment is meant for its programs, whichever user they run as.
+  const bool keep_secrets = release_.uid() != ::geteuid() && !surroundings_.host.is_init;
+  return config::environment(release_.spec.process, variables(), keep_secrets);
 }
 
 Result<os::SpawnRequest> Invocation::request(const config::Command& command, config::Environment environment,
@@ -87,6 +91,7 @@ Result<os::SpawnRequest> Invocation::request(const config::Command& command, con
                            .umask = process.umask,
                            .nice = process.nice};
   request.arguments = KUME_TRY(config::arguments(command, variables()));
+  if (command.shell) request.arguments.back() = config::exec_last_command(command.line);
   const std::string dir = KUME_TRY(config::expand(process.dir, variables()));
 
   // The release's own directory and program, while they exist; after that, whatever the names lead to.

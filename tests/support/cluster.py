@@ -86,11 +86,11 @@ class Cluster:
         return draft.replace(path)
 
     def processes(self):
-        """Every live process that inherited this cluster's environment."""
-        mark, found = f"KUME_TEST={self.dir}".encode(), []
+        """Every live process with this cluster's environment. Another user's worker has only KUME_CONFIG of it."""
+        marks, found = {f"KUME_TEST={self.dir}".encode(), f"KUME_CONFIG={self.config}".encode()}, []
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             try:
-                if mark in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0") and alive(pid):
+                if marks.intersection(Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")) and alive(pid):
                     found.append(pid)
             except OSError:
                 pass
