@@ -17,6 +17,8 @@ extern "C" int __clone(int (*run)(void*), void* stack, int flags, void* argument
 namespace kume::os {
 namespace {
 
+constexpr size_t kMaxStaged = Spawner::kMaxFds + 2;  // with the program, and the pipe for a failure
+
 enum class Step { none, descriptors, session, limits, tag, nice, user, directory, execute };
 
 // All that the child needs. It shares our memory until it executes, so it must not allocate, and uses
@@ -42,7 +44,7 @@ KUME_CHILD bool place_descriptors(const Child& child) {
   // Takes a table of its own, with the low descriptors alone.
   if (::syscall(SYS_close_range, child.first_unstaged, ~0U, CLOSE_RANGE_UNSHARE) != 0) return false;
   for (size_t fd = 0; fd < child.fd_count; ++fd) {
-    const int flags = static_cast<int>(fd) == child.program_fd ? O_CLOEXEC : 0;
+    const int flags = fd < child.request->fds.size() ? 0 : O_CLOEXEC;
     if (::syscall(SYS_dup3, child.staged[fd], fd, flags) < 0) return false;
   }
   return ::syscall(SYS_close_range, child.fd_count, ~0U, 0) == 0;
@@ -95,18 +97,45 @@ KUME_CHILD int run_child(void* shared) {
   return 127;
 }
 
+// Returns once the child has executed its program or failed, or gives -1 and errno.
+pid_t start_sharing_memory(Child& child, pid_t* record) {
+  alignas(64) static char stack[32768];
+  return __clone(run_child, stack + sizeof stack,
+                 CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PARENT_SETTID | SIGCHLD, &child, record);
+}
+
+// Returns at once. A child that fails writes itself to its last descriptor, which closes if it executes.
+pid_t start_by_fork(Child& child, pid_t* record) {
+  const pid_t pid = ::fork();
+  if (pid != 0) return pid;
+  *record = ::getpid();
+  const int status = run_child(&child);
+  const int last = child.failed == Step::descriptors ? child.staged[child.fd_count - 1]
+                                                     : static_cast<int>(child.fd_count) - 1;
+  std::ignore = ::write(last, &child, sizeof child);
+  ::_exit(status);
+}
+
+bool is_lock_limit_capped() {
+  rlimit limit{};
+  return ::prlimit(0, RLIMIT_LOCKS, nullptr, &limit) == 0 && limit.rlim_max != RLIM_INFINITY;
+}
+
 Error explain(const Child& child) {
   const SpawnRequest& request = *child.request;
   errno = child.failure;
   switch (child.failed) {
     case Step::descriptors:
-      return errno_error("cannot pass the descriptors (close_range needs Linux 5.9)");
+      return errno_error("cannot pass the descriptors (close_range needs Linux 5.9, or qemu-user 7.2)");
     case Step::session:
       return errno_error("cannot start a session");
     case Step::limits:
       return errno_error("cannot set the limits");
     case Step::tag:
-      return errno_error("cannot tag the process (the hard limit on file locks must be unlimited)");
+      return errno_error("cannot tag the process with the limit on file locks ({})",
+                         is_lock_limit_capped()
+                             ? "its hard limit must be unlimited"
+                             : "a sandbox such as gVisor refuses that; Kume needs a Linux kernel");
     case Step::nice:
       return errno_error("cannot set nice to {}", *request.nice);
     case Step::user:
@@ -140,8 +169,8 @@ Result<Spawner> Spawner::create() {
   spawner.null_.reset(::open("/dev/null", O_RDWR | O_CLOEXEC));
   if (!spawner.null_) return errno_error("cannot open /dev/null");
   // Above every number that a child's fd can have, so that placing one overwrites none still needed.
-  for (size_t i = 0; i <= kMaxFds; ++i) {
-    if (!spawner.stage_.emplace_back(::fcntl(spawner.null_.get(), F_DUPFD_CLOEXEC, kMaxFds + 1))) {
+  for (size_t i = 0; i < kMaxStaged; ++i) {
+    if (!spawner.stage_.emplace_back(::fcntl(spawner.null_.get(), F_DUPFD_CLOEXEC, kMaxStaged))) {
       return errno_error("cannot reserve descriptors; raise the limit on open files");
     }
   }
@@ -155,7 +184,12 @@ Result<pid_t> Spawner::spawn(const SpawnRequest& request) {
   if (request.fds.size() > kMaxFds) return error("cannot pass more than {} descriptors", kMaxFds);
   std::vector<int> sources = request.fds;
   if (request.program_fd >= 0) sources.push_back(request.program_fd);
-  int staged[kMaxFds + 1];
+  Pipe report;
+  if (must_fork_) {
+    report = KUME_TRY(output_pipe());
+    sources.push_back(report.write.get());
+  }
+  int staged[kMaxStaged];
   for (size_t i = 0; i < sources.size(); ++i) {
     staged[i] = stage_[i].get();
     if (sources[i] >= 0) ::dup3(sources[i], staged[i], O_CLOEXEC);
@@ -179,15 +213,20 @@ Result<pid_t> Spawner::spawn(const SpawnRequest& request) {
               .environment = environment.data(),
               .pid_digits = request.listen_pid ? listen_pid + 11 : nullptr};
 
-  alignas(64) static char stack[32768];
   pid_t unrecorded = 0;
-  const pid_t pid = __clone(run_child, stack + sizeof stack,
-                            CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PARENT_SETTID | SIGCHLD, &child,
-                            request.pid_record != nullptr ? request.pid_record : &unrecorded);
+  pid_t* record = request.pid_record != nullptr ? request.pid_record : &unrecorded;
+  const pid_t pid = must_fork_ ? start_by_fork(child, record) : start_sharing_memory(child, record);
   const int clone_failure = errno;
 
   for (size_t i = 0; i < sources.size(); ++i) {
     if (sources[i] >= 0) ::dup3(null_.get(), staged[i], O_CLOEXEC);
+  }
+  if (pid < 0 && clone_failure == EINVAL && !std::exchange(must_fork_, true)) return spawn(request);
+  if (pid > 0 && must_fork_) {
+    *record = pid;
+    report.write.reset();
+    ::fcntl(report.read.get(), F_SETFL, 0);
+    std::ignore = ::read(report.read.get(), &child, sizeof child);
   }
   // The child's change of user marked the memory that we shared as undumpable.
   if (request.account != nullptr) ::prctl(PR_SET_DUMPABLE, 1);

@@ -51,6 +51,7 @@ class Spawner {
  private:
   Fd null_;
   std::vector<Fd> stage_;
+  bool must_fork_ = false;  // qemu-user refuses a child that shares our descriptors
 };
 
 }  // namespace kume::os

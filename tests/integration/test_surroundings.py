@@ -4,6 +4,7 @@ import grp
 import os
 import pwd
 import resource
+import shutil
 import socket
 import stat
 import subprocess
@@ -12,10 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from support.basics import free_port, wait_for
+from support.basics import SANITIZED, free_port, wait_for
 from support.client import get_json
-from support.services import (READY, all_ready, as_nobody, environment_of, idle, install_copy, needs_root,
-                              shell, status_of, web)
+from support.services import (READY, all_ready, as_nobody, environment_of, idle, install_copy, named,
+                              needs_root, shell, status_of, web)
+
+QEMU = f"qemu-{os.uname().machine}"
 
 
 def test_directory_umask_nice_and_limits(cluster):
@@ -32,7 +35,8 @@ def test_directory_umask_nice_and_limits(cluster):
 
 
 def test_the_environment(cluster):
-    cluster.env.update(KEPT="outer", SECRET="s", LISTEN_FDS="9", WATCHDOG_USEC="5", NOTIFY_SOCKET="@outer")
+    cluster.env.update(KEPT="outer", SECRET="s", LISTEN_FDS="9", WATCHDOG_USEC="5", NOTIFY_SOCKET="@outer",
+                       KUME_LEASE="@outer", KUME_EVENT="crash")
     (cluster.dir / ".env").write_text("FROM_FILE=file\nBOTH=file\n")
     port = free_port()
     listen = [{"address": "unix:a.sock", "name": "local"}, port]
@@ -48,7 +52,42 @@ def test_the_environment(cluster):
     assert "SECRET" not in given and stat.S_IMODE(os.stat(given["KUME_STATE_DIR"]).st_mode) == 0o700
     bare = environment_of(cluster.pids("bare")[0])
     assert bare["SECRET"] == "s" and bare["NOTIFY_SOCKET"] != "@outer"
-    assert not {"LISTEN_FDS", "LISTEN_PID", "WATCHDOG_USEC", "PORT"} & bare.keys()
+    assert not {"LISTEN_FDS", "LISTEN_PID", "WATCHDOG_USEC", "PORT", "KUME_LEASE", "KUME_EVENT"} & bare.keys()
+
+
+@needs_root
+def test_another_user_inherits_no_secret(cluster):
+    cluster.env.update(TOKEN="secret", LC_TIME="C", TZ="UTC")
+    probe = {"exec": 'test -z "$TOKEN"', "shell": True}
+    cluster.start({"other": idle(user="nobody", env={"NAMED": "${TOKEN}"}, ready=probe), "same": idle(user="root"),
+                   "all": idle(user="nobody", inherit_env=True), "one": idle(user="nobody", inherit_env=["TOKEN"])})
+    given = environment_of(cluster.pids("other")[0])
+    assert given.items() >= {"PATH": cluster.env["PATH"], "LC_TIME": "C", "TZ": "UTC", "NAMED": "secret"}.items()
+    assert not {"TOKEN", "XDG_STATE_HOME"} & given.keys()
+    for name in ("same", "all", "one"):
+        assert environment_of(cluster.pids(name)[0])["TOKEN"] == "secret"
+
+
+@needs_root
+def test_as_pid_1_another_user_inherits_everything(cluster):
+    cluster.env.update(TOKEN="meant")
+    cluster.write({"app": shell("echo token $TOKEN; sleep 600", user="nobody")})
+    cluster.launch("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
+    wait_for(lambda: "token meant" in cluster.console())
+
+
+@pytest.mark.skipif(SANITIZED or not shutil.which(QEMU), reason="needs qemu-user, and a build with no sanitizer")
+def test_it_runs_under_qemu_user(cluster):
+    broken = idle(command=[str(cluster.script("broken", "no first line\n"))], autostart=False)
+    cluster.write({"web": web(port := free_port(), **{"pass": "auto"}), "broken": broken,
+                   "app": shell(f"(setsid sleep 600 &); {READY}; tail -f /dev/null", tty=True, stdin="open")})
+    cluster.launch(QEMU)
+    wait_for(lambda: "every service is ready" in cluster.console(), 60)
+    cluster.run("restart", "web")
+    assert get_json(port, "/durum")["pid"] == cluster.pids("web")[0]
+    assert "a script needs a #! line" in cluster.run("start", "broken", check=1).output
+    cluster.run("stop", "app")
+    assert named(cluster, "sleep") == []
 
 
 def test_workers_auto_counts_the_cpus_that_it_may_use(cluster):
