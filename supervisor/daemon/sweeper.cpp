@@ -18,6 +18,8 @@ constexpr auto kMoment = 3ms;
 constexpr auto kAuditDelay = 1s;
 // On average; a burst may have a second's worth at once.
 constexpr auto kBetweenScans = 100ms;
+// See StopSignal::Settings::patience; this is for a worker that ended unasked.
+constexpr auto kCrashPatience = 1s;
 // For more than these at once, a scan is as cheap.
 constexpr size_t kMaxGlanced = 16;
 // These may come out of the few descriptors that are kept for commands.
@@ -31,31 +33,36 @@ Sweeper::Sweeper(EventLoop& loop, std::function<bool(pid_t)> is_known)
       glance_(loop, [this] { glance(); }),
       soon_(loop, [this] { scan(); }),
       later_(loop, [this] { scan(); }),
-      audit_(loop, [this] { scan(); }) {
+      audit_(loop, [this] { scan(); }),
+      poll_(loop, [this] { scan(); }) {
   reserve_fds();
 }
 
-void Sweeper::Job::set_signal(int wanted) {
-  if (signal == wanted || signal == SIGKILL) return;
-  signal = wanted;
-  signalled.clear();
-  first_round = true;
-}
-
-void Sweeper::signal(os::Tag tag, pid_t main, int signal, std::function<void()> listed) {
+void Sweeper::stop(os::Tag tag, pid_t main, StopSignal::Settings settings) {
   Job& job = jobs_[tag];
   job.main = main;
-  job.set_signal(signal);
-  if (listed) job.listed = std::move(listed);
+  if (job.stop) return;
+  const bool alone =
+      settings.scope == config::StopScope::main && os::children_of(main) == std::vector<pid_t>();
+  job.stop.emplace(tag, std::move(settings), Clock::now());
+  if (alone) return send(tag, job, {});
   asked_.insert(tag);
   glance_.after(0s);
+}
+
+void Sweeper::signal(os::Tag tag, pid_t main, int signal) {
+  jobs_[tag].killing |= signal == SIGKILL;
+  stop(tag, main, {.signal = signal, .scope = config::StopScope::tree, .signal_main = [] {}});
+  scan_soon();
 }
 
 void Sweeper::sweep(os::Tag tag, Ending ending, int signal, std::function<void(size_t)> done) {
   Job& job = jobs_[tag];
   job.main = 0;
   job.reaped = ending.reaped;
-  job.set_signal(signal);
+  job.killing |= signal == SIGKILL;
+  if (!job.stop)
+    job.stop.emplace(tag, StopSignal::Settings{.signal = signal, .patience = kCrashPatience}, Clock::now());
   job.done = std::move(done);
   asked_.insert(tag);
   if (ending.expected || !glance_.armed()) glance_.after(ending.expected ? 0ms : kMoment);
@@ -64,7 +71,7 @@ void Sweeper::sweep(os::Tag tag, Ending ending, int signal, std::function<void(s
 void Sweeper::kill(os::Tag tag) {
   const auto job = jobs_.find(tag);
   if (job == jobs_.end()) return;
-  job->second.set_signal(SIGKILL);
+  job->second.killing = true;
   scan_soon();
 }
 
@@ -88,7 +95,7 @@ bool Sweeper::have_no_descendants(const std::set<os::Tag>& tags) const {
   std::vector<pid_t> running;
   for (const os::Tag tag : tags) {
     const Job& job = jobs_.at(tag);
-    if (!job.signalled.empty()) return false;
+    if (job.stop && job.stop->has_seen_descendants()) return false;
     if (job.main == 0 ? !job.reaped : os::children_of(job.main) != std::vector<pid_t>()) return false;
     if (job.main != 0) running.push_back(job.main);
   }
@@ -108,7 +115,7 @@ void Sweeper::scan_soon() {
 }
 
 void Sweeper::scan() {
-  for (Timer* timer : {&glance_, &soon_, &later_, &audit_}) timer->cancel();
+  for (Timer* timer : {&glance_, &soon_, &later_, &audit_, &poll_}) timer->cancel();
   asked_.clear();
   const TimePoint now = Clock::now();
   scans_paid_at_ = std::clamp<TimePoint>(scans_paid_at_, now, now + 1s) + kBetweenScans;
@@ -117,7 +124,7 @@ void Sweeper::scan() {
       is_known_, [this](os::Tag tag) { return jobs_.contains(tag) || unaudited_.contains(tag); });
   for (const os::Tag tag : std::exchange(unaudited_, {})) {
     if (!found.contains(tag)) continue;
-    jobs_[tag].signal = SIGKILL;
+    jobs_[tag].killing = true;
     jobs_[tag].done = [](size_t) {};
   }
   for (const auto& [tag, job] : jobs_) found[tag];
@@ -136,9 +143,8 @@ void Sweeper::advance(const Found& found) {
     Job& job = jobs_.at(tag);
     job.watch.reset();
     job.awaited.reset();
-    if (job.listed) std::exchange(job.listed, {})();
     send(tag, job, left);
-    if (job.done && job.signal == SIGKILL && !job.give_up) job.give_up = Clock::now() + 5s;
+    if (job.done && job.killing && !job.give_up) job.give_up = Clock::now() + 5s;
     if (job.done && (left.empty() || (job.give_up && Clock::now() > *job.give_up))) {
       finished.emplace_back(std::move(job.done), left.size());
       jobs_.erase(tag);
@@ -152,16 +158,15 @@ void Sweeper::advance(const Found& found) {
 }
 
 void Sweeper::send(os::Tag tag, Job& job, const std::vector<pid_t>& left) {
-  const bool all = std::exchange(job.first_round, false) || job.signal == SIGKILL;
-  if (!all && !job.done) return;
-  for (const pid_t pid : left) {
-    if (job.signalled.contains(pid)) continue;
-    // What a process has started since its signal is its way of stopping cleanly.
-    if (!all && std::ranges::count(left, os::process_info(pid).value_or(os::ProcessInfo{}).parent) > 0)
-      continue;
-    job.signalled.insert(pid);
-    if (os::signal_tagged(pid, tag, job.signal)) os::signal_tagged(pid, tag, SIGCONT);
+  if (job.killing) {
+    for (const pid_t pid : left) os::signal_tagged(pid, tag, SIGKILL);
+    return;
   }
+  const TimePoint now = Clock::now();
+  const std::optional<Duration> wait = job.stop ? job.stop->advance(job.main, left, now) : std::nullopt;
+  if (!wait || (poll_.armed() && poll_at_ <= now + *wait)) return;
+  poll_at_ = now + *wait;
+  poll_.after(*wait);
 }
 
 // Sees to it that there is another scan when a sweep may be able to end.

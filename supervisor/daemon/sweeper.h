@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/event_loop.h"
+#include "daemon/stop_signal.h"
 #include "os/process_tree.h"
 
 namespace kume::daemon {
@@ -27,11 +28,12 @@ class Sweeper {
   // `is_known` names the main processes and the keeper, which it leaves alone.
   Sweeper(EventLoop& loop, std::function<bool(pid_t)> is_known);
 
-  // Each descendant of `main`, which runs, gets the signal once, however often this is called. `listed` is
-  // called when they have been found, just before that. A `sweep` must follow when `main` has ended.
-  void signal(os::Tag tag, pid_t main, int signal, std::function<void()> listed = {});
-  // The same for those that it has left and any that are orphaned later, until there are none. `done` is
-  // told how many could not be killed.
+  // Begins to stop a worker whose `main` runs. A `sweep` must follow when that has ended.
+  void stop(os::Tag tag, pid_t main, StopSignal::Settings settings);
+  // The same with a signal for every descendant at once, and none for `main`.
+  void signal(os::Tag tag, pid_t main, int signal);
+  // Signals what `main` has left and any that are orphaned later, until there are none. `done` is told how
+  // many could not be killed.
   void sweep(os::Tag tag, Ending ending, int signal, std::function<void(size_t survivors)> done);
   // Turns a sweep to SIGKILL, if it is still under way.
   void kill(os::Tag tag);
@@ -42,16 +44,12 @@ class Sweeper {
   struct Job {
     pid_t main = 0;  // while it runs
     bool reaped = false;
-    int signal = 0;
-    std::set<pid_t> signalled;
-    bool first_round = true;
-    std::function<void()> listed;
+    bool killing = false;
+    std::optional<StopSignal> stop;  // it counts until `killing`
     std::function<void(size_t)> done;
     std::optional<TimePoint> give_up;
     Fd awaited;  // any one that is left: the sweep cannot end before that does
     std::optional<Watch> watch;
-
-    void set_signal(int wanted);
   };
   using Found = std::map<os::Tag, std::vector<pid_t>>;
 
@@ -60,7 +58,7 @@ class Sweeper {
   void scan_soon();
   void scan();
   void advance(const Found& found);
-  static void send(os::Tag tag, Job& job, const std::vector<pid_t>& left);
+  void send(os::Tag tag, Job& job, const std::vector<pid_t>& left);
   void await(const Found& found);
   void reserve_fds();
 
@@ -75,6 +73,8 @@ class Sweeper {
   Timer soon_;
   Timer later_;
   Timer audit_;
+  Timer poll_;
+  TimePoint poll_at_;
 };
 
 }  // namespace kume::daemon

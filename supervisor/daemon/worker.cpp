@@ -157,9 +157,8 @@ void Worker::signal_stop() {
     self->record_.signalled = true;
     self->save_record(false);
   };
-  if (policy().stop_scope == config::StopScope::main) return signal_main();
-  // The tree is listed first, so that what a handler starts in order to clean up is not in it.
-  tools_.sweeper.signal(record_.tag, record_.pid, policy().stop_signal, signal_main);
+  tools_.sweeper.stop(record_.tag, record_.pid,
+                      {policy().stop_signal, policy().stop_scope, policy().stop_timeout / 2, signal_main});
 }
 
 void Worker::kill() {
