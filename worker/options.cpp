@@ -61,7 +61,7 @@ std::vector<Flag> flags_of(Options& options) {
       {"request-timeout", "TIME", "for a client to send a whole request (10s)",
        duration(options.timeouts.request)},
       {"idle-timeout", "TIME", "between the requests of a connection (75s)", duration(options.timeouts.idle)},
-      {"drain-grace", "TIME", "the same, after SIGTERM (2s)", duration(options.timeouts.idle_in_drain)},
+      {"drain-grace", "TIME", "the same, after SIGTERM (20s)", duration(options.timeouts.idle_in_drain)},
       {"store", "LOCATION", "sqlite:PATH or a redis:// URL ($ODUNC_STORE, or a file in $KUME_STATE_DIR)",
        [&options](std::string_view text) -> Result<> {
          if (text.empty()) return error("the location is empty");

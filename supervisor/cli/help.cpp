@@ -10,7 +10,8 @@ namespace {
 
 constexpr size_t kWidth = 100;
 constexpr std::string_view kExitStatuses =
-    "0 done; 1 failed, or for status not as configured; 2 bad usage or configuration; 3 no supervisor.";
+    "0 done; 1 failed, or for status not as configured; 2 bad usage or configuration; 3 no supervisor; 4 a "
+    "restart or reload was done, but cut a request or killed a worker.";
 
 // Breaks `text`, which starts at column `indent`, into lines.
 std::string wrapped(std::string_view text, size_t indent = 0) {

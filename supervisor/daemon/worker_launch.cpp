@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "daemon/worker.h"
+#include "lending/obstacles.h"
 #include "os/unix_socket.h"
 
 namespace kume::daemon {
@@ -76,7 +77,8 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, bool original)
   if (process.ready == config::Ready::node_ipc) environment["NODE_CHANNEL_FD"] = std::to_string(fds.size());
   if (!open.sockets.empty() && process.pass != config::Pass::activation) {
     // Under `ready: auto`, to accept is to be ready, so there is nothing to keep users from.
-    const bool gated = process.ready != config::Ready::automatic;
+    const bool gated =
+        process.ready != config::Ready::automatic && lending::can_load_library(release_->location.file);
     lease_ = KUME_TRY(lending::Lease::create(offers(), gated ? std::optional(record_.uid) : std::nullopt));
     second_notify_ = std::exchange(notify_, KUME_TRY(os::open_notify_socket()).fd);
     record_.has_lease = record_.has_second_notify = true;

@@ -19,6 +19,12 @@ struct Finding {
 Finding inspect_program(const std::string& path);
 Finding inspect_process(pid_t pid);
 
+// True also if there is no telling.
+inline bool can_load_library(const std::string& path) {
+  const Obstacle obstacle = inspect_program(path).obstacle;
+  return obstacle == Obstacle::none || obstacle == Obstacle::unreadable;
+}
+
 // The cause and the way out; empty if nothing was found.
 std::string explain(const Finding& finding);
 

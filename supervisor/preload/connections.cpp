@@ -155,6 +155,18 @@ void recognise_descriptor(int fd) {
   }
 }
 
+void note_unseen_read(int fd, bool is_request) {
+  const KeepErrno keep;
+  if (is_request && mark_of(fd).kind == Kind::none && arrived_at_an_offer(fd)) {
+    // Which of the offers it came through is not known, so the most careful one counts.
+    const auto opaque = std::ranges::find(offers(), Declared::opaque, &Offer::declared);
+    enter_connection(
+        fd, {.index = static_cast<uint32_t>(opaque != offers().end() ? opaque - offers().begin() : 0)});
+  }
+  static std::atomic<bool> parked;
+  if (ledger.load()->retired != 0 && !parked.exchange(true)) for_each_marked(Kind::listener, park_listener);
+}
+
 Mark begin_closing(int fd) {
   received_descriptors.take(fd);
   foreign_listeners.take(fd);

@@ -24,6 +24,14 @@ void enter_connection(int fd, Mark listener);
 // Marks a descriptor that another process has sent, if it is a listener or a connection of ours. Call it once
 // the program's own calls have shown that it may be.
 void recognise_descriptor(int fd);
+// Whether the program serves a listener, yet has never called `accept` through libc. It may be making that
+// system call itself, in which case its reads are the only chance to follow connections and to retire it.
+inline bool may_accept_unseen() {
+  const Ledger* shared = ledger.load(std::memory_order_relaxed);
+  return shared != nullptr && shared->untested.load(std::memory_order_relaxed) != 0 && holds_lent_socket;
+}
+void note_unseen_read(int fd, bool is_request);
+
 // Just before `fd` is closed. Gives what `finish_closing` needs afterwards.
 Mark begin_closing(int fd);
 void finish_closing(Mark mark);

@@ -15,14 +15,16 @@ Buffers buffers_of(const iovec* parts, ssize_t count) {
 }
 
 bool starts_with_request(Buffers buffers, size_t count) {
+  constexpr size_t kLongestLine = 8192;
   constexpr std::string_view kVersion = " HTTP/1.";
-  return memmem(buffers[0].iov_base, std::min(count, buffers[0].iov_len), kVersion.data(), kVersion.size()) !=
-         nullptr;
+  return memmem(buffers[0].iov_base, std::min({count, buffers[0].iov_len, kLongestLine}), kVersion.data(),
+                kVersion.size()) != nullptr;
 }
 
 ssize_t received(int fd, Buffers buffers, int flags, ssize_t result) {
   if (result > 0 && received_descriptors.take(fd) && !sandboxed && starts_with_request(buffers, result))
     recognise_descriptor(fd);
+  if (result > 0 && may_accept_unseen()) note_unseen_read(fd, starts_with_request(buffers, result));
   Connection* connection = connection_at(fd);
   if (connection == nullptr || (flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) != 0) return result;
   if (result <= 0) {

@@ -128,6 +128,7 @@ struct Ledger {
 // Null, with errno set, unless the file has the size of a ledger. Undo it with munmap.
 inline Ledger* map_ledger(int fd) {
   constexpr size_t kOldSize = offsetof(Ledger, connections) + sizeof(Ledger::connections);
+  static_assert(kOldSize == 20'447'800, "running workers have this layout");
   struct stat status;
   if (fstat(fd, &status) < 0) return nullptr;
   errno = EINVAL;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "preload/balance.h"
+#include "preload/connections.h"
 #include "preload/gate.h"
 #include "preload/knock.h"
 #include "preload/lender.h"
@@ -18,6 +19,18 @@ constexpr int kGuises = static_cast<int>(Guise::count);
 // Raw storage: a View's default values would move the table from untouched zero pages into the file.
 alignas(View) char view_storage[kMaxOffers * kGuises][sizeof(View)];
 std::atomic_flag swapping;
+
+int open_stand_in(const View& view) {
+  constexpr int kFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
+  if (!may_accept_unseen() || view.shut || ledger.load()->retired == 0)
+    return socket(view.address.storage.ss_family, SOCK_DGRAM | kFlags, 0);
+  // An `accept` that the library does not see must find a listener, or it would fail for good.
+  const int fd = socket(AF_UNIX, SOCK_STREAM | kFlags, 0);
+  const sockaddr nameless{AF_UNIX};
+  NEXT(bind)(fd, &nameless, sizeof nameless.sa_family);
+  NEXT(listen)(fd, 0);
+  return fd;
+}
 
 }  // namespace
 
@@ -103,7 +116,7 @@ void park_listener(int fd) {
   if (!lock) return;
   const KeepErrno keep;
   View& view = view_of(mark_of(fd));
-  const int stand_in = socket(view.address.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  const int stand_in = open_stand_in(view);
   if (stand_in < 0) return;
   swap_listener(view, stand_in, Role::parked);
   NEXT(close)(stand_in);

@@ -185,6 +185,10 @@ def test_connection_that_was_handed_to_a_spawned_child_is_waited_for(cluster):
     assert end_restart(restart) == "restarted web\n"
 
 
+def test_program_that_accepts_without_libc_loses_nothing(cluster):
+    assert_lossless_restarts(cluster, start_program(cluster, [UNSEEN_SERVER, "accept"]), body=None, restarts=5)
+
+
 def test_connection_that_was_accepted_without_libc_is_waited_for(cluster):
     with accepted(cluster, start_program(cluster, [UNSEEN_SERVER, "accept"])) as connection:
         restart = begin_restart(cluster)

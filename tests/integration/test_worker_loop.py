@@ -108,7 +108,7 @@ def test_a_peer_whose_entry_outlives_it_is_not_waited_for(workers, stop):
 
 
 def test_draining_serves_all_that_was_accepted(workers):
-    process = workers.alone("--request-timeout", "1m")
+    process = workers.alone("--request-timeout", "1m", "--drain-grace", "2s")
     unspoken, halfway = Wire(workers.port), Wire(workers.port).send("GET /durum HTTP/1.1\r\n")
     idle, busy, pooled = Wire(workers.port), Wire(workers.port), Wire(workers.port).ask(POOLED)
     assert idle.ask("/durum").answer().status == busy.ask("/durum").answer().status == 200

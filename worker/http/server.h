@@ -12,9 +12,9 @@
 namespace kume::http {
 
 struct Timeouts {
-  Duration request = std::chrono::seconds(10);       // to send a whole request, or to read some of an answer
-  Duration idle = std::chrono::seconds(75);          // between requests; proxies commonly give up at 60
-  Duration idle_in_drain = std::chrono::seconds(2);  // enough for a client that asks every second
+  Duration request = std::chrono::seconds(10);        // to send a whole request, or to read some of an answer
+  Duration idle = std::chrono::seconds(75);           // between requests; proxies commonly give up at 60
+  Duration idle_in_drain = std::chrono::seconds(20);  // within the default stop_timeout
 };
 
 // An HTTP/1.1 server on one event loop. It publishes its connections and requests in the peer table.
