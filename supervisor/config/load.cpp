@@ -170,6 +170,13 @@ Result<Config> load(const std::string& path, const Host& host, std::vector<std::
   return config;
 }
 
+Result<Config> load_with_warnings(const std::string& path, const Host& host,
+                                  std::vector<std::string>& warnings) {
+  Result<Config> loaded = load(path, host, &warnings);
+  if (loaded || warnings.empty()) return loaded;
+  return Error{loaded.error().message + "\n" + join(warnings, "\n")};
+}
+
 Result<Config> load_text(const std::string& path, std::string text, const Host& host) {
   return Loader(path, host).load(std::move(text));
 }

@@ -24,6 +24,10 @@ struct Host {
 // probably not meant, whether or not there are faults.
 Result<Config> load(const std::string& path, const Host& host, std::vector<std::string>* warnings = nullptr);
 
+// The same, but since a warning often explains an error, as with `listen: $PORT`, the error includes them.
+Result<Config> load_with_warnings(const std::string& path, const Host& host,
+                                  std::vector<std::string>& warnings);
+
 // The same, for text that is not saved yet.
 Result<Config> load_text(const std::string& path, std::string text, const Host& host);
 

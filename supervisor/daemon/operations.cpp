@@ -141,7 +141,10 @@ void Operations::conclude(Operation& operation) {
                               : control::Outcome{0, operation.order.summary};
   operation.outcome->connections_cut = static_cast<int>(cut);
 
-  if (operation.command.dry_run) return;
+  const auto add_warnings = [&] {
+    for (const std::string& line : operation.order.warnings) operation.outcome->message += "\n" + line;
+  };
+  if (operation.command.dry_run) return add_warnings();
   const bool reload = operation.command.verb == Verb::reload;
   if (!failure) {
     std::string line = operation.outcome->message;
@@ -152,6 +155,7 @@ void Operations::conclude(Operation& operation) {
     // A failure's hint may quote the worker, so only the client sees that.
     context_.journal.write(logs::Level::error, "reload_failed", "", "the reload failed and was undone");
   }
+  add_warnings();
   operation.outcome->message += operation.losses.text();
   const bool promises_no_loss = reload || operation.command.verb == Verb::restart;
   if (!failure && promises_no_loss && total(operation, &core::Header::work_lost) > operation.lost_before)

@@ -25,6 +25,7 @@ class Operations {
   bool advance();
   // Tells the clients of those that have ended. Call it once the keeper has the new state.
   void answer();
+  bool has_answers() const { return !finished_.empty(); }
   // Ends all of them with this failure.
   void abort(const std::string& why);
   // For an upgrade: tells every other client at once that its command will not be seen through.

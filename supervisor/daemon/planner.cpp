@@ -64,10 +64,12 @@ Result<Order> Planner::plan(const control::Command& command) {
   if (command.verb == Verb::reload) {
     config::Host host = context_.surroundings.host;
     host.cpus = os::usable_cpus();
-    auto next = config::load(context_.surroundings.site.config, host);
+    std::vector<std::string> warnings;
+    auto next = config::load_with_warnings(context_.surroundings.site.config, host, warnings);
     if (!next) return Error{next.error().message, kBadInput};
     auto order = apply(*std::move(next), command.dry_run, command.prune);
     if (!order && !command.dry_run) releases_.restore_state_dirs();
+    if (order) order->warnings = std::move(warnings);
     return order;
   }
   const std::vector<std::string> names = KUME_TRY(select(command));

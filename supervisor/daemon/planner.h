@@ -15,6 +15,7 @@ namespace kume::daemon {
 struct Order {
   std::vector<core::Step> steps;
   std::vector<Releases::Hold> holds;        // the generations that it may need, for undoing too
+  std::vector<std::string> warnings;        // for the client alone, as they may quote the file
   std::string summary;                      // what to say when it has succeeded
   std::function<void(bool succeeded)> end;  // optional
 };

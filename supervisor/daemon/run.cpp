@@ -45,14 +45,6 @@ struct Process {
   std::function<void(const std::string&)> warn_caller;  // set under --detach, where no console shows events
 };
 
-// A warning often explains an error, as with `listen: $PORT`, so the error includes them.
-Result<config::Config> load_with_warnings(const std::string& path, const config::Host& host,
-                                          std::vector<std::string>& warnings) {
-  Result<config::Config> loaded = config::load(path, host, &warnings);
-  if (loaded || warnings.empty()) return loaded;
-  return Error{loaded.error().message + "\n" + config::join(warnings, "\n")};
-}
-
 Result<Process> set_up_process(std::vector<Fd> activated) {
   Process process{.activated = std::move(activated)};
   process.spawner = KUME_TRY(os::Spawner::create());
@@ -64,8 +56,8 @@ Result<Process> set_up_process(std::vector<Fd> activated) {
 Result<> start_afresh(const Process& process, Context& context, Supervisor& supervisor) {
   config::Host& host = context.surroundings.host;
   std::vector<std::string> warnings;
-  config::Config config =
-      KUME_TRY(or_status(load_with_warnings(context.surroundings.site.config, host, warnings), kBadInput));
+  config::Config config = KUME_TRY(
+      or_status(config::load_with_warnings(context.surroundings.site.config, host, warnings), kBadInput));
   for (const std::string& line : warnings) {
     context.journal.write(logs::Level::warning, "config", "", line);
     if (process.warn_caller) process.warn_caller(line);
@@ -198,7 +190,7 @@ Result<config::Config> load_config(const std::string& config) {
 Result<Checked> check_config(const std::string& config) {
   const Surroundings surroundings{describe_host(config), {.config = config}};
   Checked checked;
-  checked.config = KUME_TRY(load_with_warnings(config, surroundings.host, checked.warnings));
+  checked.config = KUME_TRY(config::load_with_warnings(config, surroundings.host, checked.warnings));
   for (const config::Service& service : checked.config.services) {
     if (const auto found = check_service(service, surroundings, checked.config.state_dir); !found)
       checked.missing.push_back(found.error().message);

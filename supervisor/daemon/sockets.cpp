@@ -26,10 +26,7 @@ Result<std::shared_ptr<Socket>> Sockets::acquire(const os::ListenerOptions& opti
                                                  const std::string& service) {
   if (find(options.address) == nullptr) {
     auto opened = os::Listener::open(options);
-    // The keeper may still have its copy of one that we have just closed.
-    if (!opened && opened.error().code == EADDRINUSE && std::exchange(closed_some_, false) &&
-        context_.keeper.confirm())
-      opened = os::Listener::open(options);
+    if (!opened && opened.error().code == EADDRINUSE && await_closed()) opened = os::Listener::open(options);
     if (!opened && opened.error().code == EADDRINUSE && !options.address.is_unix()) {
       std::vector<int> siblings;
       for (const auto& [text, socket] : sockets_) {

@@ -35,6 +35,9 @@ class Sockets {
   void set_options(Socket& socket, os::ListenerOptions options);
   Socket* find(const Address& address) const;
   void close_unused();
+  // Waits for the keeper to close its copies of those, so that their addresses are free. False if there were
+  // none.
+  bool await_closed() { return std::exchange(closed_some_, false) && context_.keeper.confirm(); }
 
   void repair(Socket& socket);
 

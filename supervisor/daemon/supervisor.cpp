@@ -106,6 +106,8 @@ void Supervisor::settle() {
   hooks_.launch();
   context_.keeper.commit();
   context_.journal.flush();
+  // What else the keeper has said meanwhile may call for another round.
+  if (operations_.has_answers() && sockets_.await_closed()) busy = true;
   operations_.answer();
 
   std::optional<TimePoint> deadline = busy ? Clock::now() : context_.cluster.deadline();

@@ -38,6 +38,13 @@ def test_a_file_that_cannot_be_applied_changes_nothing(cluster):
     assert everything(cluster) == before
 
 
+def test_shell_syntax_that_no_shell_will_see_is_named(cluster):
+    cluster.start({"a": idle()})
+    cluster.write({"a": idle(env={"PATH": "/usr/bin:$PATH"})})
+    assert "${PATH}" in cluster.run("reload", "--dry-run").output
+    assert "${PATH}" in cluster.run("reload").output
+
+
 def test_only_what_changed_is_touched(cluster):
     services = {"grown": idle(workers=2), "tuned": idle(), "altered": idle(), "removed": idle()}
     before = everything(cluster.start(services))

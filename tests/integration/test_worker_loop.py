@@ -138,7 +138,7 @@ def test_a_pipeline_that_is_kept_full_does_not_hold_up_a_drain(workers):
 
 
 def test_a_lone_worker_serves_its_queue_before_it_closes_the_listener(workers):
-    process = workers.alone()
+    process = workers.alone("--drain-grace", "100ms")
     process.send_signal(signal.SIGSTOP)
     wires = [Wire(workers.port).ask("/durum") for _ in range(20)]
     process.terminate()
