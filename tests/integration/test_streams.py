@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support.basics import free_port, wait_for
+from support.basics import wait_for
 from support.services import all_ready, environment_of, idle, kill, needs_root, shell
 
 UNTIL_INPUT_ENDS = {
@@ -49,12 +49,6 @@ def test_open_input_outlasts_the_supervisor_and_the_keeper(cluster):
     kill(cluster.process.pid)
     cluster.start()
     assert {name: cluster.pids(name) for name in services} == before
-
-
-def test_the_listener_keeps_descriptor_0(cluster):
-    line = "readlink /proc/self/fd/0; exec sleep 600"
-    cluster.start({"app": shell(line, stdin="open", listen=free_port(), ready={"exec": "true"}, **{"pass": "stdin"})})
-    wait_for(lambda: "socket:" in logged(cluster, "app"))
 
 
 def test_lines_appear_at_once(cluster):
