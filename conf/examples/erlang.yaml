@@ -3,3 +3,4 @@ services:
   web:
     command: erl -noinput -s app
     listen: http://127.0.0.1:8000
+    ready: {http: /} # inets accepts before it is set up, but answers with errors

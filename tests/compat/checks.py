@@ -29,12 +29,16 @@ class Checks:
     def alone(self):
         """Without Kume, the program answers and the clients lose nothing. Its answers are the reference."""
         with self.scratch.alone() as process:
-            def listening():
+            def serving():
                 assert process.poll() is None, f"it exited with {process.returncode}"
-                with self.protocol.connect():
-                    return True
+                try:
+                    with self.protocol.connect() as connection:
+                        self.protocol.exchange(connection, next(self.protocol.numbers), last=True)
+                except AssertionError as wrong:  # some answer with errors while they start up
+                    raise ConnectionError(wrong) from wrong
+                return True
 
-            wait_for(listening, 60, "the program to listen")
+            wait_for(serving, 60, "the program to answer")
             self.expected = self.protocol.answers()
             with Traffic(self.protocol) as traffic:
                 traffic.wait_for_each_client(2)
