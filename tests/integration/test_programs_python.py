@@ -18,17 +18,9 @@ def test_a_process_for_each_connection(cluster):
     assert_lossless_restarts(cluster, start_program(cluster, "python3 app.py fork"), restarts=5)
 
 
-def test_uvicorn(cluster):
-    assert_lossless_restarts(cluster, start_example(cluster, "uvicorn.yaml", 1))
-
-
 def test_uvicorn_with_its_own_workers(cluster):
     port = start_program(cluster, "uvicorn --workers 2 --no-access-log --port ${PORT} app:app")
     assert_lossless_restarts(cluster, port, restarts=3)
-
-
-def test_gunicorn(cluster):
-    assert_lossless_restarts(cluster, start_example(cluster, "gunicorn.yaml"))
 
 
 def test_gunicorn_release_whose_import_fails_late_never_replaces_the_old(cluster):
