@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "config/units.h"
+#include "core/restart_policy.h"
 #include "core/service.h"
 
 namespace kume::core {
@@ -152,11 +153,16 @@ void Service::fill(int index, int& budget, TimePoint now) {
   if (trial && !policy().overlap) {
     spawn(index, &Slot::successor, generation, now);
   } else if (due && (active || !policy().oneshot)) {
-    if (const auto cause = std::exchange(edit(index).lost_to, std::nullopt)) {
+    const auto cause = std::exchange(edit(index).lost_to, std::nullopt);
+    if (cause) {
       ++edit(index).restarts;
       ++edit_header().restarts[*cause];
     }
     spawn(index, &Slot::incumbent, slot.generation, now);
+    // Its predecessor's run stands for its uptime, or workers that do short runs would never be ready.
+    // A health probe would begin too early, though.
+    const bool recycled = cause == "exit" && slot.failures == 0 && slot.first_try == FirstTry::succeeded;
+    if (recycled && is_ready_by_uptime(spec_) && !policy().health) edit(index).incumbent->phase = Ready{now};
   }
 }
 

@@ -95,12 +95,18 @@ const core::Exit* Worker::own_exit() const {
   return last && last->worker == record_.id ? &*last : nullptr;
 }
 
-// Only an early success that will be retried is worth the census.
-bool Worker::has_daemonized() const {
-  const core::Exit* exit = own_exit();
-  return exit != nullptr && exit->kind == core::Exit::Kind::code && exit->value == 0 && service().is_up() &&
-         policy().restart == config::Restart::always && !policy().oneshot &&
-         exit->at - state()->started < policy().min_uptime && !tools_.census.descendants(record_.tag).empty();
+// Scanning /proc is slow, so the cheap signs of daemonizing are checked first.
+void Worker::check_daemonized(core::Exit& exit) {
+  const core::Worker* worker = state();
+  const bool unasked = worker != nullptr && (worker->is<core::Starting>() || worker->is<core::Ready>());
+  if (unasked && exit.kind == core::Exit::Kind::code && exit.value == 0 &&
+      policy().restart == config::Restart::always && !policy().oneshot &&
+      exit.at - worker->started < policy().min_uptime && !tools_.census.descendants(record_.tag).empty()) {
+    exit.hint = hint_ =
+        "it seems to have gone into the background, and what a worker leaves behind is stopped; have it "
+        "stay in the foreground";
+    log_hint(hint_);
+  }
 }
 
 void Worker::drain() {
@@ -217,12 +223,6 @@ void Worker::sweep(std::function<void()> gone) {
     finish->second();
   };
   if (lease_) lease_->retire();  // a descendant must not take new connections on its way out
-  if (has_daemonized()) {
-    hint_ =
-        "it seems to have gone into the background, and what a worker leaves behind is stopped; have it "
-        "stay in the foreground";
-    log_hint(hint_);
-  }
   const int signal = remains != nullptr && remains->deadline ? policy().stop_signal : SIGKILL;
   const Sweeper::Ending ending{.reaped = reaped_, .expected = planned};
   tools_.sweeper.sweep(record_.tag, ending, signal, [this, part_done](size_t survivors) {

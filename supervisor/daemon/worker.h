@@ -68,6 +68,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   std::optional<int> foreign_status() const;
   // Its main process has ended. With `reaped`, it was our own child.
   void ended(bool reaped, bool succeeded);
+  // Gives the exit a hint if the program went into the background, which makes it a failure.
+  void check_daemonized(core::Exit& exit);
   // Stops its descendants and collects its last lines, then calls `gone`.
   void sweep(std::function<void()> gone);
 
@@ -90,7 +92,6 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void log_hint(const std::string& hint);
   void cancel_checks();
   const core::Exit* own_exit() const;
-  bool has_daemonized() const;
 
   void listen();
   void hear(const os::Notification& notification);

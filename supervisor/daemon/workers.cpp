@@ -107,6 +107,7 @@ void Workers::exited(Worker& worker, core::Exit exit, bool reaped) {
   worker.ended(reaped, core::is_success(worker.release().spec.policy, exit));
   exit.worker = worker.record().id;
   exit.at = Clock::now();
+  worker.check_daemonized(exit);
   context_.cluster.edit(worker.record().service).exited(worker.record().slot, std::move(exit));
 }
 
