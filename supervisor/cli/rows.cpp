@@ -31,8 +31,9 @@ std::string exit_text(const View::Exit& exit) {
 
 bool in_trouble(const View::Worker& worker) {
   return worker.last_exit &&
-         (worker.state == "backoff" || worker.state == "failed" ||
-          (worker.failures > 0 && (worker.state == "starting" || worker.state == "exited")));
+         (worker.state == "failed" ||
+          (worker.failures > 0 &&
+           (worker.state == "backoff" || worker.state == "starting" || worker.state == "exited")));
 }
 
 // The cause of a worker's trouble stands in full below the table, so its cell stays short.
