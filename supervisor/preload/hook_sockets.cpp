@@ -3,8 +3,6 @@
 #include <netinet/in.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
 #include <cstring>
 
 #include "preload/borrowing.h"
@@ -15,32 +13,6 @@
 
 namespace kume::preload {
 namespace {
-
-// Marks the listeners among the descriptors that follow each other closely. It asks as the dynamic loader has
-// just done, so no sandbox that the process has inherited can object.
-void find_inherited_listeners() {
-  constexpr int kLongestGap = 4;
-  for (int fd = 0, gap = 0; gap < kLongestGap; ++fd) {
-    struct stat status;
-    gap = fstat(fd, &status) == 0 ? 0 : gap + 1;
-    if (gap == 0 && S_ISSOCK(status.st_mode) &&
-        std::ranges::count(offers(), status.st_ino, &Offer::inode) > 0)
-      identify_listener(fd);
-  }
-}
-
-[[gnu::constructor]] void start() {
-  const KeepErrno keep;
-  find_all_next();
-  if (!read_offers()) return;
-  follow_forks();
-  find_inherited_listeners();
-  if (const char* text = holds_lent_socket ? std::getenv("LISTEN_PID") : nullptr) {
-    pid_t main = 0;
-    std::from_chars(text, text + std::strlen(text), main);
-    if (main == getpid()) tell(verb::kLoaded);
-  }
-}
 
 template <class Ask>
 int disguised_name(Ask ask, int fd, sockaddr* address, socklen_t* size) {
