@@ -39,9 +39,7 @@ void AcceptCheck::knock() {
     return;
   knocked_at_ = Clock::now();
 
-  Address target = address.reachable();
-  if (address.host == "::" && !socket->listener.options().v6_only)
-    target.host = "127.0.0.1";  // only IPv4 hides a knock
+  const Address target = lending::knock_target({socket->listener.fd(), subject_.listen[*offer]});
   probes::Request request{
       .probe = {.kind = config::Probe::Kind::tcp, .target = target.text(), .timeout = kKnockFor},
       .tag = subject_.tag,

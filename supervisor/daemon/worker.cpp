@@ -17,6 +17,7 @@ Worker::Worker(WorkerTools& tools, PeerTable& peers, std::shared_ptr<const Relea
       release_(std::move(release)),
       record_(std::move(record)),
       readiness_timer_(context().loop, [this] { check_readiness(); }),
+      exec_probe_timer_(context().loop, [this] { check_exec_probe(); }),
       health_timer_(context().loop, [this] { check_health(); }),
       watchdog_timer_(context().loop, [this] { miss_watchdog(); }),
       drain_timer_(context().loop, [this] { poll_drain(); }) {}
@@ -84,7 +85,8 @@ void Worker::log_hint(const std::string& hint) {
 }
 
 void Worker::cancel_checks() {
-  for (Timer* timer : {&readiness_timer_, &health_timer_, &watchdog_timer_}) timer->cancel();
+  for (Timer* timer : {&readiness_timer_, &exec_probe_timer_, &health_timer_, &watchdog_timer_})
+    timer->cancel();
   accept_check_.reset();
   if (probe_errand_) tools_.errands.cancel(*probe_errand_);
 }

@@ -99,7 +99,9 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void hear_library(const os::Notification& notification);
   void say_ready();
   void admit();
-  void check_probe_path(const probes::Verdict& verdict, Duration took);
+  bool has_unserved_queue() const;
+  void check_exec_probe();
+  void admit_for_probe();
   bool is_starting() const;
   void check_readiness();
   void check_health();
@@ -142,6 +144,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   std::string last_probe_failure_;
   std::string hint_;
   Timer readiness_timer_;
+  Timer exec_probe_timer_;
   Timer health_timer_;
   Timer watchdog_timer_;
   Timer drain_timer_;

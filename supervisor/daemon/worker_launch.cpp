@@ -97,8 +97,8 @@ Result<> Worker::lend(config::Environment& environment) {
     tools_.preload =
         KUME_TRY(lending::library_path(context().surroundings.host.bin_dir, context().surroundings.site.dir));
   }
-  return lending::prepare_environment(environment, offers(), tools_.preload,
-                                      os::abstract_name(notify_.get()));
+  lease_->prepare(environment, offers(), tools_.preload, os::abstract_name(notify_.get()));
+  return {};
 }
 
 void Worker::adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<void()> ended) {

@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 using config::Ready;
 using probes::Verdict;
 
+constexpr Duration kExecProbeLook = 200ms;
+
 void Worker::listen() {
   notify_watch_.emplace(context().loop, notify_.get(), EPOLLIN, [this](uint32_t) {
     os::read_notifications(notify_.get(), record_.pid, record_.uid,
@@ -118,11 +120,8 @@ TimePoint Worker::settled_at() const {
   return state()->started + (lease_ ? std::max<Duration>(policy().min_uptime, 250ms) : policy().min_uptime);
 }
 
-// A probe may lead to the shared listener by a way that can't be redirected: through a proxy, or from a
-// program without the library. With no other worker to answer it, it would wait there for ever.
-void Worker::check_probe_path(const Verdict& verdict, Duration took) {
-  if (!lease_ || !lease_->gated() || verdict.through_gate || lease_->called_itself()) return;
-  if (took < std::min<Duration>(release_->spec.process.ready_probe->timeout, 900ms)) return;
+// Whether connections wait on a shared listener that no worker serves, while this one is kept from it.
+bool Worker::has_unserved_queue() const {
   const auto is_serving = [](const core::Slot& slot) {
     return slot.incumbent && slot.incumbent->is<core::Ready>();
   };
@@ -130,11 +129,26 @@ void Worker::check_probe_path(const Verdict& verdict, Duration took) {
     const Socket* socket = tools_.sockets.find(listen.address);
     return socket != nullptr && socket->listener.queued() > 0;
   };
-  if (!lease_->progress().waiting ||
-      std::ranges::any_of(context().cluster.find(record_.service)->slots(), is_serving) ||
-      std::ranges::none_of(release_->spec.process.listen, has_queue)) {
-    return;
-  }
+  return lease_ && lease_->gated() && lease_->progress().waiting &&
+         std::ranges::none_of(context().cluster.find(record_.service)->slots(), is_serving) &&
+         std::ranges::any_of(release_->spec.process.listen, has_queue);
+}
+
+// A probe's program may lack the library, and so have connected to the shared listener.
+void Worker::check_exec_probe() {
+  if (!probing_ || !probe_errand_ || !is_starting()) return;
+  exec_probe_timer_.after(kExecProbeLook);
+  const auto pids = has_unserved_queue() ? tools_.census.descendants(context().ledger.tag(*probe_errand_))
+                                         : std::vector<pid_t>();
+  if (pids.empty()) return;
+  const auto called = probes::WorkerView(pids[0], pids).called_ports();
+  const auto is_called = [&](const config::Listen& listen) { return called.contains(listen.address.port); };
+  if (std::ranges::any_of(release_->spec.process.listen, is_called)) admit_for_probe();
+}
+
+// For a probe that reaches the shared listener by a way that can't be redirected, and would wait there for
+// ever.
+void Worker::admit_for_probe() {
   note(logs::Level::warning, "hint",
        "takes connections before it is ready, since its probe seems to wait on the shared listener; give "
        "`ready` an `http` path to avoid that");
@@ -152,10 +166,14 @@ void Worker::check_readiness() {
   const config::Process& process = release_->spec.process;
   if (process.ready == Ready::probe) {
     // Soon at first, since most programs are up long before a second try would be due.
-    probe(*process.ready_probe, [this, accept, began = Clock::now()](const Verdict& verdict) {
+    probe(*process.ready_probe, [this, accept](const Verdict& verdict) {
       if (verdict.kind == Verdict::Kind::passed && is_starting()) return accept();
       if (!is_starting()) return;
-      check_probe_path(verdict, Clock::now() - began);
+      // A port that is not the worker's may be a proxy's, in front of it.
+      if (verdict.hung_at != 0 && has_unserved_queue() &&
+          !probes::WorkerView(record_.pid, processes()).listening_ports().contains(verdict.hung_at)) {
+        admit_for_probe();
+      }
       const Duration patience =
           std::max<Duration>((Clock::now() - state()->started) / 4, std::chrono::milliseconds(20));
       readiness_timer_.after(std::min(patience, release_->spec.process.ready_probe->interval));
@@ -252,7 +270,10 @@ Result<> Worker::start_probe(const config::Probe& probe, const std::function<voi
   if (probe.kind == config::Probe::Kind::exec) {
     config::Environment environment = KUME_TRY(invocation.environment());
     environment["KUME_PID"] = std::to_string(record_.pid);
-    if (lease_ && lease_->gated()) KUME_TRY(lend(environment));  // so that its connections go to this worker
+    if (lease_ && lease_->gated()) {
+      KUME_TRY(lend(environment));  // so that its connections go to this worker
+      exec_probe_timer_.after(kExecProbeLook);
+    }
     auto request = KUME_TRY(invocation.request(probe.command, std::move(environment)));
     const auto judge = [done](const std::optional<std::string>& failure) {
       done(failure ? Verdict{Verdict::Kind::failed, "its command " + *failure}

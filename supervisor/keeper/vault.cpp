@@ -1,5 +1,7 @@
 #include "keeper/vault.h"
 
+#include <algorithm>
+
 #include "common/environment.h"
 
 namespace kume::keeper {
@@ -13,6 +15,9 @@ void Vault::apply(Message message) {
     }
     Record& record = records_[change.key];
     record.value = std::move(change.value);
+    // The log capture watches a process's pipes by their numbers, so those stay.
+    if (change.key.starts_with(kProcessPrefix) && record.fds.size() >= 2 && change.fds.size() >= 2)
+      std::swap_ranges(record.fds.begin(), record.fds.begin() + 2, change.fds.begin());
     if (!change.fds.empty()) record.fds = std::move(change.fds);
     follow(change.key);
   }

@@ -18,10 +18,14 @@ constexpr auto kBetweenCounts = 50ms;
 int Losses::* classify(const Connection& connection, const OpenSocket& socket, bool succeeded) {
   const auto& conversation = connection.conversation;
   const auto in_doubt = succeeded ? &Losses::idle : &Losses::streams;
-  if (connection.peer_gone != 0) return nullptr;
+  if (connection.client == preload::Client::gone) return nullptr;
+  if (connection.client == preload::Client::finished_sending)
+    return conversation.awaits_answer() && conversation.between_requests() ? &Losses::streams : nullptr;
+  if (conversation.has_sent_nothing() && socket.spoke) return in_doubt;  // it writes unseen, as through stdio
   if (conversation.protocol == Protocol::http && conversation.awaits_answer()) {
-    // An answer that has no stated length ends when the program closes the connection.
-    return conversation.cut_by_closing() || connection.let_go == 0 ? &Losses::requests : nullptr;
+    // An answer that has no stated length ends when the program closes the connection, or exits.
+    return conversation.cut_by_closing() || (connection.let_go == 0 && !succeeded) ? &Losses::requests
+                                                                                   : nullptr;
   }
   if (connection.let_go != 0 && succeeded) return nullptr;
   if (conversation.is_endless()) return in_doubt;

@@ -1,6 +1,8 @@
 #include "lending/lease.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <bit>
@@ -11,6 +13,7 @@
 #include "lending/draining.h"
 #include "lending/obstacles.h"
 #include "lending/private_listeners.h"
+#include "os/notify_socket.h"
 #include "os/unix_socket.h"
 #include "preload/layout.h"
 
@@ -30,10 +33,21 @@ void send_descriptor(int channel, int fd) {
 // Puts `item` first in a list that colons separate.
 void prepend(std::string& list, const std::string& item) { list = list.empty() ? item : item + ":" + list; }
 
-Result<uint32_t> inode_of(const Offer& offer) {
-  struct stat status;
-  if (fstat(offer.fd, &status) < 0) return errno_error("cannot lend {}", offer.listen.address.text());
-  return static_cast<uint32_t>(status.st_ino);
+uint32_t inode_of(int fd) {
+  struct stat status{};
+  fstat(fd, &status);
+  return status.st_ino;
+}
+
+// The value of a variable that describes a listener.
+std::string description(uint32_t inode, const config::Listen& listen) {
+  using preload::Declared;
+  const Address& address = listen.address;
+  const Declared declared = listen.http     ? Declared::http
+                            : listen.opaque ? Declared::opaque
+                                            : Declared::nothing;
+  return fmt::format("{} {} {} {}", inode, address.port, static_cast<int>(declared),
+                     address.is_unix() ? address.path : address.host);
 }
 
 class SharedLease final : public Lease {
@@ -51,8 +65,9 @@ class SharedLease final : public Lease {
   Result<> describe(std::span<const Offer> offers) {
     for (const Offer& offer : offers) {
       const Address& address = offer.listen.address;
+      if (offer.fd < 0) return error("cannot lend {}, which is closed", address.text());
       const auto family = static_cast<uint16_t>(KUME_TRY(socket_address(address)).family());
-      listeners_.push_back({KUME_TRY(inode_of(offer)), family, address.port});
+      listeners_.push_back({inode_of(offer.fd), family, address.port});
     }
     std::ranges::copy(listeners_, ledger_.listeners);
     ledger_.listener_count = listeners_.size();
@@ -65,12 +80,6 @@ class SharedLease final : public Lease {
 
   Result<> close_gate(uid_t user) {
     private_ = KUME_TRY(PrivateListeners::open(listeners_));
-    for (size_t offer = 0; offer < listeners_.size(); ++offer) {
-      const SocketAddress address = private_.address(offer).value_or(SocketAddress{});
-      Ledger::PrivateListener& published = ledger_.private_listeners[offer];
-      published.size = std::min<size_t>(address.size, sizeof published.address);
-      std::memcpy(published.address, &address.storage, published.size);
-    }
     ledger_.trusted_users[0] = ::geteuid();
     ledger_.trusted_users[1] = user;
     ledger_.gated = 1;
@@ -88,6 +97,24 @@ class SharedLease final : public Lease {
 
   int fd() const override { return memory_.get(); }
   std::vector<int> private_fds() const override { return private_.fds(); }
+
+  void prepare(config::Environment& environment, std::span<const Offer> offers, const std::string& library,
+               const std::string& socket) const override {
+    std::erase_if(environment,
+                  [](const auto& item) { return item.first.starts_with(preload::kLeaseVariable); });
+    environment[preload::kLeaseVariable] = socket;
+    for (size_t index = 0; index < std::min(offers.size(), listeners_.size()); ++index) {
+      environment[fmt::format("{}_{}", preload::kLeaseVariable, index)] =
+          description(listeners_[index].inode, offers[index].listen);
+      const int stand_in = private_.fd(index);
+      if (stand_in < 0) continue;
+      const auto tcp = listeners_[index].port != 0 ? local_address(stand_in) : Error{};
+      environment[fmt::format("{}_{}", preload::kPrivateVariable, index)] =
+          description(inode_of(stand_in), {tcp ? *tcp : Address{.path = os::abstract_name(stand_in)}});
+    }
+    prepend(environment["LD_PRELOAD"], library);
+    prepend(environment["ASAN_OPTIONS"], "verify_asan_link_order=0");
+  }
 
   void answer(std::string_view message, std::span<const Fd> attached,
               std::span<const Offer> offers) override {
@@ -125,12 +152,16 @@ class SharedLease final : public Lease {
   std::optional<size_t> offer_to_knock_on() const override {
     const OfferSet bound = all_offers() & ~ledger_.unbound;
     if (ledger_.waiting == 0) return bound != 0 ? std::countr_zero(bound) : 0;
-    const OfferSet unattended = gated() ? bound & ~ledger_.attended : 0;
-    return unattended != 0 ? std::optional<size_t>(std::countr_zero(unattended)) : std::nullopt;
+    // The process that had put a private listener in place may have gone since.
+    for (size_t offer = 0; gated() && offer < listeners_.size(); ++offer) {
+      const bool attended =
+          preload::has_offer(ledger_.attended, offer) && !os::wait_for(private_.fd(offer), POLLIN, 0);
+      if (preload::has_offer(bound, offer) && !attended) return offer;
+    }
+    return std::nullopt;
   }
 
   bool gated() const override { return ledger_.gated != 0; }
-  bool called_itself() const override { return ledger_.redirected != 0; }
 
   std::optional<SocketAddress> private_address(size_t offer) const override {
     return gated() ? private_.address(offer) : std::nullopt;
@@ -145,11 +176,12 @@ class SharedLease final : public Lease {
     const OfferSet attended = ledger_.attended;
     // It may have been told that no connection waits, when it could not get its private listener.
     for (size_t offer = 0; ledger_.waiting != 0 && offer < offers.size(); ++offer) {
-      const auto address = socket_address(offers[offer].listen.address.reachable());
+      const auto address = socket_address(knock_target(offers[offer]));
       if (address && !preload::has_offer(attended | ledger_.unbound, offer)) knock(*address);
     }
     if (ledger_.attached != 0 && (ledger_.redirected & ~attended) != 0)
-      return false;  // it has yet to collect that
+      return false;                   // it has yet to collect that
+    ledger_.attended = all_offers();  // so that no process asks for one
     private_ = {};
     return true;
   }
@@ -199,25 +231,13 @@ Result<std::unique_ptr<Lease>> Lease::adopt(Fd fd, std::vector<Fd> private_fds) 
   return std::unique_ptr<Lease>(std::move(lease));
 }
 
-Result<> prepare_environment(config::Environment& environment, std::span<const Offer> offers,
-                             const std::string& library, const std::string& socket) {
-  using preload::Declared;
-  std::erase_if(environment,
-                [](const auto& item) { return item.first.starts_with(preload::kLeaseVariable); });
-  environment[preload::kLeaseVariable] = socket;
-  for (size_t index = 0; index < offers.size(); ++index) {
-    const config::Listen& listen = offers[index].listen;
-    const Address& address = listen.address;
-    const Declared declared = listen.http     ? Declared::http
-                              : listen.opaque ? Declared::opaque
-                                              : Declared::nothing;
-    environment[fmt::format("{}_{}", preload::kLeaseVariable, index)] =
-        fmt::format("{} {} {} {}", KUME_TRY(inode_of(offers[index])), address.port,
-                    static_cast<int>(declared), address.is_unix() ? address.path : address.host);
-  }
-  prepend(environment["LD_PRELOAD"], library);
-  prepend(environment["ASAN_OPTIONS"], "verify_asan_link_order=0");
-  return {};
+Address knock_target(const Offer& offer) {
+  Address target = offer.listen.address.reachable();
+  int v6_only = 1;
+  socklen_t size = sizeof v6_only;
+  if (offer.listen.address.host == "::") ::getsockopt(offer.fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, &size);
+  if (v6_only == 0) target.host = "127.0.0.1";
+  return target;
 }
 
 }  // namespace kume::lending

@@ -53,6 +53,10 @@ class Lease {
 
   virtual int fd() const = 0;
   virtual std::vector<int> private_fds() const = 0;
+  // Adds LD_PRELOAD and whatever else the library needs. `socket` names the one whose datagrams go to
+  // `answer`.
+  virtual void prepare(config::Environment& environment, std::span<const Offer> offers,
+                       const std::string& library, const std::string& socket) const = 0;
   // Handles a datagram from the library, which starts with "KUME_", with the fds it carried. The datagram may
   // be dropped instead, as it is while no supervisor runs.
   virtual void answer(std::string_view message, std::span<const Fd> attached,
@@ -66,8 +70,6 @@ class Lease {
   virtual std::optional<size_t> offer_to_knock_on() const = 0;
 
   virtual bool gated() const = 0;
-  // Whether one of its processes, or an `exec` probe, has connected to a private listener.
-  virtual bool called_itself() const = 0;
   // Where a probe reaches the worker while it is gated.
   virtual std::optional<SocketAddress> private_address(size_t offer) const = 0;
   // Lets it accept from the shared listeners. True if `private_fds` has changed.
@@ -92,8 +94,7 @@ class Lease {
   virtual Losses losses(bool succeeded) const = 0;
 };
 
-// Adds LD_PRELOAD and whatever else the library needs. `socket` names the one that `Lease::answer` reads.
-Result<> prepare_environment(config::Environment& environment, std::span<const Offer> offers,
-                             const std::string& library, const std::string& socket);
+// Where a knock on the offer goes: by IPv4 where that reaches it, as only that can be hidden.
+Address knock_target(const Offer& offer);
 
 }  // namespace kume::lending

@@ -24,8 +24,9 @@ Result<> add_tcp(const SockDiag& kernel, uint8_t family, uint16_t port, OpenSock
   request.id.idiag_sport = htons(port);
   return kernel.ask(request, SockDiag::Scope::all, INET_DIAG_INFO, [&](auto description, auto info) {
     const auto socket = SockDiag::decode<inet_diag_msg>(description);
-    sockets[socket.idiag_inode] = {socket.idiag_rqueue > 0,
-                                   SockDiag::decode<tcp_info>(info).tcpi_bytes_received > 0};
+    const auto traffic = SockDiag::decode<tcp_info>(info);
+    sockets[socket.idiag_inode] = {socket.idiag_rqueue > 0, traffic.tcpi_bytes_received > 0,
+                                   traffic.tcpi_data_segs_out > 0};
   });
 }
 

@@ -12,6 +12,7 @@ namespace kume::lending {
 struct OpenSocket {
   bool unread = false;        // bytes wait for the program
   std::optional<bool> heard;  // the client has sent something; known for TCP alone
+  bool spoke = false;         // the program has sent something; likewise
 };
 
 // By inode.

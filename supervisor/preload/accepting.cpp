@@ -111,6 +111,7 @@ int try_accept(int fd, View& view, sockaddr* address, socklen_t* size, int flags
 }
 
 void note_accepting(int fd) {
+  if (View& view = view_of(mark_of(fd)); !view.accepts) view.accepts = true;
   Ledger* shared = attach(Patience::lasting);
   if (shared == nullptr) return;
   note_bound(OfferSet{1} << mark_of(fd).index);

@@ -1,6 +1,7 @@
 #include "preload/addresses.h"
 
 #include <netinet/in.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <cstring>
@@ -36,6 +37,16 @@ void Endpoint::copy_to(sockaddr* out, socklen_t* out_size) const {
   if (out == nullptr || out_size == nullptr) return;
   std::memcpy(out, &storage, std::min<size_t>({size, *out_size, sizeof storage}));
   *out_size = size;
+}
+
+Endpoint unix_endpoint(const char* path) {
+  sockaddr_un address{AF_UNIX};
+  const size_t length = std::min(std::strlen(path), sizeof address.sun_path - 1);
+  std::memcpy(address.sun_path, path, length);
+  if (*path == '@') address.sun_path[0] = '\0';
+  Endpoint endpoint = endpoint_of(address);
+  endpoint.size = offsetof(sockaddr_un, sun_path) + length + (*path == '@' ? 0 : 1);
+  return endpoint;
 }
 
 uint16_t port_of(const sockaddr* address, socklen_t size) {

@@ -15,6 +15,9 @@ struct Endpoint {
   void copy_to(sockaddr* out, socklen_t* out_size) const;
 };
 
+// `@` stands for the leading zero of an abstract name.
+Endpoint unix_endpoint(const char* path);
+
 // 0 for anything but an IP address.
 uint16_t port_of(const sockaddr* address, socklen_t size);
 

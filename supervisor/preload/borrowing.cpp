@@ -59,6 +59,15 @@ struct HostText {
 
 bool is_ipv6(const Offer& offer) { return std::strchr(offer.place, ':') != nullptr; }
 
+// Whether the address is one of this machine's.
+bool is_local(Endpoint address) {
+  reinterpret_cast<sockaddr_in*>(address.get())->sin_port = 0;
+  const int fd = socket(address.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  const bool local = NEXT(bind)(fd, address.get(), address.size) == 0;
+  NEXT(close)(fd);
+  return local;
+}
+
 // Nothing for an address that can't be an offer's.
 std::optional<Endpoint> endpoint_of(const sockaddr* address, socklen_t size) {
   if (offers().empty() || address == nullptr || size >= sizeof(sockaddr_storage)) return std::nullopt;
@@ -200,7 +209,7 @@ bool borrow_listener(int fd, const sockaddr* address, socklen_t size) {
   view.plain_set = 0;
   view.searched = false;
   view.serves_both_families = false;
-  if (view.gate.exchange(Gate::undecided) == Gate::closed) --gated_views;
+  leave_gate(view, Gate::undecided);
   settle_families(offer);
   note_bound(served);
   return true;
@@ -216,12 +225,12 @@ int offer_reached_at(int fd, const sockaddr* address, socklen_t size) {
   } else if (const uint16_t port = port_of(address, size); port != 0 && is_offered_address(address, size)) {
     const bool ipv4 = is_ipv4(*target);
     const HostText host(disguise(*target, ipv4 ? Guise::ipv4 : Guise::actual));
-    const char* loopback = ipv4 ? "127.0.0.1" : "::1";
-    const char* any = ipv4 ? "0.0.0.0" : "::";
+    const bool unspecified = host == (ipv4 ? "0.0.0.0" : "::");
     const auto reached = std::ranges::find_if(offers(), [&](const Offer& offer) {
       const std::string_view place = offer.place;
-      const bool local = place == loopback || place == any || place == "::";
-      return offer.port == port && (host == offer.place || (local && (host == loopback || host == any)));
+      if (offer.port != port || host == offer.place) return offer.port == port;
+      if (place == "::" || (ipv4 && place == "0.0.0.0")) return is_local(*target);
+      return unspecified && place == (ipv4 ? "127.0.0.1" : "::1");
     });
     if (reached != offers().end()) found = reached - offers().begin();
   }
@@ -234,9 +243,9 @@ bool is_offered_address(const sockaddr* address, socklen_t size) {
   const uint16_t port = port_of(address, size);
   const char* path =
       local->storage.ss_family == AF_UNIX ? reinterpret_cast<sockaddr_un*>(local->get())->sun_path : "";
-  return std::ranges::any_of(offers(), [&](const Offer& offer) {
-    return offer.port != 0 ? offer.port == port : std::strcmp(offer.place, path) == 0;
-  });
+  return private_offer_at(*local) >= 0 || std::ranges::any_of(offers(), [&](const Offer& offer) {
+           return offer.port != 0 ? offer.port == port : std::strcmp(offer.place, path) == 0;
+         });
 }
 
 bool is_offered_path(int from, const char* path) {

@@ -1,6 +1,8 @@
 #include "preload/connections.h"
 
 #include <alloca.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 
 #include <algorithm>
 #include <climits>
@@ -47,6 +49,15 @@ uint32_t claim_entry(Ledger& shared, uint32_t inode) {
 bool arrived_at_an_offer(int fd) {
   Endpoint local;
   return NEXT(getsockname)(fd, local.get(), &local.size) == 0 && is_offered_address(local.get(), local.size);
+}
+
+// An answer may have been written where the library can't see it, as through stdio.
+bool has_sent(int fd) {
+  const KeepErrno keep;
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  NEXT(getsockopt)(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info.tcpi_data_segs_out > 0;
 }
 
 template <class Visit>
@@ -131,7 +142,7 @@ void enter_connection(int fd, Mark listener) {
   if (index == kNoEntry) return set_mark(fd, {});
   Connection& connection = shared.connections[index];
   connection.shared.store(0, std::memory_order_relaxed);
-  connection.peer_gone.store(0, std::memory_order_relaxed);
+  connection.client.store(Client::present, std::memory_order_relaxed);
   const Declared declared = offers()[listener.index].declared;
   connection.conversation = {.declared_http = declared == Declared::http,
                              .opaque = declared == Declared::opaque};
@@ -150,7 +161,8 @@ void recognise_descriptor(int fd) {
   const uint32_t extent = std::min<uint32_t>(shared->extent, Ledger::kCapacity);
   for (uint32_t index = 0; index < extent; ++index) {
     if (shared->inodes[index].load(std::memory_order_relaxed) == inode) {
-      return set_mark(fd, Mark{.inode = inode, .index = index, .kind = Kind::connection});
+      return set_mark(
+          fd, Mark{.inode = inode, .index = index, .kind = Kind::connection, .gated = shared->gated != 0});
     }
   }
 }
@@ -172,18 +184,24 @@ Mark begin_closing(int fd) {
   foreign_listeners.take(fd);
   const Mark mark = mark_of(fd);
   if (mark.kind == Kind::none || !marks_are_ours()) return {};
+  if (Connection* connection = connection_at(fd); connection != nullptr && ledger.load()->signalled != 0) {
+    if (connection->conversation.has_sent_nothing() && has_sent(fd))
+      connection->conversation.protocol = Protocol::endless;
+  }
   set_mark(fd, {});
   return mark;
 }
 
 void finish_closing(Mark mark) {
+  if (mark.kind == Kind::listener && mark.gated) note_listener_closed(mark);
   if (mark.kind != Kind::connection) return;
   Ledger& shared = *ledger;
   Connection& connection = shared.connections[mark.index];
   if (shared.inodes[mark.index] != mark.inode) return;
   count_closed();
   if (connection.shared == 0 && mark.forks == fork_count()) {
-    if (shared.signalled != 0 && connection.peer_gone == 0 && connection.conversation.cut_by_closing())
+    if (shared.signalled != 0 && connection.client == Client::present &&
+        connection.conversation.cut_by_closing())
       ++shared.abandoned;
     return shared.release(mark.index, mark.inode);
   }
@@ -204,8 +222,8 @@ void note_activity(Connection& connection) {
 }
 
 void note_failure(Connection& connection, ssize_t result) {
-  if (result == 0 || errno == ECONNRESET || errno == EPIPE)
-    connection.peer_gone.store(1, std::memory_order_relaxed);
+  if (result < 0 && errno != ECONNRESET && errno != EPIPE) return;
+  connection.client.store(result == 0 ? Client::finished_sending : Client::gone, std::memory_order_relaxed);
 }
 
 void note_received(Connection& connection, Buffers buffers, ssize_t count) {

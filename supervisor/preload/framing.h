@@ -62,6 +62,9 @@ struct Conversation {
   // Whether the next bytes sent belong to the head of the last response that is owed.
   bool in_last_head() const;
   bool between_requests() const { return request.part == Scanner::Part::start_line && request.held == 0; }
+  bool has_sent_nothing() const {
+    return protocol == Protocol::http && response.status == 0 && response.held == 0;
+  }
   // Whether it is of a kind that has no end of its own, as a WebSocket or an event stream.
   bool is_endless() const;
   // Whether the client waits for an answer, or for the rest of one.

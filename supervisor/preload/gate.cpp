@@ -39,12 +39,12 @@ bool close_gate(int fd, View& view) {
 }
 
 bool open_gate(int fd, View& view) {
-  const Ledger& shared = *ledger;
-  if (shared.gated != 0) return false;
+  const Ledger* shared = attach(Patience::brief);
+  if (shared == nullptr || shared->gated != 0) return false;
   const KeepErrno keep;
   const uint32_t offer = mark_of(fd).index;
   // The worker's other processes need waking too. The last knock stays until the last of them has left.
-  knock(private_endpoint(shared, offer));
+  knock(private_endpoint(offer));
   const SwapLock lock;
   if (!lock || view.gate != Gate::closed) return false;
   int listener = view.kept.take();
@@ -52,9 +52,22 @@ bool open_gate(int fd, View& view) {
   if (listener < 0) return false;
   swap_listener(view, listener, Role::serving);
   NEXT(close)(listener);
-  view.gate = Gate::open;
-  --gated_views;
+  leave_gate(view, Gate::open);
   return true;
+}
+
+void follow_gate(int fd, View& view) {
+  if (view.gate == Gate::undecided) close_gate(fd, view);
+  const Ledger* shared = ledger;
+  if (view.gate != Gate::closed || shared == nullptr || shared->gated != 0) return;
+  // One that accepts must first collect what waits at the private listener, and is given a wake-up to show
+  // it.
+  if (!view.accepts && view.told_of_admission.exchange(true)) open_gate(fd, view);
+}
+
+void leave_gate(View& view, Gate next) {
+  if (const int kept = view.kept.take(); kept >= 0) NEXT(close)(kept);
+  if (view.gate.exchange(next) == Gate::closed) --gated_views;
 }
 
 bool may_pass_gate(int connection) {
@@ -66,22 +79,33 @@ bool may_pass_gate(int connection) {
   socklen_t size = sizeof peer;
   NEXT(getsockopt)(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size);
   return peer.uid == static_cast<uid_t>(-1) || peer.uid == geteuid() ||
-         std::ranges::count(ledger.load()->trusted_users, peer.uid) > 0;
+         (ledger != nullptr && std::ranges::count(ledger.load()->trusted_users, peer.uid) > 0);
 }
 
-Endpoint private_endpoint(const Ledger& shared, uint32_t offer) {
-  const Ledger::PrivateListener& listener = shared.private_listeners[offer];
-  Endpoint endpoint{.size = std::min<socklen_t>(listener.size, sizeof listener.address)};
-  std::memcpy(&endpoint.storage, listener.address, endpoint.size);
+Endpoint private_endpoint(uint32_t offer) {
+  const Offer& stand_in = private_offers()[offer];
+  if (stand_in.port == 0) return unix_endpoint(stand_in.place);
+  Endpoint endpoint{.size = sizeof(sockaddr_in)};
+  *reinterpret_cast<sockaddr_in*>(endpoint.get()) = {AF_INET, htons(stand_in.port), {htonl(INADDR_LOOPBACK)}};
   return endpoint;
 }
 
-void hide_private_port(Endpoint& local) {
-  const uint16_t port = port_of(local.get(), local.size);
-  for (uint32_t offer = 0; port != 0 && offer < offers().size(); ++offer) {
-    Endpoint hidden = private_endpoint(*ledger, offer);
-    if (port_of(hidden.get(), hidden.size) == port)
-      reinterpret_cast<sockaddr_in*>(local.get())->sin_port = htons(offers()[offer].port);
+int private_offer_at(Endpoint local) {
+  for (uint32_t offer = 0; offer < private_offers().size(); ++offer) {
+    Endpoint own = private_endpoint(offer);
+    if (own.size == local.size && std::memcmp(own.get(), local.get(), own.size) == 0) return offer;
+  }
+  return -1;
+}
+
+void hide_private_address(Endpoint& local) {
+  const int index = private_offer_at(local);
+  if (index < 0) return;
+  const Offer& offer = offers()[index];
+  if (offer.port == 0) {
+    local = unix_endpoint(offer.place);
+  } else {
+    reinterpret_cast<sockaddr_in*>(local.get())->sin_port = htons(offer.port);
   }
 }
 

@@ -17,12 +17,19 @@ bool close_gate(int fd, View& view);
 // For a private listener that has no connection left: puts the shared one back, if the worker is admitted.
 bool open_gate(int fd, View& view);
 
+// Before the program waits on the listener. A process may wait and never accept, as PHP-FPM's master does.
+void follow_gate(int fd, View& view);
+// The view has no private listener any more, or is about to be bound anew.
+void leave_gate(View& view, Gate next);
+
 // Whether a connection from a private listener is for the program: no knock, and from no stranger.
 bool may_pass_gate(int connection);
 
 // Where the offer's private listener is.
-Endpoint private_endpoint(const Ledger& shared, uint32_t offer);
-// Gives the local address of a connection from a private listener the port that the program has bound.
-void hide_private_port(Endpoint& local);
+Endpoint private_endpoint(uint32_t offer);
+// The offer whose private listener has this local address, or -1.
+int private_offer_at(Endpoint local);
+// Turns a private listener's address into its offer's port or path.
+void hide_private_address(Endpoint& local);
 
 }  // namespace kume::preload

@@ -17,11 +17,11 @@ KUME_HOOK(int, connect, int fd, const sockaddr* address, socklen_t size) {
   Ledger* shared = offer >= 0 ? attach(Patience::brief, Purpose::looking) : nullptr;
   if (shared == nullptr) return NEXT(connect)(fd, address, size);
   if (has_offer(shared->unbound, offer)) return fail(ECONNREFUSED);
-  if (shared->gated == 0) return NEXT(connect)(fd, address, size);
+  if (shared->gated == 0 || private_offers().empty()) return NEXT(connect)(fd, address, size);
   // Said before the second look, so that an admission in between still has the connection collected.
   shared->redirected |= OfferSet{1} << offer;
   if (shared->gated == 0) return NEXT(connect)(fd, address, size);
-  Endpoint target = disguise(private_endpoint(*shared, offer), guise_of(address->sa_family));
+  Endpoint target = disguise(private_endpoint(offer), guise_of(address->sa_family));
   return NEXT(connect)(fd, target.get(), target.size);
 }
 

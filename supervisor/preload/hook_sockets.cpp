@@ -17,12 +17,13 @@ namespace {
 template <class Ask>
 int disguised_name(Ask ask, int fd, sockaddr* address, socklen_t* size) {
   const Mark mark = mark_of(fd);
-  if (mark.kind != Kind::connection || mark.guise == Guise::actual || address == nullptr || size == nullptr) {
+  if (mark.kind != Kind::connection || (mark.guise == Guise::actual && !mark.gated) || address == nullptr ||
+      size == nullptr) {
     return ask(fd, address, size);
   }
   Endpoint actual;
   if (ask(fd, actual.get(), &actual.size) < 0) return -1;
-  if (mark.gated) hide_private_port(actual);
+  if (mark.gated) hide_private_address(actual);
   const Endpoint shown = disguise(actual, mark.guise);
   // Most need no change, and so no proof that the descriptor is still that connection.
   (shown.size == actual.size || socket_inode(fd) == mark.inode ? shown : actual).copy_to(address, size);
@@ -74,6 +75,10 @@ KUME_HOOK(int, getsockname, int fd, sockaddr* address, socklen_t* size) {
   if (mark_of(fd).kind == Kind::none && !sandboxed && is_offered_address(address, std::min(room, *size))) {
     const KeepErrno keep;
     received_descriptors.has(fd) ? recognise_descriptor(fd) : void(identify_listener(fd));
+    *size = room;
+    view = known_listener(fd);
+    if (view == nullptr) return disguised_name(NEXT(getsockname), fd, address, size);
+    view->address.copy_to(address, size);
   }
   return 0;
 }

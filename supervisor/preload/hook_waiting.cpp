@@ -28,13 +28,20 @@ bool note_polled(int fd) {
   return view != nullptr;
 }
 
+void note_wait(int fd) {
+  if (mark_of(fd).kind != Kind::listener) return;
+  if (note_polled(fd)) announce_waiting();
+  if (View& view = view_of(mark_of(fd)); view.gate != Gate::open && known_listener(fd) != nullptr)
+    follow_gate(fd, view);
+}
+
 // The supervisor shuts the listener down at a stop, and a program might take that for a fatal error. It is
 // told of a connection instead, and finds none.
 template <class Timeout, class Call>
 int polling(std::span<pollfd> watched, Timeout timeout, const sigset_t* mask, Call call) {
   if (!holds_lent_socket || watched.data() == nullptr) return call();
   for (const pollfd& item : watched) {
-    if ((item.events & (POLLIN | POLLRDNORM)) != 0 && note_polled(item.fd)) announce_waiting();
+    if ((item.events & (POLLIN | POLLRDNORM)) != 0) note_wait(item.fd);
   }
   const auto reserved = may_reserve() ? reserving_poll(watched, Deadline(timeout), mask) : std::nullopt;
   const int result = reserved ? *reserved : call();
@@ -50,7 +57,7 @@ int polling(std::span<pollfd> watched, Timeout timeout, const sigset_t* mask, Ca
 void before_select(int count, const fd_set* readable) {
   if (!holds_lent_socket) return;
   for (int fd = 0; readable != nullptr && fd < count && fd < FD_SETSIZE; ++fd) {
-    if (FD_ISSET(fd, readable) && note_polled(fd)) announce_waiting();
+    if (FD_ISSET(fd, readable)) note_wait(fd);
   }
 }
 
@@ -73,6 +80,12 @@ template <class Timeout, class Call>
 int waiting_on(int set, epoll_event* events, int room, Timeout timeout, const sigset_t* mask, Call own_call) {
   if (offers().empty()) return own_call();
   const auto call = [&] {
+    if (holds_lent_socket && (gated_views > 0 || waits_forgotten || still_starting())) {
+      for_each_listener_in(set, [](int fd) {
+        waits_forgotten = false;
+        note_wait(fd);
+      });
+    }
     const auto reserved =
         may_reserve() ? reserving_epoll(set, events, room, Deadline(timeout), mask) : std::nullopt;
     return reserved ? *reserved : own_call();

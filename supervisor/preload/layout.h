@@ -18,6 +18,9 @@ namespace kume::preload {
 // KUME_LEASE names the supervisor's datagram socket, as NOTIFY_SOCKET does: programs unset that one.
 // KUME_LEASE_0 and so on describe the listeners: `INODE PORT DECLARED HOST-OR-PATH`.
 inline constexpr char kLeaseVariable[] = "KUME_LEASE";
+// For a gated worker, KUME_LEASE_PRIVATE_0 and so on describe the private listeners in the same way; an
+// abstract name has `@` for its leading zero.
+inline constexpr char kPrivateVariable[] = "KUME_LEASE_PRIVATE";
 inline constexpr uint32_t kMaxOffers = 64;
 
 // A bit for each offer.
@@ -49,13 +52,16 @@ inline uint32_t coarse_milliseconds() {
   return static_cast<uint32_t>(now.tv_sec) * 1000 + now.tv_nsec / 1'000'000;
 }
 
+// A client that has closed a connection can't be told from one that has only finished sending.
+enum class Client : uint8_t { present, finished_sending, gone };
+
 struct Connection {
   std::atomic<uint32_t> active_at;  // coarse_milliseconds
   // Another descriptor may refer to it, so a close proves nothing, and the supervisor frees the entry.
   std::atomic<uint8_t> shared;
-  std::atomic<uint8_t> let_go;     // closed, by one of several holders, and not used since
-  std::atomic<uint8_t> reserved;   // accepted by the library, and not yet by the program
-  std::atomic<uint8_t> peer_gone;  // the client has closed it, so it awaits no answer
+  std::atomic<uint8_t> let_go;    // closed, by one of several holders, and not used since
+  std::atomic<uint8_t> reserved;  // accepted by the library, and not yet by the program
+  std::atomic<Client> client;
   Conversation conversation;
 };
 static_assert(sizeof(Connection) == 152, "running workers have this layout");
@@ -96,16 +102,11 @@ struct Ledger {
   Connection connections[kCapacity];
 
   // The ledger of a worker that Kume 0.1 started ends here, and what follows then reads as zeroes.
-  // See gate.h for the first five.
+  // See gate.h for the first four.
   alignas(65536) std::atomic<uint32_t> gated;
   std::atomic<OfferSet> attended;    // a process has put their private listeners in place
   std::atomic<OfferSet> redirected;  // a process has connected to their private listeners
   uint32_t trusted_users[2];
-  struct PrivateListener {
-    uint32_t size;
-    char address[28];
-  };
-  PrivateListener private_listeners[kMaxOffers];
 
   std::atomic<OfferSet> unbound;      // no process has bound or used these yet
   std::atomic<uint32_t> untested;     // no process has called `accept` through the library yet

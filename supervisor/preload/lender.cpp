@@ -18,6 +18,8 @@ sockaddr_un supervisor;
 socklen_t supervisor_size;
 Offer offered[kMaxOffers];
 uint32_t offer_count;
+Offer stand_ins[kMaxOffers];
+uint32_t stand_in_count;
 char peer_table[256];
 uint32_t peer_index;
 
@@ -41,6 +43,17 @@ bool parse_offer(std::string_view text, Offer& offer) {
   offer.declared = static_cast<Declared>(declared);
   std::memcpy(offer.place, text.data(), text.size());
   return true;
+}
+
+uint32_t read_list(const char* prefix, Offer* list) {
+  uint32_t count = 0;
+  for (; count < kMaxOffers; ++count) {
+    char variable[32];
+    std::snprintf(variable, sizeof variable, "%s_%u", prefix, count);
+    const char* text = std::getenv(variable);
+    if (text == nullptr || !parse_offer(text, list[count])) break;
+  }
+  return count;
 }
 
 // Sends the datagram, with `attached` unless that is -1. Gives errno, or 0.
@@ -119,12 +132,8 @@ bool read_offers() {
   if (*name == '@') supervisor.sun_path[0] = '\0';
   supervisor_size = offsetof(sockaddr_un, sun_path) + size;
 
-  for (; offer_count < kMaxOffers; ++offer_count) {
-    char variable[32];
-    std::snprintf(variable, sizeof variable, "%s_%u", kLeaseVariable, offer_count);
-    const char* text = std::getenv(variable);
-    if (text == nullptr || !parse_offer(text, offered[offer_count])) break;
-  }
+  offer_count = read_list(kLeaseVariable, offered);
+  stand_in_count = read_list(kPrivateVariable, stand_ins);
   const char* path = std::getenv("KUME_PEERS");
   const char* index = std::getenv("KUME_PEER");
   if (path != nullptr && index != nullptr && std::strlen(path) < sizeof peer_table) {
@@ -135,6 +144,10 @@ bool read_offers() {
 }
 
 std::span<const Offer> offers() { return {offered, offer_count}; }
+
+std::span<const Offer> private_offers() {
+  return {stand_ins, stand_in_count == offer_count ? offer_count : 0};
+}
 
 Ledger* attach(Patience patience, Purpose purpose) {
   if (serving || (purpose == Purpose::looking && ledger != nullptr)) return ledger;

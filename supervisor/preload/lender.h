@@ -19,6 +19,8 @@ struct Offer {
 // Reads the environment, before the program can change it. False if this is no worker's descendant.
 bool read_offers();
 std::span<const Offer> offers();
+// The private listener of each offer; none unless the worker was started gated.
+std::span<const Offer> private_offers();
 
 enum class Patience {
   brief,    // one attempt: a client is waiting
@@ -30,7 +32,7 @@ inline std::atomic<Ledger*> ledger;
 
 // True also while this process can't tell.
 inline bool still_starting() {
-  return !offers().empty() && (ledger == nullptr || ledger.load()->waiting == 0);
+  return !offers().empty() && (ledger == nullptr || ledger.load()->waiting == 0 || ledger.load()->gated != 0);
 }
 
 // The program has bound these offers, or uses the descriptors that it inherited for them.

@@ -59,12 +59,23 @@ View* identify_listener(int fd) {
     if (marks_are_ours()) set_mark(fd, {});
   }
   const uint32_t inode = socket_inode(fd);
-  const auto offer = std::ranges::find(offers(), inode, &Offer::inode);
-  if (inode == 0 || offer == offers().end()) return nullptr;
-  View& view = mark_listener(fd, offer - offers().begin(), Guise::actual);
+  const auto shared = std::ranges::find(offers(), inode, &Offer::inode);
+  const auto stand_in = std::ranges::find(private_offers(), inode, &Offer::inode);
+  const bool gated = stand_in != private_offers().end();
+  if (inode == 0 || (shared == offers().end() && !gated)) return nullptr;
+  const uint32_t offer = gated ? stand_in - private_offers().begin() : shared - offers().begin();
+  // A private listener is IPv4, and the program will go on expecting that.
+  View& view = mark_listener(fd, offer, gated && stand_in->port != 0 ? Guise::ipv4 : Guise::actual);
   if (view.address.size == 0) {
     view.address.size = sizeof view.address.storage;
     NEXT(getsockname)(fd, view.address.get(), &view.address.size);
+    hide_private_address(view.address);
+  }
+  if (gated) {  // a gated process has passed it on
+    Mark marked = mark_of(fd);
+    marked.gated = 1;
+    set_mark(fd, marked);
+    if (view.gate.exchange(Gate::closed) != Gate::closed) ++gated_views;
   }
   return &view;
 }
@@ -120,18 +131,34 @@ void park_listener(int fd) {
   if (stand_in < 0) return;
   swap_listener(view, stand_in, Role::parked);
   NEXT(close)(stand_in);
-  if (const int kept = view.kept.take(); kept >= 0) NEXT(close)(kept);
-  if (view.gate.exchange(Gate::open) == Gate::closed) --gated_views;
+  leave_gate(view, Gate::open);
   set_taking_turns(false);
+}
+
+void note_listener_closed(Mark mark) {
+  bool open = false;
+  for_each_marked(Kind::listener, [&](int fd) { open = open || &view_of(mark_of(fd)) == &view_of(mark); });
+  const KeepErrno keep;
+  if (!open) leave_gate(view_of(mark), Gate::undecided);
+}
+
+void forget_waits() {
+  if (!holds_lent_socket) return;
+  for_each_marked(Kind::listener, [](int fd) {
+    View& view = view_of(mark_of(fd));
+    if (view.polled.exchange(false)) waits_forgotten = true;
+    view.accepts = false;
+    view.told_of_admission = false;
+  });
 }
 
 void announce_waiting() {
   if (expecting_wait) expecting_wait = false;
   Ledger* shared = attach(Patience::lasting);
-  if (shared == nullptr || shared->waiting != 0) return;
+  if (shared == nullptr || (shared->waiting != 0 && shared->gated == 0)) return;
   for_each_marked(Kind::listener, [](int fd) {
     View& view = view_of(mark_of(fd));
-    if (!view.polled && mark_of(fd).guise == Guise::actual) return;  // inherited, and perhaps never used
+    if (!view.polled) return;
     note_bound(OfferSet{1} << mark_of(fd).index);
     close_gate(fd, view);
   });

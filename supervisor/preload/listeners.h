@@ -43,6 +43,8 @@ struct View {
   std::atomic<int> plain_fd;
   Reservation reservation;
   std::atomic<Gate> gate;
+  std::atomic<bool> accepts;  // this process has called `accept` on it
+  std::atomic<bool> told_of_admission;
   KeptDescriptor kept;         // the shared listener, while the gate is closed
   std::atomic<bool> searched;  // its places in epoll sets have been looked for
   bool serves_both_families;   // it also stands for the program's IPv4 socket
@@ -81,6 +83,13 @@ void knock(Endpoint listener);
 // Puts a socket that is never ready in the listener's place, so that the program neither spins on
 // connections that it may not accept, nor notices when the listener is shut down.
 void park_listener(int fd);
+
+// After the last descriptor of a view may have been closed.
+void note_listener_closed(Mark mark);
+
+// In the child of a fork, which need not wait for connections as its parent does.
+void forget_waits();
+inline std::atomic<bool> waits_forgotten;
 
 // Set while the program may be about to wait on a listener with epoll for the first time.
 inline std::atomic<bool> expecting_wait;

@@ -63,13 +63,20 @@ uint32_t socket_inode(int fd) {
   return S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-void follow_forks() {
+void follow_forks(void (*in_child)()) {
+  static void (*notify)();
+  notify = in_child;
   // glibc exports the first name, and musl the second, which ignores the last argument.
   void* at_fork = dlsym(RTLD_DEFAULT, "__register_atfork");
   if (at_fork == nullptr) at_fork = dlsym(RTLD_DEFAULT, "pthread_atfork");
   using Handler = void (*)();
-  reinterpret_cast<int (*)(Handler, Handler, Handler, void*)>(at_fork)(
-      [] { ++forks; }, nullptr, [] { owner = holds_lent_socket ? getpid() : 0; }, nullptr);
+  reinterpret_cast<int (*)(Handler, Handler, Handler, void*)>(at_fork)([] { ++forks; }, nullptr,
+                                                                       [] {
+                                                                         owner =
+                                                                             holds_lent_socket ? getpid() : 0;
+                                                                         notify();
+                                                                       },
+                                                                       nullptr);
 }
 
 void note_child(Memory memory) {

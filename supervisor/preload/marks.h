@@ -79,8 +79,8 @@ inline std::atomic<bool> sandboxed;           // it has installed a seccomp filt
 inline DescriptorFlags received_descriptors;  // sent by another process, and not looked at yet
 inline DescriptorFlags foreign_listeners;     // known not to be ours
 
-// Starts following forks.
-void follow_forks();
+// Starts following forks. `in_child` is called after each.
+void follow_forks(void (*in_child)());
 // Before a child is made in a way that runs no fork handler.
 enum class Memory { separate, unknown };
 void note_child(Memory memory);

@@ -131,8 +131,16 @@ bool watches_a_listener(int set) {
     if (mark.kind != Kind::listener || (event.events & EPOLLIN) == 0) return;
     found = true;
     view_of(mark).polled = true;
+    note_membership(set, fd, &event);
   });
   return found || !listed;
+}
+
+void for_each_listener_in(int set, void (*visit)(int fd)) {
+  for (const Membership& each : memberships) {
+    const int fd = each.taken - 1;
+    if (fd >= 0 && each.set == set && (each.event.events & EPOLLIN) != 0) visit(fd);
+  }
 }
 
 Trigger trigger_of(int fd) {

@@ -20,6 +20,9 @@ void search_poll_sets(int fd);
 // telling.
 bool watches_a_listener(int set);
 
+// Calls `visit` with each listener that the set is known to watch for input.
+void for_each_listener_in(int set, void (*visit)(int fd));
+
 // The least accommodating way in which a set reports the listener.
 enum class Trigger { none, level, edge, exclusive };
 Trigger trigger_of(int fd);

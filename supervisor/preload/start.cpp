@@ -21,8 +21,10 @@ void find_inherited_listeners() {
   for (int fd = 0, gap = 0; gap < kLongestGap; ++fd) {
     struct stat status;
     gap = fstat(fd, &status) == 0 ? 0 : gap + 1;
-    if (gap == 0 && S_ISSOCK(status.st_mode) &&
-        std::ranges::count(offers(), status.st_ino, &Offer::inode) > 0)
+    const auto is_among = [&](auto list) {
+      return std::ranges::count(list, status.st_ino, &Offer::inode) > 0;
+    };
+    if (gap == 0 && S_ISSOCK(status.st_mode) && (is_among(offers()) || is_among(private_offers())))
       identify_listener(fd);
   }
 }
@@ -39,7 +41,7 @@ bool misreads_activation() {
   const KeepErrno keep;
   find_all_next();
   if (!read_offers()) return;
-  follow_forks();
+  follow_forks(forget_waits);
   find_inherited_listeners();
   if (const char* text = holds_lent_socket ? std::getenv("LISTEN_PID") : nullptr) {
     pid_t main = 0;

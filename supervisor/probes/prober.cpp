@@ -41,7 +41,7 @@ Verdict judge(int status, const std::vector<int>& wanted) {
 
 // Leaves the connection in `used` if there is more of an answer to come.
 Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const Waiter& waiter, Fd& used,
-                        bool& through_gate) {
+                        uint16_t& other_port) {
   const config::Probe& probe = request.probe;
   const bool http = probe.kind == config::Probe::Kind::http;
   const Target target = http ? KUME_TRY(http_target(request)) : Target{KUME_TRY(parse_target(probe.target))};
@@ -51,8 +51,8 @@ Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const 
   Connection connection;
   TimePoint deadline = Clock::now() + probe.timeout;
   const std::optional<size_t> own = own_listener(request, target.address.reachable());
-  through_gate = own && *own < request.private_listeners.size() && request.private_listeners[*own];
-  if (through_gate) {
+  if (!own) other_port = target.address.port;
+  if (own && *own < request.private_listeners.size() && request.private_listeners[*own]) {
     connection.socket = KUME_TRY(connect_to(*request.private_listeners[*own], waiter, deadline));
   } else if (own && !request.alone) {
     auto reached = switchboard.reach(request, address, request.knock ? "\n" : text.substr(0, 1), waiter);
@@ -110,10 +110,10 @@ class ThreadProber final : public Prober {
   static void work(const std::shared_ptr<Shared>& shared, uint64_t id, const Request& request) {
     const Waiter waiter(shared->cancel.get());
     Fd used;
-    bool through_gate = false;
-    const Result<Verdict> outcome = attempt(request, shared->switchboard, waiter, used, through_gate);
+    uint16_t other_port = 0;
+    const Result<Verdict> outcome = attempt(request, shared->switchboard, waiter, used, other_port);
     Verdict verdict = outcome ? *outcome : failure(outcome.error(), request.probe.timeout);
-    verdict.through_gate = through_gate;
+    if (!outcome && outcome.error().code == ETIMEDOUT) verdict.hung_at = other_port;
     report(shared, id, verdict);
     if (used) discard_rest(used.get(), waiter);
     const std::lock_guard lock(shared->mutex);

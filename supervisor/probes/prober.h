@@ -30,8 +30,8 @@ struct Verdict {
     unknown,  // only other workers answered, which says nothing about this one
   };
   Kind kind = Kind::unknown;
-  std::string reason;         // of a failure, or of `unknown`; it holds none of the target or headers
-  bool through_gate = false;  // it went to a private listener
+  std::string reason;    // of a failure, or of `unknown`; it holds none of the target or headers
+  uint16_t hung_at = 0;  // a port other than the service's own, on which no answer came in time
 };
 
 // Runs probes without blocking the loop. Idle, it costs nothing.

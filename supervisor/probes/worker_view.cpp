@@ -110,20 +110,25 @@ Result<std::set<uint64_t>> WorkerView::sockets() const {
   return inodes;
 }
 
-std::set<uint16_t> WorkerView::listening_ports() const {
+std::set<uint16_t> WorkerView::listening_ports() const { return ports(true); }
+std::set<uint16_t> WorkerView::called_ports() const { return ports(false); }
+
+std::set<uint16_t> WorkerView::ports(bool listening) const {
   using os::SockDiag;
-  std::set<uint16_t> ports;
+  std::set<uint16_t> found;
   const auto own = sockets();
   const auto kernel = SockDiag::open();
-  if (!own || !kernel) return ports;
+  if (!own || !kernel) return found;
   for (const uint8_t family : {AF_INET, AF_INET6}) {
-    const inet_diag_req_v2 request{family, IPPROTO_TCP, 0, 0, 1U << TCP_LISTEN};
+    const inet_diag_req_v2 request{family, IPPROTO_TCP, 0, 0,
+                                   1U << (listening ? TCP_LISTEN : TCP_ESTABLISHED)};
     std::ignore = kernel->ask(request, SockDiag::Scope::all, INET_DIAG_NONE, [&](auto description, auto) {
       const auto socket = SockDiag::decode<inet_diag_msg>(description);
-      if (own->contains(socket.idiag_inode)) ports.insert(ntohs(socket.id.idiag_sport));
+      if (own->contains(socket.idiag_inode))
+        found.insert(ntohs(listening ? socket.id.idiag_sport : socket.id.idiag_dport));
     });
   }
-  return ports;
+  return found;
 }
 
 WorkerView::Activity WorkerView::activity() const {

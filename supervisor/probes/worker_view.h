@@ -23,6 +23,8 @@ class WorkerView {
 
   // The TCP ports on which they listen.
   std::set<uint16_t> listening_ports() const;
+  // Those to which they are connected.
+  std::set<uint16_t> called_ports() const;
 
   struct Activity {
     uint64_t sleeps = 0;  // of all threads; it grows whenever one has woken and waits again
@@ -33,6 +35,8 @@ class WorkerView {
   bool waits_its_turn() const;
 
  private:
+  std::set<uint16_t> ports(bool listening) const;
+
   std::vector<pid_t> pids_;
 };
 

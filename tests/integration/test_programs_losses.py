@@ -1,14 +1,15 @@
 """What is cut or killed is counted truly, and told by the command, an event and a hook."""
 
 import json
+import socket
 import ssl
 import subprocess
 
 import pytest
 
 from support.basics import free_port, wait_for
-from support.programs import (BODY, GET, PLAIN_SERVER, QUICK, accepted, begin_restart, copy_apps, end_restart,
-                              read_until, start_program)
+from support.programs import (BODY, GET, PLAIN_SERVER, QUICK, accepted, begin_restart, copy_apps, dial, end_restart,
+                              python, read_until, start_program)
 from support.services import READY, events, shell
 
 HOOKS = [{"on": ["cut", "killed", "gave_up"], "command": "cat >>hooked", "shell": True}]
@@ -56,6 +57,41 @@ def test_request_whose_client_has_left_is_not_counted(cluster):
     with accepted(cluster, port) as connection:
         connection.sendall(GET.replace(b"/", b"/slow/60000", 1))
     assert cluster.run("restart", "web").output == "restarted web\n"
+
+
+def test_client_that_has_only_finished_sending_is_counted(cluster):
+    port = start_program(cluster, python("""
+client = socket.create_server(("", port)).accept()[0]
+while client.recv(99):
+    pass
+print("asked")
+time.sleep(600)"""), drain_timeout=0)
+    with dial(port) as connection:
+        connection.sendall(GET)
+        connection.shutdown(socket.SHUT_WR)
+        wait_for(lambda: "asked" in cluster.log("web"))
+        assert "1 connection was cut" in cluster.run("restart", "web").output
+
+
+@pytest.mark.parametrize("answer", [
+    'client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\nwhole")',
+    'ctypes.CDLL(None).dprintf(client.fileno(), b"HTTP/1.0 200 OK\\r\\n\\r\\nwhole"); client.close()',
+], ids=["ended_by_exit", "written_unseen"])
+def test_whole_answer_after_the_signal_is_no_cut(cluster, answer):
+    port = start_program(cluster, python(f"""
+import ctypes, signal
+client = socket.create_server(("", port)).accept()[0]
+client.recv(99)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+print("asked")
+signal.sigwait([signal.SIGTERM])
+{answer}
+os._exit(0)"""), drain_timeout=0)
+    with dial(port) as connection:
+        connection.sendall(GET)
+        wait_for(lambda: "asked" in cluster.log("web"))
+        assert cluster.run("restart", "web").output == "restarted web\n"
+        read_until(connection, b"whole")
 
 
 def test_pause_in_another_protocol_gets_drain_timeout(cluster):

@@ -156,6 +156,74 @@ def test_probe_that_cannot_be_redirected_does_not_wait_for_ever(cluster):
     assert "takes connections before it is ready" in events(cluster, "hint")[0]["message"]
 
 
+def test_slow_probe_that_fails_lets_no_user_in(cluster):
+    port = free_port()
+    cluster.write({"web": {"command": [PLAIN_SERVER], "listen": port, "ready": {"exec": "sh -c 'sleep 1; false'"}}})
+    cluster.launch()
+    with wait_for(lambda: dial(port)) as connection:
+        connection.sendall(GET)
+        connection.settimeout(2.5)
+        with pytest.raises(TimeoutError):
+            connection.recv(1)
+
+
+def test_probe_to_any_local_address_of_a_wildcard_listener_reaches_the_new_worker(cluster):
+    fetch = [*FETCH[:2], FETCH[2].replace("127.0.0.1", "127.0.1.1")]
+    start_program(cluster, ["node", "-e", NODE], "http://0.0.0.0:{}", ready={"exec": fetch}, start_timeout="4s")
+    (cluster.dir / "broken").touch()
+    assert "was not ready" in cluster.run("restart", "web", check=1).output
+
+
+PLACEHOLDER = """
+const http = require("http");
+const first = http.createServer((request, response) => {
+  response.writeHead(503, {Connection: "close"}).end();
+  first.close(() => http.createServer((request, response) => response.end("real")).listen(process.env.PORT));
+}).listen(process.env.PORT);"""
+HAND_OVER = """
+if (process.send) {
+  process.on("message", (name, server) =>
+    require("http").createServer((request, response) => response.end("real")).listen(server));
+} else {
+  const server = require("net").createServer((client) => client.destroy()).listen(process.env.PORT);
+  const child = require("child_process").fork(__filename);
+  setTimeout(() => child.send("server", server, () => server.close()), 200);
+}"""
+
+
+@pytest.mark.parametrize("code", [PLACEHOLDER, HAND_OVER], ids=["bound_again", "handed_over"])
+def test_listener_that_changes_hands_before_the_worker_is_ready(cluster, code):
+    cluster.script("changing.js", code)
+    port = start_program(cluster, "node changing.js", ready={"http": "/", "timeout": "1s"})
+    assert request(port).body == b"real"
+
+
+def test_children_that_are_replaced_before_the_worker_is_ready_get_the_probes(cluster):
+    cluster.script("wsgi.py", WSGI)
+    (cluster.dir / "broken").touch()
+    cluster.write({"web": {"command": "gunicorn --max-requests 1 wsgi", "listen": free_port(), "ready": {"http": "/"}}})
+    cluster.launch()
+    wait_for(lambda: cluster.log("web").count("refused") >= 3)
+    (cluster.dir / "broken").unlink()
+    wait_for(lambda: cluster.pids("web"))
+
+
+def test_master_that_waits_while_its_children_accept_is_admitted_too(cluster):
+    port = start_program(cluster, python("""
+own = socket.create_server(("", port))
+waiter = select.epoll()
+waiter.register(own, select.EPOLLIN | select.EPOLLET)
+while True:
+    if waiter.poll(0.1) and os.fork() == 0:
+        client = own.accept()[0]
+        client.sendall(b"hello")
+        time.sleep(600)"""), ready={"exec": "sleep 0.5"}, drain_timeout=0)
+    time.sleep(0.5)
+    for _ in range(4):
+        with dial(port) as connection:
+            assert connection.recv(9) == b"hello"
+
+
 def test_go_program_under_a_wrapper_passes_its_probe(cluster):
     build_go_example(cluster)
     port = start_program(cluster, "./app; exit", shell=True, ready={"http": "/"})

@@ -102,6 +102,7 @@ class Cluster:
             if self.processes():
                 self.run("shutdown", check=None, timeout=45)
             wait_for(lambda: not self.processes(), 10, "every process to end")
+            assert not self._started or "terminate called" not in self.console(), "a process of ours aborted"
         finally:
             for pid in self.processes() * 2:
                 if alive(pid):
