@@ -60,7 +60,7 @@ bool Drain::wind_down() {
       entries, [&](Entry entry) { return ledger_.connections[entry.index].conversation.answered > 0; });
   if (!kept_alive || !speaks_only_http(entries)) return false;
   ledger_.closing = 1;
-  for (const Entry entry : entries) earlier_.insert(entry.inode);
+  for (const Entry entry : entries) earlier_.insert(entry.key);
   return true;
 }
 
@@ -68,7 +68,7 @@ bool Drain::is_winding_down() {
   open_.update(ledger_, listeners_);
   const std::vector<Entry> entries = entries_of(ledger_);
   return speaks_only_http(entries) &&
-         std::ranges::any_of(entries, [&](Entry entry) { return earlier_.contains(entry.inode); });
+         std::ranges::any_of(entries, [&](Entry entry) { return earlier_.contains(entry.key); });
 }
 
 void Drain::retire(bool overdue) {
@@ -81,7 +81,7 @@ void Drain::retire(bool overdue) {
 bool Drain::is_done(Duration grace, const Lease::HeldSockets& held) {
   if (ledger_.accepting != 0 && Clock::now() - retired_at_ < kLongestAccept) return false;
   open_.update_sharing(ledger_, listeners_, retired_at_);
-  const auto is_overdue = [&](Entry entry) { return earlier_.contains(entry.inode); };
+  const auto is_overdue = [&](Entry entry) { return earlier_.contains(entry.key); };
   if (ledger_.overflowed != 0 || ledger_.used > earlier_.size() ||
       !std::ranges::all_of(entries_of(ledger_), is_overdue))
     return false;
@@ -114,8 +114,8 @@ void Drain::note_signal(const Lease::HeldSockets& held) {
 Losses Drain::losses(bool succeeded) const {
   Losses losses{.requests = static_cast<int>(std::min<uint32_t>(ledger_.abandoned, Ledger::kCapacity))};
   (succeeded ? losses.idle : losses.streams) += unseen_;
-  for (const auto [index, inode] : entries_of(ledger_)) {
-    if (const auto kind = classify(ledger_.connections[index], open_.last_seen(inode), succeeded))
+  for (const Entry entry : entries_of(ledger_)) {
+    if (const auto kind = classify(ledger_.connections[entry.index], open_.last_seen(entry), succeeded))
       ++(losses.*kind);
   }
   return losses;

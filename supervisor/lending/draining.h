@@ -32,7 +32,7 @@ class Drain {
   preload::Ledger& ledger_;
   const std::vector<preload::Ledger::Listener>& listeners_;
   OpenConnections open_;
-  std::set<uint32_t> earlier_;  // the inodes of the connections that it had at `wind_down`
+  std::set<uint32_t> earlier_;  // the keys of the connections that it had at `wind_down`
   TimePoint retired_at_;
   int unseen_ = 0;  // connections that the program has accepted without the library
   TimePoint next_count_;

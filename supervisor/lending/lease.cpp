@@ -74,6 +74,7 @@ class SharedLease final : public Lease {
     ledger_.sweep_at = Ledger::kFirstSweep;
     ledger_.unbound = all_offers();
     ledger_.untested = 1;
+    ledger_.takes_client_keys = 1;
     ledger_.magic = Ledger::kMagic;
     return {};
   }

@@ -19,7 +19,7 @@ constexpr Duration kShortestPause = 20ms;
 constexpr Duration kLongestPause = 500ms;
 
 bool has_all(const OpenSockets& sockets, const std::vector<Entry>& entries) {
-  return std::ranges::all_of(entries, [&](Entry entry) { return sockets.contains(entry.inode); });
+  return std::ranges::all_of(entries, [&](Entry entry) { return sockets.contains(entry.identity); });
 }
 
 // The kernel's list can skip a socket while others come and go, so one that is missing gets a second look.
@@ -40,7 +40,8 @@ std::vector<Entry> entries_of(const Ledger& ledger) {
   std::vector<Entry> entries;
   const uint32_t extent = std::min<uint32_t>(ledger.extent, Ledger::kCapacity);
   for (uint32_t index = 0; index < extent; ++index) {
-    if (const uint32_t inode = ledger.inodes[index]; inode != 0) entries.push_back({index, inode});
+    if (const uint32_t key = ledger.keys[index]; key != 0)
+      entries.push_back({index, key, ledger.identity(index)});
   }
   return entries;
 }
@@ -69,12 +70,12 @@ bool OpenConnections::update(Ledger& ledger, Listeners listeners) {
   // Read before the list of sockets, which knows nothing of later connections.
   const std::vector<Entry> entries = entries_of(ledger);
   auto sockets = entries.empty() ? std::nullopt : open_sockets_for(entries, listeners);
-  for (const auto [index, inode] : entries) {
+  for (const auto [index, key, identity] : entries) {
     const preload::Connection& connection = ledger.connections[index];
     const bool closed = sockets
-                            ? !sockets->contains(inode)
+                            ? !sockets->contains(identity)
                             : connection.let_go != 0 && since(connection.active_at) >= kSilenceAfterClosingMs;
-    if (closed) ledger.release(index, inode);
+    if (closed) ledger.release(index, key);
   }
   const TimePoint now = Clock::now();
   due_ = now + std::clamp((now - began) * kShareOfTime, kShortestPause, kLongestPause);
@@ -96,8 +97,8 @@ void OpenConnections::update_sharing(Ledger& ledger, Listeners listeners, TimePo
   due_ = shared_->expires;
 }
 
-OpenSocket OpenConnections::last_seen(uint32_t inode) const {
-  return sockets_ && sockets_->contains(inode) ? sockets_->at(inode) : OpenSocket{};
+OpenSocket OpenConnections::last_seen(Entry entry) const {
+  return sockets_ && sockets_->contains(entry.identity) ? sockets_->at(entry.identity) : OpenSocket{};
 }
 
 }  // namespace kume::lending

@@ -13,7 +13,8 @@ namespace kume::lending {
 // An entry of a worker's ledger.
 struct Entry {
   uint32_t index;
-  uint32_t inode;
+  uint32_t key;
+  uint32_t identity;  // among OpenSockets
 };
 std::vector<Entry> entries_of(const preload::Ledger& ledger);
 
@@ -34,7 +35,7 @@ class OpenConnections {
   void hurry() { due_ = {}; }
 
   // What the kernel last said of a connection.
-  OpenSocket last_seen(uint32_t inode) const;
+  OpenSocket last_seen(Entry entry) const;
 
  private:
   struct Listing;

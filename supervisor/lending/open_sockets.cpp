@@ -24,9 +24,12 @@ Result<> add_tcp(const SockDiag& kernel, uint8_t family, uint16_t port, OpenSock
   request.id.idiag_sport = htons(port);
   return kernel.ask(request, SockDiag::Scope::all, INET_DIAG_INFO, [&](auto description, auto info) {
     const auto socket = SockDiag::decode<inet_diag_msg>(description);
+    if (socket.idiag_inode == 0) return;  // not accepted yet, or closed
+    const uint32_t key =
+        preload::client_key(socket.id.idiag_dst[family == AF_INET ? 0 : 3], socket.id.idiag_dport);
     const auto traffic = SockDiag::decode<tcp_info>(info);
-    sockets[socket.idiag_inode] = {socket.idiag_rqueue > 0, traffic.tcpi_bytes_received > 0,
-                                   traffic.tcpi_data_segs_out > 0};
+    sockets[key] = sockets[socket.idiag_inode] = {socket.idiag_rqueue > 0, traffic.tcpi_bytes_received > 0,
+                                                  traffic.tcpi_data_segs_out > 0};
   });
 }
 

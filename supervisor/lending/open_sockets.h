@@ -15,7 +15,7 @@ struct OpenSocket {
   bool spoke = false;         // the program has sent something; likewise
 };
 
-// By inode.
+// By inode, and for TCP also by preload::client_key.
 using OpenSockets = std::unordered_map<uint32_t, OpenSocket>;
 
 // The kernel's list of open sockets, which includes every connection of these listeners that any process

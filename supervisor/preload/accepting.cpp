@@ -93,7 +93,7 @@ int try_accept(int fd, View& view, sockaddr* address, socklen_t* size, int flags
     if (shared != nullptr) ++shared->accepting;
     const int accepted = retired() ? -1 : take_client(fd, view, listener, peer, flags, sharing);
     if (accepted >= 0) listener.guise = guise_for(peer, listener, view);
-    if (shared != nullptr && accepted >= 0) enter_connection(accepted, listener);
+    if (shared != nullptr && accepted >= 0) enter_connection(accepted, listener, peer);
     if (shared != nullptr) --shared->accepting;
     if (accepted >= 0) {
       disguise(peer, listener.guise).copy_to(address, size);

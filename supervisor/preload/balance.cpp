@@ -38,7 +38,7 @@ uint32_t count_in(uint64_t recent, uint32_t now) { return recent >> 32 == now / 
 
 void add(int change) {
   PeerEntry* entry = own.load(std::memory_order_relaxed);
-  if (entry == nullptr) return;
+  if (entry == nullptr || shared(table->count) < 2) return;
   const uint32_t now = coarse_milliseconds();
   uint64_t seen = shared(entry->recent_connections).load(std::memory_order_relaxed);
   const auto changed = [&] {

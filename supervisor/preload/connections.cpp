@@ -24,7 +24,7 @@ constexpr int kHeadTimeoutMs = 5000;
 std::atomic<uint32_t> cursor;
 
 // The extent is kept at twice the entries in use, so the search for a free one is short.
-uint32_t claim_entry(Ledger& shared, uint32_t inode) {
+uint32_t claim_entry(Ledger& shared, uint32_t key) {
   const uint32_t used = ++shared.used;
   const bool full = used > Ledger::kCapacity;
   if (full || (used >= shared.sweep_at && used % (Ledger::kFirstSweep / 4) == 0)) tell(verb::kSweep);
@@ -36,7 +36,7 @@ uint32_t claim_entry(Ledger& shared, uint32_t inode) {
   for (uint32_t tries = 0; !full && tries < Ledger::kCapacity; ++tries) {
     if (++index >= std::min<uint32_t>(shared.extent, Ledger::kCapacity)) index = 0;
     uint32_t free = 0;
-    if (shared.inodes[index] == 0 && shared.inodes[index].compare_exchange_strong(free, inode)) {
+    if (shared.keys[index] == 0 && shared.keys[index].compare_exchange_strong(free, key)) {
       cursor.store(index, std::memory_order_relaxed);
       return index;
     }
@@ -44,6 +44,22 @@ uint32_t claim_entry(Ledger& shared, uint32_t inode) {
   --shared.used;
   shared.overflowed = 1;
   return kNoEntry;
+}
+
+// 0 for anything but an IP address.
+uint32_t key_of(const Endpoint& client) {
+  if (client.storage.ss_family == AF_INET) {
+    const auto& address = reinterpret_cast<const sockaddr_in&>(client.storage);
+    return client_key(address.sin_addr.s_addr, address.sin_port);
+  }
+  const auto& address = reinterpret_cast<const sockaddr_in6&>(client.storage);
+  return address.sin6_family == AF_INET6 ? client_key(address.sin6_addr.s6_addr32[3], address.sin6_port) : 0;
+}
+
+void share(Ledger& shared, uint32_t index, uint32_t inode) {
+  if (shared.connections[index].shared != 0) return;
+  shared.inodes[index] = inode;
+  shared.connections[index].shared = 1;
 }
 
 bool arrived_at_an_offer(int fd) {
@@ -92,7 +108,7 @@ bool finish_head(int fd, std::string_view rest) {
 // Not inlined, so that other writes do not pay for its stack.
 [[gnu::noinline]] bool send_rewritten(int fd, Connection& connection, Buffers buffers, int flags,
                                       ssize_t& result) {
-  if (buffers.size() > IOV_MAX || socket_inode(fd) != mark_of(fd).inode || !writable(fd, 0)) return false;
+  if (buffers.size() > IOV_MAX || !matches_mark(fd, mark_of(fd)) || !writable(fd, 0)) return false;
   // A client that has sent its next request already would not send it again.
   if (int unread = 0;
       connection.conversation.between_requests() && NEXT(ioctl)(fd, FIONREAD, &unread) == 0 && unread > 2)
@@ -135,10 +151,27 @@ bool finish_head(int fd, std::string_view rest) {
 
 }  // namespace
 
-void enter_connection(int fd, Mark listener) {
+bool matches_mark(int fd, Mark mark) {
+  const KeepErrno keep;
+  Endpoint client;
+  return (NEXT(getpeername)(fd, client.get(), &client.size) == 0 && key_of(client) == mark.inode) ||
+         socket_inode(fd) == mark.inode;
+}
+
+void note_shared(int fd) {
+  const Connection* connection = connection_at(fd);
+  const Mark mark = mark_of(fd);
+  if (connection != nullptr && connection->shared == 0)
+    share(*ledger, mark.index, matches_mark(fd, mark) ? socket_inode(fd) : 0);
+}
+
+void enter_connection(int fd, Mark listener, const Endpoint& client) {
   Ledger& shared = *ledger;
-  const uint32_t inode = socket_inode(fd);
-  const uint32_t index = claim_entry(shared, inode);
+  // The last connection with this number was closed where the library could not see it.
+  if (const Mark stale = mark_of(fd); stale.kind == Kind::connection) finish_closing(stale);
+  uint32_t key = shared.takes_client_keys != 0 ? key_of(client) : 0;
+  if (key == 0) key = socket_inode(fd);
+  const uint32_t index = claim_entry(shared, key);
   if (index == kNoEntry) return set_mark(fd, {});
   Connection& connection = shared.connections[index];
   connection.shared.store(0, std::memory_order_relaxed);
@@ -147,7 +180,7 @@ void enter_connection(int fd, Mark listener) {
   connection.conversation = {.declared_http = declared == Declared::http,
                              .opaque = declared == Declared::opaque};
   note_activity(connection);
-  set_mark(fd, Mark{inode, index, Kind::connection, listener.guise, 0, listener.gated, fork_count()});
+  set_mark(fd, Mark{key, index, Kind::connection, listener.guise, 0, listener.gated, fork_count()});
   count_opened();
 }
 
@@ -160,9 +193,9 @@ void recognise_descriptor(int fd) {
   const uint32_t inode = socket_inode(fd);
   const uint32_t extent = std::min<uint32_t>(shared->extent, Ledger::kCapacity);
   for (uint32_t index = 0; index < extent; ++index) {
-    if (shared->inodes[index].load(std::memory_order_relaxed) == inode) {
+    if (const uint32_t key = shared->keys[index]; key != 0 && shared->identity(index) == inode) {
       return set_mark(
-          fd, Mark{.inode = inode, .index = index, .kind = Kind::connection, .gated = shared->gated != 0});
+          fd, Mark{.inode = key, .index = index, .kind = Kind::connection, .gated = shared->gated != 0});
     }
   }
 }
@@ -179,15 +212,20 @@ void note_unseen_read(int fd, bool is_request) {
   if (ledger.load()->retired != 0 && !parked.exchange(true)) for_each_marked(Kind::listener, park_listener);
 }
 
+void prepare_closing(int fd) {
+  Connection* connection = connection_at(fd);
+  if (connection == nullptr) return;
+  if (mark_of(fd).forks != fork_count()) note_shared(fd);
+  if (ledger.load()->signalled != 0 && connection->conversation.has_sent_nothing() && has_sent(fd))
+    connection->conversation.protocol = Protocol::endless;
+}
+
 Mark begin_closing(int fd) {
   received_descriptors.take(fd);
   foreign_listeners.take(fd);
   const Mark mark = mark_of(fd);
   if (mark.kind == Kind::none || !marks_are_ours()) return {};
-  if (Connection* connection = connection_at(fd); connection != nullptr && ledger.load()->signalled != 0) {
-    if (connection->conversation.has_sent_nothing() && has_sent(fd))
-      connection->conversation.protocol = Protocol::endless;
-  }
+  prepare_closing(fd);
   set_mark(fd, {});
   return mark;
 }
@@ -197,7 +235,7 @@ void finish_closing(Mark mark) {
   if (mark.kind != Kind::connection) return;
   Ledger& shared = *ledger;
   Connection& connection = shared.connections[mark.index];
-  if (shared.inodes[mark.index] != mark.inode) return;
+  if (shared.keys[mark.index] != mark.inode) return;
   count_closed();
   if (connection.shared == 0 && mark.forks == fork_count()) {
     if (shared.signalled != 0 && connection.client == Client::present &&
@@ -205,12 +243,12 @@ void finish_closing(Mark mark) {
       ++shared.abandoned;
     return shared.release(mark.index, mark.inode);
   }
-  connection.shared = 1;
+  share(shared, mark.index, 0);
   connection.let_go = 1;
 }
 
 void note_copy(int from, int to) {
-  if (Connection* connection = connection_at(from)) connection->shared = 1;
+  note_shared(from);
   const Mark mark = mark_of(from);
   if ((mark.kind != Kind::none || mark_of(to).kind != Kind::none) && marks_are_ours()) set_mark(to, mark);
 }
@@ -228,8 +266,9 @@ void note_failure(Connection& connection, ssize_t result) {
 
 void note_received(Connection& connection, Buffers buffers, ssize_t count) {
   if (count <= 0) return;
-  note_activity(connection);
   for_each_piece(buffers, count, [&](std::string_view piece) { connection.conversation.received(piece); });
+  // The answer to an HTTP request will note the time, which is worth sparing.
+  if (connection.conversation.protocol != Protocol::http || connection.let_go != 0) note_activity(connection);
 }
 
 void note_sent(Connection& connection, Buffers buffers, ssize_t count) {

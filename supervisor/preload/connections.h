@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "preload/addresses.h"
 #include "preload/lender.h"
 #include "preload/marks.h"
 
@@ -16,11 +17,16 @@ inline Connection* connection_at(int fd) {
   const Mark mark = mark_of(fd);
   if (mark.kind != Kind::connection) return nullptr;
   Ledger& shared = *ledger.load(std::memory_order_relaxed);
-  const bool entered = shared.inodes[mark.index].load(std::memory_order_relaxed) == mark.inode;
+  const bool entered = shared.keys[mark.index].load(std::memory_order_relaxed) == mark.inode;
   return entered ? &shared.connections[mark.index] : nullptr;
 }
 
-void enter_connection(int fd, Mark listener);
+// `client` is what `accept` gave, if that is known.
+void enter_connection(int fd, Mark listener, const Endpoint& client = {});
+// Whether the descriptor is still the connection that it is marked as.
+bool matches_mark(int fd, Mark mark);
+// Another descriptor may come to refer to it.
+void note_shared(int fd);
 // Marks a descriptor that another process has sent, if it is a listener or a connection of ours. Call it once
 // the program's own calls have shown that it may be.
 void recognise_descriptor(int fd);
@@ -43,6 +49,8 @@ auto closing(int fd, Call call) {
   return result;
 }
 
+// Before a call that may close `fd` in passing, after which `finish_closing` is due.
+void prepare_closing(int fd);
 void note_copy(int from, int to);
 
 using Buffers = std::span<const iovec>;

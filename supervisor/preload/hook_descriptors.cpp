@@ -28,6 +28,7 @@ int copied(int from, int to) {
 template <class Call>
 int copying_over(int from, int to, Call call) {
   const Mark replaced = mark_of(to);
+  prepare_closing(to);
   if (call() < 0) return -1;
   if (from == to) return to;
   if (replaced.kind == Kind::connection && marks_are_ours()) finish_closing(replaced);

@@ -1,6 +1,7 @@
 // The calls that set up a listener, or would change it for every worker.
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include <algorithm>
 #include <cstring>
@@ -26,8 +27,19 @@ int disguised_name(Ask ask, int fd, sockaddr* address, socklen_t* size) {
   if (mark.gated) hide_private_address(actual);
   const Endpoint shown = disguise(actual, mark.guise);
   // Most need no change, and so no proof that the descriptor is still that connection.
-  (shown.size == actual.size || socket_inode(fd) == mark.inode ? shown : actual).copy_to(address, size);
+  (shown.size == actual.size || matches_mark(fd, mark) ? shown : actual).copy_to(address, size);
   return 0;
+}
+
+// Most servers set TCP_NODELAY on each new connection, which has inherited it from the supervisor's listener.
+// Sparing them that call pays for much of the library's own work.
+bool has_no_delay_already(int fd, const void* value, socklen_t size) {
+  static std::atomic<bool> ever_cleared;
+  if (value == nullptr || size != sizeof(int)) return false;
+  if (*static_cast<const int*>(value) == 0) ever_cleared = true;
+  const Connection* connection = connection_at(fd);
+  return connection != nullptr && !ever_cleared && mark_of(fd).guise != Guise::actual &&
+         connection->conversation.protocol == Protocol::unknown;
 }
 
 }  // namespace
@@ -88,6 +100,7 @@ KUME_HOOK(int, getpeername, int fd, sockaddr* address, socklen_t* size) {
 }
 
 KUME_HOOK(int, setsockopt, int fd, int level, int name, const void* value, socklen_t size) {
+  if (level == IPPROTO_TCP && name == TCP_NODELAY && has_no_delay_already(fd, value, size)) return 0;
   View* view = known_listener(fd);
   if (view != nullptr && level == SOL_SOCKET) {
     if (name == SO_REUSEPORT) return 0;  // it would let another program bind the port unnoticed

@@ -164,7 +164,7 @@ KUME_HOOK(ssize_t, sendmsg, int fd, const msghdr* message, int flags) {
   bool has_descriptors = false;
   for_each_descriptor(*message, [&](int passed) {
     has_descriptors = true;
-    if (Connection* connection = connection_at(passed)) connection->shared = 1;
+    note_shared(passed);
   });
   // A rewritten head would be sent without them.
   const int unless_plain = has_descriptors ? MSG_CTRUNC : 0;

@@ -79,8 +79,9 @@ void leave_poll_set(int set, std::span<epoll_event> events) {
 template <class Timeout, class Call>
 int waiting_on(int set, epoll_event* events, int room, Timeout timeout, const sigset_t* mask, Call own_call) {
   if (offers().empty()) return own_call();
+  const bool starting = still_starting();
   const auto call = [&] {
-    if (holds_lent_socket && (gated_views > 0 || waits_forgotten || still_starting())) {
+    if (holds_lent_socket && (gated_views > 0 || waits_forgotten || starting)) {
       for_each_listener_in(set, [](int fd) {
         waits_forgotten = false;
         note_wait(fd);
@@ -92,7 +93,7 @@ int waiting_on(int set, epoll_event* events, int room, Timeout timeout, const si
   };
   // Until the worker is ready, the mark's index says whether a thread sleeps on the set: a listener that is
   // added meanwhile is waited on at once.
-  if (!still_starting()) {
+  if (!starting) {
     note_poll_set(set);
     const int result = call();
     if (result > 0 && holds_lent_socket && ledger.load()->retired != 0)

@@ -52,6 +52,12 @@ inline uint32_t coarse_milliseconds() {
   return static_cast<uint32_t>(now.tv_sec) * 1000 + now.tv_nsec / 1'000'000;
 }
 
+// A TCP connection is known by its client's address, which `accept` gives for nothing; its inode would cost a
+// system call. `host` is the address's last four bytes. Both are in network order. It is never 0.
+inline uint32_t client_key(uint32_t host, uint16_t port) {
+  return (host * 0x9E37'79B1 >> 16 << 16 | port) | (port == 0);
+}
+
 // A client that has closed a connection can't be told from one that has only finished sending.
 enum class Client : uint8_t { present, finished_sending, gone };
 
@@ -98,7 +104,7 @@ struct Ledger {
   uint32_t listener_count;
   Listener listeners[kMaxOffers];
 
-  std::atomic<uint32_t> inodes[kCapacity];  // of each entry's socket; 0 if the entry is free
+  std::atomic<uint32_t> keys[kCapacity];  // each entry's `client_key`, or its inode; 0 if the entry is free
   Connection connections[kCapacity];
 
   // The ledger of a worker that Kume 0.1 started ends here, and what follows then reads as zeroes.
@@ -115,10 +121,23 @@ struct Ledger {
   std::atomic<uint32_t> abandoned;    // requests whose connections the program has closed since then
   std::atomic<uint32_t> last_active;  // `active_at` of the latest connection to be closed, or 0
 
+  uint32_t takes_client_keys;
+  // For the entries that are `shared`, if it is known. Those linger after their sockets have gone, long
+  // enough for another connection to have the same key.
+  std::atomic<uint32_t> inodes[kCapacity];
+
+  // The surest name of the entry's socket.
+  uint32_t identity(uint32_t index) const {
+    const uint32_t inode = connections[index].shared != 0 ? inodes[index].load() : 0;
+    return inode != 0 ? inode : keys[index].load();
+  }
+
   // Frees the entry, unless it has passed to another socket.
-  void release(uint32_t index, uint32_t inode) {
+  void release(uint32_t index, uint32_t key) {
     const uint32_t active_at = connections[index].active_at.load(std::memory_order_relaxed);
-    if (!inodes[index].compare_exchange_strong(inode, 0)) return;
+    // Or the next connection would for a moment have this one's inode.
+    if (connections[index].shared != 0 && keys[index] == key) connections[index].shared = 0;
+    if (!keys[index].compare_exchange_strong(key, 0)) return;
     --used;
     const uint32_t latest = last_active.load(std::memory_order_relaxed);
     if (latest == 0 || static_cast<int32_t>(active_at - latest) > 0)

@@ -15,7 +15,7 @@ enum class Guise : uint32_t { actual, ipv4, ipv6, count };
 
 // All zeroes for a descriptor of no interest.
 struct Mark {
-  uint32_t inode;
+  uint32_t inode;       // for a connection, its key in the ledger
   uint32_t index : 17;  // a listener's offer, or a connection's entry in the ledger
   Kind kind : 2;
   Guise guise : 2;

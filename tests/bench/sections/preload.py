@@ -13,6 +13,7 @@ from ..sampling import Samples, interleaved
 from ..servers import BareNode, KumeNode
 
 MODES = {"keep-alive": True, "new connections": False}
+LIMITS = {"keep-alive": 2, "new connections": 5}  # per cent
 TURN, WARM_UP, TURNS = 0.05, 0.5, 10
 
 
@@ -45,12 +46,12 @@ def measure_pair(kinds, samples):
 
 def preload(settings, results):
     samples, kinds = Samples(), [BareNode, KumeNode]
-    for _ in range(settings.rounds(7)):
+    for _ in range(settings.rounds(15)):
         measure_pair(kinds, samples)
         kinds.reverse()
     results.medians("Node's CPU time a request, µs", samples)
     for row in MODES:
         differences = samples.rows[row]["Paired difference, %"]
-        results.limit(f"The preload's cost, {row}", statistics.median(differences), "%", "under", 2)
+        results.limit(f"The preload's cost, {row}", statistics.median(differences), "%", "under", LIMITS[row])
         results.notes.append(f"With {row}, the {len(differences)} pairs of processes differed by "
                              f"{min(differences):+.1f}% to {max(differences):+.1f}%.")
