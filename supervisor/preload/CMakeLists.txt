@@ -1,6 +1,6 @@
 # This library is loaded into every descendant of a worker, so it needs libc alone, and only symbols that
 # musl has too. The C++ is free of exceptions, allocation and the standard library's compiled parts.
-set(freestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-sanitize=all
+set(freestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-plt -fno-sanitize=all
                  -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -U_FILE_OFFSET_BITS -U_TIME_BITS)
 
 # What the supervisor and the tests share with it: the layout of a lease, and HTTP framing.

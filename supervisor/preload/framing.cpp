@@ -29,13 +29,23 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-// Removes the lower-case `prefix` from `text`, where it may be in any case.
-bool take(std::string_view& text, std::string_view prefix) {
-  if (text.size() < prefix.size()) return false;
-  for (size_t i = 0; i < prefix.size(); ++i) {
-    if ((text[i] | 0x20) != prefix[i]) return false;
+// Removes the lower-case `prefix` from `text`, where it may be in any case. With a literal's length known,
+// the compiler compares whole words.
+template <size_t Size>
+[[gnu::always_inline]] inline bool take(std::string_view& text, const char (&prefix)[Size]) {
+  constexpr size_t kLength = Size - 1;
+  constexpr size_t kWord = std::min<size_t>(kLength, 8);
+  if (text.size() < kLength) return false;
+#pragma GCC unroll 4
+  for (size_t next = 0; next < kLength; next += kWord) {
+    const size_t at = std::min(next, kLength - kWord);  // the last word overlaps the one before
+    uint64_t found = 0, wanted = 0, lower = 0;
+    std::memcpy(&found, text.data() + at, kWord);
+    std::memcpy(&wanted, prefix + at, kWord);
+    std::memset(&lower, 0x20, kWord);
+    if ((found | lower) != wanted) return false;
   }
-  text.remove_prefix(prefix.size());
+  text.remove_prefix(kLength);
   return true;
 }
 
@@ -120,17 +130,34 @@ class Follower {
     return count;
   }
 
+  // Passes over whole fields in one go, as they nearly always come. Gives 0 if there is none.
+  size_t pass_fields(std::string_view bytes) {
+    size_t at = 0;
+    while (all_.protocol == Protocol::http && bytes.size() - at >= 2) {
+      if (bytes[at] == '\r' && bytes[at + 1] == '\n') {
+        end_head();
+        return at + 2;
+      }
+      const size_t end = bytes.find('\n', at);
+      if (end == std::string_view::npos || end - at < 2) break;
+      // Most fields show by their first letter that they have no bearing on the length.
+      if (const char letter = bytes[at] | 0x20; letter == 'c' || letter == 't')
+        on_field({bytes.data() + at, std::min(end - at, Scanner::kLineSize)});
+      at = end + 1;
+    }
+    return at;
+  }
+
   size_t pass_line(std::string_view bytes) {
+    if (own_.part == Part::fields && own_.held == 0) {
+      if (const size_t passed = pass_fields(bytes); passed > 0) return passed;
+    }
     if (own_.part == Part::start_line && own_.held == 0) {
       if (side_ == Side::request && (bytes[0] == '\r' || bytes[0] == '\n')) return 1;
       begin_message(bytes[0]);
       if (all_.protocol != Protocol::http || own_.part == Part::proxy_head) return 0;
     }
     const size_t end = bytes.find('\n');
-    // Most fields show by their first letter that they have no bearing on the length.
-    const bool whole_field =
-        own_.part == Part::fields && own_.held == 0 && end != std::string_view::npos && end > 1;
-    if (whole_field && (bytes[0] | 0x20) != 'c' && (bytes[0] | 0x20) != 't') return end + 1;
     std::string_view line = first(bytes, std::min(end, Scanner::kLineSize));
     if (own_.held > 0 || end == std::string_view::npos) {
       const size_t held = std::min<size_t>(own_.held, Scanner::kLineSize);
@@ -213,9 +240,9 @@ class Follower {
       line = trimmed(line);
       own_.events = take(line, "text/event-stream");
     } else if (take(line, "transfer-encoding:")) {
-      constexpr std::string_view kChunked = "chunked";
+      constexpr char kChunked[] = "chunked";
       line = trimmed(line);
-      line.remove_prefix(line.size() - std::min(line.size(), kChunked.size()));
+      line.remove_prefix(line.size() - std::min(line.size(), sizeof kChunked - 1));
       own_.length = whole && take(line, kChunked) ? Length::chunked : Length::until_close;
       if (side_ == Side::request && own_.length != Length::chunked) not_http();
     }
