@@ -1,0 +1,76 @@
+"""A running 0.1.1 becomes this build. `./dev upgrade` builds that release, and names it in KUME_RELEASE."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.basics import BUILD, free_port, wait_for
+from support.client import Load, get_json
+from support.programs import BODY, GET, accepted, begin_restart, copy_apps, end_restart, read_until
+from support.services import kill
+
+RELEASE = Path(os.environ["KUME_RELEASE"])
+COUNTER = "import itertools, time\nfor n in itertools.count(): print('line', n, flush=True); time.sleep(0.001)"
+
+
+def install(cluster, build):
+    for file in ("bin/supervisor", "bin/worker", "lib/kume/libkume_preload.so"):
+        target = cluster.dir / file
+        target.parent.mkdir(parents=True, exist_ok=True)
+        Path(shutil.copy(build / file, f"{target}.new")).replace(target)
+    cluster.program = cluster.dir / "bin/supervisor"
+
+
+def all_pids(cluster):
+    return {name: cluster.pids(name) for name in ("web", "forking", "odunc", "counter")}
+
+
+@pytest.mark.parametrize("way", ["upgrade", "adopt"])
+def test_workers_requests_store_and_logs_are_kept(cluster, way):
+    install(cluster, RELEASE)
+    copy_apps(cluster)
+    web, forking, odunc = free_port(), free_port(), free_port()
+    cluster.start({
+        "web": {"command": "node app.js", "listen": f"http://127.0.0.1:{web}", "ready": {"http": "/"}},
+        "forking": {"command": "node app.js", "listen": f"http://127.0.0.1:{forking}", "workers": 2,
+                    "env": {"CLUSTER": "1"}},
+        "odunc": {"command": ["${KUME_BIN}/worker"], "listen": odunc, "workers": 2, "pass": "activation"},
+        "counter": {"command": ["python3", "-c", COUNTER]},
+    }, logs={"console": False})
+    before, totals = all_pids(cluster), []
+
+    def record(body):
+        totals.append(json.loads(body)["toplam"])
+        return True
+
+    loads = [Load(port, clients=2, keep_alive=reuse, check=BODY.__eq__)
+             for port in (web, forking) for reuse in (False, True)] + [Load(odunc, "/odunc", check=record)]
+    with loads[0], loads[1], loads[2], loads[3], loads[4], accepted(cluster, web) as halfway:
+        halfway.sendall(GET[:9])
+        wait_for(lambda: all(load.answered > 100 for load in loads))
+        install(cluster, BUILD)
+        if way == "upgrade":
+            cluster.run("upgrade")
+        else:
+            kill(cluster.process.pid)
+            cluster.start()
+        supervisor = cluster.status()["supervisor"]["pid"]
+        assert os.path.samefile(f"/proc/{supervisor}/exe", cluster.program)
+        assert all_pids(cluster) == before
+
+        # The workers that the release started are drained by this build.
+        restart = begin_restart(cluster)
+        halfway.sendall(GET[9:])
+        read_until(halfway, BODY)
+        halfway.close()
+        assert end_restart(restart) == "restarted web\n"
+        assert cluster.run("restart", "forking", "odunc").output == "restarted forking, odunc\n"
+    assert [load.lost for load in loads] == [[]] * 5
+    assert sorted(totals) == list(range(1, get_json(odunc, "/odunc")["toplam"]))
+    numbers = list(map(int, re.findall(r"line (\d+)\n", cluster.log("counter"))))
+    assert len(numbers) > 100 and numbers == list(range(len(numbers)))
+    print(f"{sum(load.answered for load in loads)} requests and {len(numbers)} lines, none lost")
