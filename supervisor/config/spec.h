@@ -37,7 +37,7 @@ struct Listen {
 
 enum class Input { null, open };
 
-enum class Pass { automatic, activation, standard_input };
+enum class Pass { automatic, activation, standard_input, preload };
 
 struct Probe {
   enum class Kind { http, tcp, exec };

@@ -36,7 +36,7 @@ std::string name_processes(const std::vector<pid_t>& pids) {
 }
 
 void LossReport::add(const logs::Event& event) {
-  if (event.kind != "cut" && event.kind != "killed" && event.kind != "port") return;
+  if (event.kind != "cut" && event.kind != "killed" && event.kind != "port" && event.kind != "queued") return;
   if (++count_ <= kMaxLines) lines_ += fmt::format("\n{}: {}", event.service, event.message);
 }
 

@@ -15,7 +15,7 @@ BOOST_DESCRIBE_STRUCT(ListenerOptions, (), (address, backlog, v6_only, mode, uid
 
 namespace kume::config {
 BOOST_DESCRIBE_ENUM(Input, null, open)
-BOOST_DESCRIBE_ENUM(Pass, automatic, activation, standard_input)
+BOOST_DESCRIBE_ENUM(Pass, automatic, activation, standard_input, preload)
 BOOST_DESCRIBE_ENUM(Probe::Kind, http, tcp, exec)
 BOOST_DESCRIBE_ENUM(Ready, automatic, notify, node_ipc, probe)
 BOOST_DESCRIBE_ENUM(Restart, always, on_failure, never)

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "config/units.h"
 #include "daemon/loss_report.h"
 #include "lending/hints.h"
 #include "probes/worker_view.h"
@@ -129,6 +130,7 @@ void Worker::drain() {
 
 void Worker::retire(bool overdue) {
   lease_->retire(overdue);
+  retired_at_ = Clock::now();
   if (std::exchange(winding_down_until_, std::nullopt))
     service().set_drain_deadline(record_.slot, record_.id, Clock::now() + state()->drain_timeout);
   drain_timer_.after(0ms);  // when those that retire with it have, so that one list of sockets serves all
@@ -156,6 +158,13 @@ void Worker::report_losses() {
 void Worker::signal_stop() {
   drain_timer_.cancel();
   if (!running_ || record_.signalled) return;
+  if (const Duration waited = Clock::now() - retired_at_.value_or(Clock::now());
+      waited > 5s && service().is_up() && !policy().overlap && has_unserved_queue()) {
+    note(logs::Level::warning, "queued",
+         fmt::format("kept new clients waiting for up to {} while its connections ended; lower "
+                     "`drain_timeout`, or set `overlap: true` if two can run at once",
+                     config::duration_text(waited)));
+  }
   if (lease_) lease_->note_signal([this] { return held_sockets(); });
   const auto signal_main = [weak = weak_from_this()] {
     const auto self = weak.lock();

@@ -100,6 +100,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void say_ready();
   void admit();
   bool has_unserved_queue() const;
+  bool is_kept_from_queue() const;
   void check_exec_probe();
   void admit_for_probe();
   bool is_starting() const;
@@ -133,6 +134,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   bool succeeded_ = false;   // its main process exited with a success code
   uint16_t reported_port_ = 0;
   std::optional<TimePoint> winding_down_until_;
+  std::optional<TimePoint> retired_at_;
   std::optional<Watch> handle_watch_;
   std::optional<Watch> notify_watch_;
   std::optional<Watch> second_notify_watch_;

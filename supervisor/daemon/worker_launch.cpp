@@ -1,10 +1,21 @@
 #include <fcntl.h>
 
 #include "daemon/worker.h"
+#include "lending/activation.h"
 #include "lending/obstacles.h"
 #include "os/unix_socket.h"
 
 namespace kume::daemon {
+namespace {
+
+Result<bool> offers_activation(const Release& release, const Invocation& invocation) {
+  const config::Process& process = release.spec.process;
+  if (process.pass != config::Pass::automatic) return process.pass == config::Pass::activation;
+  const auto arguments = KUME_TRY(config::arguments(process.command, invocation.variables()));
+  return !lending::names_a_listener(arguments, process) || !lending::can_load_library(release.location.file);
+}
+
+}  // namespace
 
 Result<> Worker::launch(const OpenRelease& open, bool original) {
   record_.peer = KUME_TRY(peers_.reserve(record_.uid));
@@ -64,14 +75,14 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, bool original)
     environment["WATCHDOG_USEC"] = std::to_string(*process.watchdog / std::chrono::microseconds(1));
 
   std::vector<int> fds{-1, -1, -1};
-  const bool activation = !open.sockets.empty() && process.pass != config::Pass::standard_input;
+  const bool activation = !open.sockets.empty() && KUME_TRY(offers_activation(*release_, invocation));
   if (activation) {
     std::string names;
     for (const config::Listen& listen : process.listen) names += (names.empty() ? "" : ":") + listen.name;
     for (const auto& socket : open.sockets) fds.push_back(socket->listener.fd());
     environment["LISTEN_FDS"] = std::to_string(open.sockets.size());
     environment["LISTEN_FDNAMES"] = names;
-  } else if (!open.sockets.empty()) {
+  } else if (!open.sockets.empty() && process.pass == config::Pass::standard_input) {
     fds[STDIN_FILENO] = open.sockets[0]->listener.fd();
   }
   if (process.ready == config::Ready::node_ipc) environment["NODE_CHANNEL_FD"] = std::to_string(fds.size());

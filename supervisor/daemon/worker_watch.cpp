@@ -120,7 +120,7 @@ TimePoint Worker::settled_at() const {
   return state()->started + (lease_ ? std::max<Duration>(policy().min_uptime, 250ms) : policy().min_uptime);
 }
 
-// Whether connections wait on a shared listener that no worker serves, while this one is kept from it.
+// Whether connections wait on a shared listener that no worker serves.
 bool Worker::has_unserved_queue() const {
   const auto is_serving = [](const core::Slot& slot) {
     return slot.incumbent && slot.incumbent->is<core::Ready>();
@@ -129,16 +129,19 @@ bool Worker::has_unserved_queue() const {
     const Socket* socket = tools_.sockets.find(listen.address);
     return socket != nullptr && socket->listener.queued() > 0;
   };
-  return lease_ && lease_->gated() && lease_->progress().waiting &&
-         std::ranges::none_of(context().cluster.find(record_.service)->slots(), is_serving) &&
+  return std::ranges::none_of(context().cluster.find(record_.service)->slots(), is_serving) &&
          std::ranges::any_of(release_->spec.process.listen, has_queue);
+}
+
+bool Worker::is_kept_from_queue() const {
+  return lease_ && lease_->gated() && lease_->progress().waiting && has_unserved_queue();
 }
 
 // A probe's program may lack the library, and so have connected to the shared listener.
 void Worker::check_exec_probe() {
   if (!probing_ || !probe_errand_ || !is_starting()) return;
   exec_probe_timer_.after(kExecProbeLook);
-  const auto pids = has_unserved_queue() ? tools_.census.descendants(context().ledger.tag(*probe_errand_))
+  const auto pids = is_kept_from_queue() ? tools_.census.descendants(context().ledger.tag(*probe_errand_))
                                          : std::vector<pid_t>();
   if (pids.empty()) return;
   const auto called = probes::WorkerView(pids[0], pids).called_ports();
@@ -170,7 +173,7 @@ void Worker::check_readiness() {
       if (verdict.kind == Verdict::Kind::passed && is_starting()) return accept();
       if (!is_starting()) return;
       // A port that is not the worker's may be a proxy's, in front of it.
-      if (verdict.hung_at != 0 && has_unserved_queue() &&
+      if (verdict.hung_at != 0 && is_kept_from_queue() &&
           !probes::WorkerView(record_.pid, processes()).listening_ports().contains(verdict.hung_at)) {
         admit_for_probe();
       }

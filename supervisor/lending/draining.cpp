@@ -13,6 +13,8 @@ using preload::Protocol;
 // A process that dies inside accept never lowers the count.
 constexpr auto kLongestAccept = 2s;
 constexpr auto kBetweenCounts = 50ms;
+// After `drain_timeout`, while new clients wait: for a connection that came late, and awaits no answer.
+constexpr auto kLastChance = 2s;
 
 // The member of Losses under which a connection counts, if it does.
 int Losses::* classify(const Connection& connection, const OpenSocket& socket, bool succeeded) {
@@ -44,10 +46,10 @@ void Drain::free_entries() {
     ledger_.sweep_at = std::max<uint32_t>(Ledger::kFirstSweep, 2 * ledger_.used);
 }
 
-bool Drain::speaks_only_http(const std::vector<Entry>& entries) const {
-  return std::ranges::all_of(entries, [&](Entry entry) {
+bool Drain::may_be_web_server(const std::vector<Entry>& entries) const {
+  return std::ranges::none_of(entries, [&](Entry entry) {
     const auto& conversation = ledger_.connections[entry.index].conversation;
-    return !conversation.opaque && !conversation.is_endless() && conversation.protocol != Protocol::turns;
+    return conversation.opaque || conversation.protocol == Protocol::turns;
   });
 }
 
@@ -56,34 +58,41 @@ bool Drain::wind_down() {
   open_.hurry();
   open_.update(ledger_, listeners_);
   const std::vector<Entry> entries = entries_of(ledger_);
-  const bool kept_alive = std::ranges::any_of(
-      entries, [&](Entry entry) { return ledger_.connections[entry.index].conversation.answered > 0; });
-  if (!kept_alive || !speaks_only_http(entries)) return false;
+  if (entries.empty() || !may_be_web_server(entries)) return false;
   ledger_.closing = 1;
-  for (const Entry entry : entries) earlier_.insert(entry.key);
+  for (const Entry entry : entries) original_.insert(entry.key);
   return true;
 }
 
 bool Drain::is_winding_down() {
   open_.update(ledger_, listeners_);
   const std::vector<Entry> entries = entries_of(ledger_);
-  return speaks_only_http(entries) &&
-         std::ranges::any_of(entries, [&](Entry entry) { return earlier_.contains(entry.key); });
+  if (Clock::now() >= next_look_) {
+    lasting_.clear();
+    for (const Entry entry : entries) lasting_.insert(entry.key);
+    next_look_ = Clock::now() + 1s;
+  }
+  return may_be_web_server(entries) &&
+         std::ranges::any_of(entries, [&](Entry entry) { return lasting_.contains(entry.key); });
 }
 
 void Drain::retire(bool overdue) {
   ledger_.retired = 1;
   if (retired_at_ == TimePoint{}) retired_at_ = Clock::now();
-  if (!overdue) earlier_.clear();
+  overdue_ = overdue;
   open_.hurry();
+}
+
+bool Drain::is_overdue(Entry entry) const {
+  return original_.contains(entry.key) || (!ledger_.connections[entry.index].conversation.awaits_answer() &&
+                                           Clock::now() - retired_at_ > kLastChance);
 }
 
 bool Drain::is_done(Duration grace, const Lease::HeldSockets& held) {
   if (ledger_.accepting != 0 && Clock::now() - retired_at_ < kLongestAccept) return false;
   open_.update_sharing(ledger_, listeners_, retired_at_);
-  const auto is_overdue = [&](Entry entry) { return earlier_.contains(entry.key); };
-  if (ledger_.overflowed != 0 || ledger_.used > earlier_.size() ||
-      !std::ranges::all_of(entries_of(ledger_), is_overdue))
+  if (ledger_.overflowed != 0 || (ledger_.used > 0 && !overdue_)) return false;
+  if (!std::ranges::all_of(entries_of(ledger_), [this](Entry entry) { return is_overdue(entry); }))
     return false;
   const uint32_t last_active = ledger_.last_active;
   const std::chrono::milliseconds quiet(since(last_active));

@@ -26,13 +26,19 @@ class Drain {
   Losses losses(bool succeeded) const;
 
  private:
-  bool speaks_only_http(const std::vector<Entry>& entries) const;
+  bool may_be_web_server(const std::vector<Entry>& entries) const;
+  bool is_overdue(Entry entry) const;
   void count_unseen(const Lease::HeldSockets& held);
 
   preload::Ledger& ledger_;
   const std::vector<preload::Ledger::Listener>& listeners_;
   OpenConnections open_;
-  std::set<uint32_t> earlier_;  // the keys of the connections that it had at `wind_down`
+  // The keys of the connections that it had at `wind_down`, and at the latest of the looks that follow each
+  // second.
+  std::set<uint32_t> original_;
+  std::set<uint32_t> lasting_;
+  TimePoint next_look_;
+  bool overdue_ = false;
   TimePoint retired_at_;
   int unseen_ = 0;  // connections that the program has accepted without the library
   TimePoint next_count_;

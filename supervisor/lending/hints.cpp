@@ -28,9 +28,9 @@ bool complains_of_address(const Evidence& evidence) {
 
 bool complains_of_other_copy(const Evidence& evidence) {
   return mentions(evidence.last_lines,
-                  {"already running", "already started", "another instance", "another copy", "pid file",
-                   "pidfile", "lock file", "lockfile", "locked", "flock", "acquire lock", "obtain lock",
-                   "BlockingIOError"}) ||
+                  {"already running", "already started", "already a server", "another instance",
+                   "another copy", "pid file", "pidfile", "lock file", "lockfile", "locked", "flock",
+                   "acquire lock", "obtain lock", "BlockingIOError"}) ||
          (mentions(evidence.last_lines, {"pid"}) && mentions(evidence.last_lines, {"exists", "EEXIST"}));
 }
 

@@ -76,12 +76,12 @@ class Lease {
   virtual bool admit(std::span<const Offer> offers) = 0;
 
   // Ends its keep-alive connections while it still accepts, for a worker whose replacement can't start before
-  // it has gone. False, with nothing done, unless it holds an idle HTTP connection and none of another kind.
+  // it has gone. False, with nothing done, unless it holds a connection and may be a web server.
   virtual bool wind_down() = 0;
-  // Whether one of the connections that it had then is still open, and it has none but HTTP ones.
+  // Whether it still holds a connection that lasts, and may be a web server.
   virtual bool is_winding_down() = 0;
-  // The worker accepts no more from now on. With `overdue`, the connections that it had at `wind_down` have
-  // had their time, and are not waited for.
+  // The worker accepts no more from now on. With `overdue`, it has wound down for all of `drain_timeout`, and
+  // only the requests that have come since are waited for.
   virtual void retire(bool overdue = false) = 0;
   // The inodes of the sockets that the worker's processes hold.
   using HeldSockets = std::function<std::set<uint64_t>()>;

@@ -208,6 +208,8 @@ bool borrow_listener(int fd, const sockaddr* address, socklen_t size) {
   view.reserving = false;
   view.plain_set = 0;
   view.searched = false;
+  view.forks_at_bind = fork_count();
+  view.passed_on = false;
   view.serves_both_families = false;
   leave_gate(view, Gate::undecided);
   settle_families(offer);

@@ -231,7 +231,7 @@ Mark begin_closing(int fd) {
 }
 
 void finish_closing(Mark mark) {
-  if (mark.kind == Kind::listener && mark.gated) note_listener_closed(mark);
+  if (mark.kind == Kind::listener) note_listener_closed(mark);
   if (mark.kind != Kind::connection) return;
   Ledger& shared = *ledger;
   Connection& connection = shared.connections[mark.index];

@@ -133,13 +133,4 @@ KUME_HOOK(int, getsockopt, int fd, int level, int name, void* value, socklen_t* 
   return 0;
 }
 
-// Servers remove their Unix socket's path before they bind, and again when they leave.
-KUME_HOOK(int, unlink, const char* path) { return is_offered_path(AT_FDCWD, path) ? 0 : NEXT(unlink)(path); }
-
-KUME_HOOK(int, remove, const char* path) { return is_offered_path(AT_FDCWD, path) ? 0 : NEXT(remove)(path); }
-
-KUME_HOOK(int, unlinkat, int from, const char* path, int flags) {
-  return is_offered_path(from, path) ? 0 : NEXT(unlinkat)(from, path, flags);
-}
-
 }  // namespace kume::preload

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "preload/connections.h"
+#include "preload/listeners.h"
 #include "preload/next.h"
 
 namespace kume::preload {
@@ -165,6 +166,7 @@ KUME_HOOK(ssize_t, sendmsg, int fd, const msghdr* message, int flags) {
   for_each_descriptor(*message, [&](int passed) {
     has_descriptors = true;
     note_shared(passed);
+    if (View* view = known_listener(passed)) view->passed_on = true;
   });
   // A rewritten head would be sent without them.
   const int unless_plain = has_descriptors ? MSG_CTRUNC : 0;

@@ -139,7 +139,14 @@ void note_listener_closed(Mark mark) {
   bool open = false;
   for_each_marked(Kind::listener, [&](int fd) { open = open || &view_of(mark_of(fd)) == &view_of(mark); });
   const KeepErrno keep;
-  if (!open) leave_gate(view_of(mark), Gate::undecided);
+  View& view = view_of(mark);
+  if (open) return;
+  leave_gate(view, Gate::undecided);
+  // If it bound the address and no other process can have the socket, alone it would now find the address
+  // free.
+  if (view.served != 0 && view.forks_at_bind == fork_count() && !view.passed_on &&
+      !view.serves_both_families && !mark.parked)
+    ledger.load()->unbound |= view.served;
 }
 
 void forget_waits() {

@@ -42,6 +42,8 @@ struct View {
   std::atomic<int> plain_set;
   std::atomic<int> plain_fd;
   Reservation reservation;
+  uint32_t forks_at_bind;
+  std::atomic<bool> passed_on;  // it has been sent to another process
   std::atomic<Gate> gate;
   std::atomic<bool> accepts;  // this process has called `accept` on it
   std::atomic<bool> told_of_admission;

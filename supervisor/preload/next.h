@@ -24,7 +24,7 @@
   X(fcntl64) X(ioctl) X(syscall) X(poll) X(ppoll) X(select) X(pselect) X(epoll_ctl) X(epoll_wait) \
   X(epoll_pwait) X(epoll_pwait2) X(read) X(readv) X(recv) X(recvfrom) X(recvmsg) X(write) X(writev) \
   X(send) X(sendto) X(sendmsg) X(sendfile) X(sendfile64) X(splice) X(connect) X(remove) \
-  X(posix_spawn) X(posix_spawnp) X(system) X(popen) X(clone) X(vfork) X(prctl)
+  X(posix_spawn) X(posix_spawnp) X(system) X(popen) X(clone) X(vfork) X(prctl) X(unsetenv)
 // clang-format on
 
 #define NEXT_AS(type, name) reinterpret_cast<type>(::kume::preload::next(::kume::preload::Symbol::name))

@@ -1,6 +1,7 @@
 // What the library does when it is loaded.
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <algorithm>
 #include <charconv>
@@ -29,12 +30,46 @@ void find_inherited_listeners() {
   }
 }
 
-// Most programs that know socket activation serve descriptor 3 as they would their own socket. uWSGI drops
-// its configured sockets, and speaks its own protocol there, so it must not be offered that way in.
+// Most programs that know socket activation serve descriptor 3 as they would their own socket. uWSGI and
+// MariaDB drop the sockets that their configuration files name.
 bool misreads_activation() {
   const bool is_uwsgi = dlsym(RTLD_DEFAULT, "uwsgi_setup_systemd") != nullptr;
   dlerror();
-  return is_uwsgi;
+  const std::string_view name = program_invocation_short_name;
+  return is_uwsgi || name == "mariadbd" || name == "mysqld";
+}
+
+// A Go program may load the library, but binds without it, so descriptor 3 is its only way to the socket.
+bool is_go_program() {
+  const auto has_go_note = [](dl_phdr_info* program, size_t, void*) {
+    for (const auto& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+      constexpr std::string_view kOwnerAndType{"\4\0\0\0Go\0\0", 8};
+      const auto* notes = reinterpret_cast<const char*>(program->dlpi_addr + segment.p_vaddr);
+      if (segment.p_type == PT_NOTE &&
+          memmem(notes, segment.p_filesz, kOwnerAndType.data(), kOwnerAndType.size()) != nullptr)
+        return 1;
+    }
+    return -1;  // only the first object is the program
+  };
+  return dl_iterate_phdr(has_go_note, nullptr) == 1;
+}
+
+// The variables of socket activation are for the worker's main process. Its descendants should ignore them,
+// but some fail on them instead.
+void settle_activation() {
+  const char* text = std::getenv("LISTEN_PID");
+  if (text == nullptr) return;
+  pid_t meant = 0;
+  std::from_chars(text, text + std::strlen(text), meant);
+  // A wrapper may have set them anew, for sockets of its own.
+  struct stat first;
+  const bool is_meant =
+      (holds_lent_socket || (fstat(3, &first) == 0 && S_ISSOCK(first.st_mode))) && meant == getpid();
+  if (is_meant && holds_lent_socket) tell(verb::kLoaded);
+  if (is_meant ? !misreads_activation() : is_go_program()) return;
+  // libc's own: bash has another, which does nothing this early.
+  for (const char* name : {"LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES"})
+    NEXT_AS(decltype(&unsetenv), unsetenv)(name);
 }
 
 [[gnu::constructor]] void start() {
@@ -43,13 +78,7 @@ bool misreads_activation() {
   if (!read_offers()) return;
   follow_forks(forget_waits);
   find_inherited_listeners();
-  if (const char* text = holds_lent_socket ? std::getenv("LISTEN_PID") : nullptr) {
-    pid_t main = 0;
-    std::from_chars(text, text + std::strlen(text), main);
-    if (main != getpid()) return;
-    tell(verb::kLoaded);
-    if (misreads_activation()) unsetenv("LISTEN_PID");
-  }
+  settle_activation();
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ from support.services import idle
 from support.stores import CHEAP_PASSWORDS, log_in
 from support.workers import call
 
-pytestmark = pytest.mark.parametrize("written", sorted((SOURCE / "tests/formats").iterdir()), ids=lambda path: path.name)
+RELEASES = sorted((SOURCE / "tests/formats").iterdir())
+pytestmark = pytest.mark.parametrize("written", RELEASES, ids=lambda path: path.name)
 
 
 def test_store(workers, tmp_path, written):

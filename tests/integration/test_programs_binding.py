@@ -267,6 +267,49 @@ while True:
         assert {get_from(host, port, "/").decode() for _ in range(10)} == {host}
 
 
+SHOW_ACTIVATION = python("print('offered', [name for name in os.environ if 'LISTEN_' in name] != [])\n"
+                         "socket.create_server(('', port)).accept()")
+
+
+@pytest.mark.parametrize("command, keys, offered", [
+    (SHOW_ACTIVATION, {}, True),
+    (SHOW_ACTIVATION, {"pass": "preload"}, False),
+    ([*SHOW_ACTIVATION, "--bind=:${PORT}"], {}, False),
+    ([*SHOW_ACTIVATION, "--id=1${PORT}"], {}, True),
+    (["sh", "-c", '"$@"; exit', "sh", *SHOW_ACTIVATION], {}, False),
+    (["bash", "-c", 'exec "$@"', "bash", *SHOW_ACTIVATION], {}, True),
+    (["timeout", "600", "bash", "-c", '"$@"; exit', "bash", *SHOW_ACTIVATION], {}, False),
+])
+def test_activation_is_offered_only_to_a_main_process_that_is_not_told_to_bind(cluster, command, keys, offered):
+    start_program(cluster, command, **keys)
+    wait_for(lambda: f"offered {offered}" in cluster.log("web"))
+
+
+def test_gunicorn_keeps_its_other_sockets(cluster):
+    port = start_program(cluster, "gunicorn -b 127.0.0.1:${PORT} -b unix:own.sock app", overlap=False)
+    assert request(port).body == request(cluster.dir / "own.sock").body == BODY
+
+
+def test_address_is_free_again_once_the_worker_has_closed_it(cluster):
+    start_program(cluster, python("""
+socket.create_server(("", port)).close()
+assert socket.socket().connect_ex(("127.0.0.1", port)) != 0
+socket.create_server(("", port)).accept()"""))
+    assert cluster.service("web")["state"] == "running"
+
+
+def test_worker_does_not_remove_the_pid_file_of_its_replacement(cluster):
+    start_program(cluster, python("""
+import signal
+open("web.pid", "w").write("%d\\n" % os.getpid())
+signal.signal(signal.SIGTERM, lambda *_: os._exit(os.unlink("web.pid") or 0))
+socket.create_server(("", port)).accept()"""))
+    cluster.run("restart", "web")
+    assert [int((cluster.dir / "web.pid").read_text())] == cluster.pids("web")
+    cluster.run("stop", "web")
+    assert not (cluster.dir / "web.pid").exists()
+
+
 def test_library_needs_libc_alone():
     dynamic = subprocess.run(["readelf", "-d", LIBRARY], capture_output=True, text=True, check=True).stdout
     needed = re.findall(r"NEEDED.*\[(.*)\]", dynamic)

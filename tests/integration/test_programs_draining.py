@@ -105,7 +105,8 @@ own = socket.create_server(("", port))
 while True:
     with own.accept()[0] as client:
         while client.recv(27):
-            client.sendall(b"HTTP/1.1 200 OK\\r\\nContent-Length: 1000000\\r\\n\\r\\n" + bytes(999997) + b"end")"""))) as client:
+            client.sendall(b"HTTP/1.1 200 OK\\r\\nContent-Length: 1000000\\r\\n\\r\\n")
+            client.sendall(bytes(999997) + b"end")"""))) as client:
         client.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n" * 2)
         restart = begin_restart(cluster)
         time.sleep(PAUSE)
@@ -138,14 +139,16 @@ fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 own = socket.create_server(("", port))
 while True:
     with own.accept()[0] as client:
-        client.sendall(b"%d\\n" % os.getpid() + client.recv(9))"""), "{}")
+        client.sendall(b"%d\\n" % os.getpid())
+        client.sendall(client.recv(9))"""), "{}")
     [old] = cluster.pids("web")
     with accepted(cluster, port) as first:
+        assert read_until(first, b"\n") == b"%d\n" % old
         restart = begin_restart(cluster)
         queued = dial(port)
         queued.sendall(b"b")
         first.sendall(b"a")
-        assert read_until(first, b"a") == b"%d\na" % old
+        assert first.recv(9) == b"a"
     with queued:
         answer = read_until(queued, b"b")
     end_restart(restart)
@@ -161,6 +164,31 @@ def test_lone_web_server_takes_new_clients_while_an_idle_one_holds_it_up(cluster
         assert request(port, timeout=10).body == BODY
         assert restart.poll() is None
     assert end_restart(restart) == "restarted web\n"
+
+
+@pytest.mark.parametrize("sent", [b"", GET[:-2] + b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"],
+                         ids=["unused", "websocket"])
+def test_lone_web_server_takes_new_clients_until_drain_timeout(cluster, sent):
+    port = start_program(cluster, "node app.js", "{}", drain_timeout="4s")
+    [old] = cluster.pids("web")
+    with accepted(cluster, port) as lasting, Load(port, clients=2) as load:
+        lasting.sendall(sent)
+        restart = begin_restart(cluster)
+        time.sleep(2)
+        assert int(request(port, "/pid").body) == old
+        assert request(port, "/slow/3000").body == BODY  # it outlasts drain_timeout, but came later
+        assert "1 connection was" in end_restart(restart)
+    assert load.lost == []
+
+
+def test_clients_that_a_lone_worker_kept_waiting_are_reported(cluster):
+    port = start_program(cluster, [PLAIN_SERVER, "lines"], "{}", drain_timeout="6s")
+    with accepted(cluster, port) as idle:
+        idle.sendall(b"0\n")
+        assert idle.recv(9) == b"done\n"
+        restart = begin_restart(cluster)
+        with dial(port):
+            assert "kept new clients waiting" in end_restart(restart)
 
 
 def test_work_that_follows_the_answer_is_given_time(cluster):

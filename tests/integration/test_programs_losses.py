@@ -106,8 +106,8 @@ def test_pause_in_another_protocol_gets_drain_timeout(cluster):
 
 
 def test_tls_app_that_drains_itself_is_signalled_at_once_and_loses_nothing(cluster):
-    subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a -keyout pem -out pem"
-                   .split(), cwd=cluster.dir, check=True, capture_output=True)
+    subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a".split() +
+                   ["-keyout", "pem", "-out", "pem"], cwd=cluster.dir, check=True, capture_output=True)
     port = start_program(cluster, ["node", "-e", """
 const pem = require("fs").readFileSync("pem");
 const server = require("https").createServer({key: pem, cert: pem}, (request, response) => {

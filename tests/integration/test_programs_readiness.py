@@ -10,7 +10,7 @@ import pytest
 
 from support.basics import PROGRAMS, WORKER, free_port, send_signal, wait_for
 from support.client import Load, connect, request
-from support.programs import (BODY, GET, PLAIN_SERVER, QUICK, UNSEEN_SERVER, assert_lossless_restarts, build_go_example,
+from support.programs import (BODY, GET, PLAIN_SERVER, UNSEEN_SERVER, assert_lossless_restarts, build_go_example,
                               dial, end_restart, python, start_program)
 from support.services import READY, events, kill, shell
 
@@ -239,8 +239,8 @@ def test_worker_may_ask_for_more_time(cluster):
     assert cluster.run("stop", "app").output == "stopped app\n"
 
 
-@pytest.mark.parametrize("command", ["node app.js", "uvicorn app:app --lifespan off --port ${PORT}", [UNSEEN_SERVER, "edge"]],
-                         ids=["node", "uvicorn", "edge"])
+@pytest.mark.parametrize("command", ["node app.js", "uvicorn app:app --lifespan off --port ${PORT}",
+                                     [UNSEEN_SERVER, "edge"]], ids=["node", "uvicorn", "edge"])
 def test_burst_of_connections_is_spread_evenly(cluster, command):
     port = start_program(cluster, command, workers=4)
     connections = [dial(port) for _ in range(64)]
