@@ -68,6 +68,7 @@ void Supervisor::take_signals() {
   if (signal == SIGCHLD) {
     // Waiting for any child walks them all, so the one that is named is replaced first.
     if (pid > 0) reap(pid);
+    context_.keeper.kill_if_stopped();
     settle();
     reap();
   } else if (signal == SIGHUP) {
@@ -134,7 +135,7 @@ void Supervisor::perform(const std::vector<core::Action>& actions) {
   for (const core::Action& action : actions) {
     if (is_spawn(action)) workers_.perform(action);
   }
-  if (!actions.empty()) context_.keeper.commit();
+  if (!actions.empty()) context_.keeper.commit_now();
   for (const core::Action& action : actions) {
     announce(context_, workers_, action);
     if (!is_spawn(action)) workers_.perform(action);

@@ -50,7 +50,7 @@ Result<> Worker::launch(const OpenRelease& open, bool original) {
 
   // The keeper has its pipes before the process exists, and the ledger its pid from that moment.
   save_record(true);
-  context().keeper.commit();
+  context().keeper.commit_now();
   record_.pid = KUME_TRY(context().spawner.spawn(request));
   running_ = true;
   peers_.set_pid(*record_.peer, record_.pid);

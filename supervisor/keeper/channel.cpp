@@ -40,7 +40,7 @@ void Channel::send(Message::Type type, std::string_view key, std::string_view va
   borrows_fds_ = borrows_fds_ || !fds.empty();
 }
 
-bool Channel::flush() {
+bool Channel::write_some() {
   bool progressed = false;
   while (!outgoing_.empty()) {
     Chunk& chunk = outgoing_.front();
@@ -55,6 +55,11 @@ bool Channel::flush() {
     chunk.copies.clear();
     if (chunk.bytes.empty()) outgoing_.pop_front();
   }
+  return progressed;
+}
+
+bool Channel::flush() {
+  const bool progressed = write_some();
   if (!std::exchange(borrows_fds_, false)) return progressed;
   for (Chunk& chunk : outgoing_) {
     if (!chunk.copies.empty()) continue;
@@ -64,12 +69,14 @@ bool Channel::flush() {
   return progressed;
 }
 
-bool Channel::flush_within(Duration patience) {
+bool Channel::flush_within(Duration patience, const std::function<bool()>& give_up) {
   for (TimePoint deadline = Clock::now() + patience; has_backlog();) {
-    if (flush()) deadline = Clock::now() + patience;
-    if (Clock::now() > deadline) return false;
-    if (has_backlog()) os::wait_for(fd(), POLLOUT, 100);
+    if (write_some()) deadline = Clock::now() + patience;
+    if (!has_backlog()) break;
+    if (Clock::now() > deadline || (give_up && give_up())) return false;
+    os::wait_for(fd(), POLLOUT, 100);
   }
+  borrows_fds_ = false;
   return true;
 }
 

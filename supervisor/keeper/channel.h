@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -45,8 +46,9 @@ class Channel {
   bool flush();
   bool has_backlog() const { return !outgoing_.empty(); }
   bool borrows_fds() const { return borrows_fds_; }
-  // False if the other end takes nothing for this long.
-  bool flush_within(Duration patience);
+  // Sends everything. False if the other end takes nothing for this long, or if `give_up` says so, which is
+  // asked while it waits. The fds that are left are then still borrowed.
+  bool flush_within(Duration patience, const std::function<bool()>& give_up = {});
 
   // The next whole message that has arrived.
   std::optional<Message> receive();
@@ -62,6 +64,7 @@ class Channel {
     std::vector<Fd> copies;  // of `fds`, once the chunk has outlasted a flush
   };
 
+  bool write_some();
   std::optional<Message> parse();
 
   Fd socket_;

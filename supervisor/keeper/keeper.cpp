@@ -88,6 +88,7 @@ class Keeper {
     for (const Fd& predecessor : predecessors) {
       for (const int signal : {SIGTERM, SIGKILL}) {
         os::signal_process(predecessor, signal);
+        os::signal_process(predecessor, SIGCONT);
         if (os::wait_for(predecessor.get(), POLLIN, 5000)) break;
       }
     }

@@ -30,6 +30,8 @@ Result<std::optional<Inheritance>> take_over(const os::Site& site) {
     if (keeper.uid != ::geteuid())
       return error("the keeper at {} belongs to uid {}, not to us", site.dir, keeper.uid);
 
+    if (keeper.pid > 1) ::kill(keeper.pid, SIGCONT);  // it may have been stopped while it had no supervisor
+
     Inheritance inheritance{.connection = Fd(::fcntl(socket->get(), F_DUPFD_CLOEXEC, 0))};
     Channel channel(*std::move(socket));
     channel.send(Type::hand_over);
@@ -43,7 +45,7 @@ Result<std::optional<Inheritance>> take_over(const os::Site& site) {
     }
     if (Clock::now() > deadline) {
       return error(
-          "the keeper (pid {}) did not hand over its workers: it is stopped, or our limit on open files is "
+          "the keeper (pid {}) did not hand over its workers: it is stuck, or our limit on open files is "
           "too low; `shutdown --kill` ends it and them",
           keeper.pid);
     }
@@ -61,13 +63,11 @@ Link::Link(EventLoop& loop, os::Spawner& spawner, const os::Claim& claim,
                       [this] {
                         for (const auto& [id, done] : std::exchange(questions_, {})) done({});
                       }),
-      stall_timer_(loop, [this] {
-        if (pid_) ::kill(*pid_, SIGKILL);
-      }) {}
+      stall_timer_(loop, [this] { kill(); }) {}
 
 Result<> Link::start(const Inheritance& inherited) {
   KUME_TRY(spawn(inherited));
-  if (!drain()) return error("the keeper (pid {}) does not answer", *pid_);
+  if (!channel_) return error("the keeper (pid {}) does not answer", *pid_);
   return {};
 }
 
@@ -87,23 +87,12 @@ Result<> Link::spawn(const Inheritance& inherited) {
   channel_.emplace(std::move(ours));
   watch_.emplace(loop_, channel_->fd(), EPOLLIN, [this](uint32_t) { hear(); });
 
-  // Waiting for the socket as we go spares a second copy of every fd.
-  size_t queued_fds = 0;
-  for (const auto& [key, record] : records_) {
-    channel_->send(Type::put, key, record.value, record.fds);
-    queued_fds += record.fds.size();
-    if (queued_fds < 256) continue;
-    queued_fds = 0;
-    if (channel_->flush_within(kPatience)) continue;
-    disconnect();
-    ::kill(*pid_, SIGKILL);
-    return {};
-  }
+  for (const auto& [key, record] : records_) channel_->send(Type::put, key, record.value, record.fds);
   channel_->send(Type::commit);
   const int handle = inherited.keeper.get();
   channel_->send(Type::activate, {}, {}, std::span(&handle, inherited.keeper ? 1 : 0));
   for (const auto& [id, done] : questions_) channel_->send(Type::last_lines, std::to_string(id));
-  flush();
+  send_all();
   return {};
 }
 
@@ -115,6 +104,22 @@ bool Link::reaped(pid_t pid) {
   replace_timer_.after(quick_deaths_ < 5 ? 0s : 1s);
   warn_(fmt::format("the keeper (pid {}) has died; starting another", pid));
   return true;
+}
+
+bool Link::is_stopped() const {
+  siginfo_t info{};
+  return pid_ && ::waitid(P_PID, *pid_, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid != 0;
+}
+
+void Link::kill_if_stopped() {
+  if (is_stopped()) kill();
+}
+
+// It is replaced once it has been reaped.
+void Link::kill() {
+  if (is_stopped()) warn_(fmt::format("the keeper (pid {}) was stopped by a signal; killing it", *pid_));
+  disconnect();
+  if (pid_) ::kill(*pid_, SIGKILL);
 }
 
 void Link::replace() {
@@ -184,9 +189,7 @@ void Link::hear() {
     }
   }
   if (questions_.empty()) question_timer_.cancel();
-  if (!channel_->is_broken()) return;
-  disconnect();
-  ::kill(*pid_, SIGKILL);  // normally it has ended already
+  if (channel_->is_broken()) kill();  // normally it has ended already
 }
 
 void Link::ask_last_lines(uint32_t id, std::function<void(const Lines&)> done) {
@@ -195,16 +198,23 @@ void Link::ask_last_lines(uint32_t id, std::function<void(const Lines&)> done) {
   if (!question_timer_.armed()) question_timer_.after(2s);
 }
 
-bool Link::drain() {
-  commit();
-  return channel_ && channel_->flush_within(kPatience);
+void Link::send_all() {
+  channel_->flush_within(kPatience, [this] { return is_stopped(); }) ? flush() : kill();
+}
+
+bool Link::commit_now() {
+  if (channel_ && std::exchange(uncommitted_, false)) channel_->send(Type::commit);
+  if (channel_ && channel_->has_backlog()) send_all();
+  return channel_.has_value();
 }
 
 bool Link::confirm() {
   // It answers in order, and about no process before it is active.
   ask_last_lines(0, [](const Lines&) {});
-  while (questions_.contains(0) && drain() && os::wait_for(channel_->fd(), POLLIN, 10'000)) hear();
-  return channel_ && !questions_.contains(0);
+  const TimePoint deadline = Clock::now() + kPatience;
+  while (questions_.contains(0) && commit_now() && Clock::now() < deadline)
+    os::wait_for(channel_->fd(), POLLIN, 100) ? hear() : kill_if_stopped();
+  return questions_.erase(0) == 0 && channel_;
 }
 
 void Link::quit() {
@@ -212,7 +222,7 @@ void Link::quit() {
   const Fd process = os::open_process(*pid_);
   commit();
   if (channel_) channel_->send(Type::quit);
-  if (!drain() || !os::wait_for(process.get(), POLLIN, 5000)) os::signal_process(process, SIGKILL);
+  if (!commit_now() || !os::wait_for(process.get(), POLLIN, 5000)) os::signal_process(process, SIGKILL);
   if (os::wait_for(process.get(), POLLIN, 1000)) ::waitpid(*pid_, nullptr, 0);
   pid_.reset();
   disconnect();

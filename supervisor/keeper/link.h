@@ -26,7 +26,7 @@ struct Inheritance {
 Result<std::optional<Inheritance>> take_over(const os::Site& site);
 
 // The supervisor's end. It keeps a keeper running, and its records up to date. It waits for a keeper only
-// as that starts, and in `confirm` and `quit`.
+// in `confirm` and `quit`, and when the socket is too full for a new keeper's records or for `commit_now`.
 class Link {
  public:
   using Lines = std::vector<std::string>;
@@ -39,12 +39,17 @@ class Link {
   std::optional<pid_t> pid() const { return pid_; }
   // False if the pid is not the keeper's.
   bool reaped(pid_t pid);
+  // For each SIGCHLD. A stopped keeper reads no output, which would block the workers, so it is replaced.
+  void kill_if_stopped();
 
   // The fds are borrowed until the record is erased; with none, it keeps those it has.
   void put(const std::string& key, std::string value, std::vector<int> fds = {});
   bool erase(const std::string& key);
-  // Sends the changes, which take effect together even if we die the next moment.
+  // Sends the changes, which take effect together. What the socket has no room for follows later.
   void commit();
+  // The same, but waits for room, so that they take effect even if we die the next moment. A keeper that
+  // makes no room is killed. False if there is no keeper.
+  bool commit_now();
   // Sends what is queued, without committing it. After this, the fds of a replaced record may be closed.
   void flush();
   std::map<std::string, std::string> values() const;
@@ -65,7 +70,9 @@ class Link {
   };
 
   Result<> spawn(const Inheritance& inherited = {});
-  bool drain();
+  void send_all();
+  bool is_stopped() const;
+  void kill();
   void replace();
   void hear();
   void disconnect();

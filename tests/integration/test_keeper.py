@@ -98,10 +98,16 @@ __attribute__((constructor)) static void hold(int count, char** words) {
 }"""
 
 
-def test_readiness_said_between_two_keepers_is_not_lost(cluster):
+def slow_keeper(cluster):
+    """A library to preload, and a file without which a keeper that has the library does not get going."""
     slow, release = cluster.dir / "slow.so", cluster.dir / "release"
     subprocess.run(["cc", "-shared", "-fPIC", f'-DRELEASE="{release}"', "-o", slow, "-xc", "-"],
                    input=SLOW_KEEPER, text=True, check=True)
+    return slow, release
+
+
+def test_readiness_said_between_two_keepers_is_not_lost(cluster):
+    slow, release = slow_keeper(cluster)
     line = f"touch up; until test -e go; do sleep 0.01; done; {READY}; touch said; exec sleep 600"
     cluster.write({"app": shell(line, ready="notify")})
     cluster.launch()
@@ -139,13 +145,45 @@ def test_a_killed_keeper_is_replaced_by_one_that_holds_everything(cluster):
     assert load.lost == []
 
 
-def test_a_stopped_keeper_delays_no_respawn(cluster):
-    (victim,) = cluster.start({"app": idle()}).pids("app")
+def test_a_stopped_keeper_is_replaced_and_no_line_is_lost(cluster):
+    line = "until test -e go; do sleep 0.02; done; seq 100000; touch written; exec sleep 600"
+    before = summary(cluster.start({"app": shell(line, min_uptime="20ms")}, logs={"console": False}))
     send_signal(stopped := keeper(cluster), signal.SIGSTOP)
-    kill(victim)
-    all_ready(cluster, "app", 1, without=[victim])
-    cluster.run("restart", "app")
-    send_signal(stopped, signal.SIGCONT)
+    (cluster.dir / "go").touch()
+    wait_for((cluster.dir / "written").exists, 8)
+    wait_for(lambda: cluster.log("app").count("\n") == 100000)
+    assert not alive(stopped) and "was stopped" in events(cluster, "keeper")[0]["message"]
+    kill(cluster.process.pid)
+    assert summary(cluster.start()) == before
+
+
+def test_a_keeper_that_was_stopped_with_no_supervisor_still_hands_over(cluster):
+    before, stopped = summary(cluster.start({"app": idle()})), keeper(cluster)
+    kill(cluster.process.pid)
+    send_signal(stopped, signal.SIGSTOP)
+    assert summary(cluster.start()) == before
+
+
+def test_no_worker_starts_before_a_slow_keeper_is_sure_to_learn_of_it(cluster):
+    slow, release = slow_keeper(cluster)
+    cluster.write({"app": idle()})
+    cluster.launch("env", f"LD_PRELOAD={slow}")
+    wait_for(lambda: named(cluster, "sleep"))
+    scaling = subprocess.Popen(cluster.command("scale", "app", 400), env=cluster.env)
+    counts = []
+
+    def no_more_start():
+        time.sleep(0.3)
+        counts.append(len(named(cluster, "sleep")))
+        return counts[-1] > 1 and counts[-3:] == [counts[-1]] * 3
+
+    wait_for(no_more_start)
+    kill(cluster.process.pid)
+    scaling.wait(20)
+    started = named(cluster, "sleep")
+    release.touch()
+    wait_for(lambda: "unsupervised" in cluster.run("status", check=None).output)
+    assert set(started) <= set(all_ready(cluster.start(), "app", 400))
 
 
 def kill_both(cluster):
