@@ -58,7 +58,7 @@ class Supervisor final : public control::Backend {
   void send_signal(const control::Command& command, const control::Reply& reply);
   void shut_down(const std::string& why, bool kill);
   void upgrade(const control::Reply& reply, const std::function<void(const std::string&)>& failed);
-  std::string become_new_program(const control::Reply& reply, const std::string& version);
+  std::string become_new_program(const control::Reply& reply, const NewProgram& program);
 
   Context& context_;
   const os::Claim& claim_;

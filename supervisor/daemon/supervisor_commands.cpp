@@ -4,6 +4,7 @@
 #include "config/units.h"
 #include "daemon/snapshot.h"
 #include "daemon/supervisor.h"
+#include "keeper/exec_state.h"
 
 namespace kume::daemon {
 
@@ -95,30 +96,32 @@ void Supervisor::shut_down(const std::string& why, bool kill) {
 
 void Supervisor::upgrade(const control::Reply& reply, const std::function<void(const std::string&)>& failed) {
   reply.progress("checking " + command_.program);
-  check_new_program(context_, errands_, command_, [this, reply, failed](const Result<std::string>& version) {
+  check_new_program(context_, errands_, command_, [this, reply, failed](const Result<NewProgram>& program) {
     if (context_.cluster.exit_status()) return;
     const std::string failure =
-        version ? become_new_program(reply, *version)
-                : fmt::format("{} will not do: {}", command_.program, version.error().message);
+        program ? become_new_program(reply, *program)
+                : fmt::format("{} will not do: {}", command_.program, program.error().message);
     context_.journal.write(logs::Level::error, "upgrade", "", "not upgraded: " + failure);
     failed("not upgraded: " + failure);
   });
 }
 
 // Returns only on failure, with the reason.
-std::string Supervisor::become_new_program(const control::Reply& reply, const std::string& version) {
+std::string Supervisor::become_new_program(const control::Reply& reply, const NewProgram& program) {
   settle();
   if (context_.cluster.exit_status()) return "the supervisor is shutting down";
   context_.root.upgraded_at = WallClock::now();
   save(context_.keeper, context_.root);
   context_.root.upgraded_at.reset();
-  if (!context_.keeper.confirm()) return "the keeper does not answer; try again";
+  auto state = context_.keeper.prepare_exec();
+  if (!state) return state.error().message;
 
-  reply.finish({0, "upgraded to Kume " + version});
+  reply.finish({0, "upgraded to Kume " + program.version});
   operations_.abort_waiting("the supervisor was upgraded before this command had ended; see `status`");
   if (start_up_) started_(core::Failure{"the supervisor was upgraded before start-up had ended"});
   close_server();
-  const Error failure = execute_new_program(context_, claim_, command_);
+  const Error failure =
+      execute_new_program(context_, claim_, command_, program.reads_exec_state ? &*state : nullptr);
   closing_ = false;
   std::ignore = open_server(true);
   return failure.message;

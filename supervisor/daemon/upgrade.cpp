@@ -8,6 +8,7 @@
 
 #include "common/environment.h"
 #include "common/file.h"
+#include "keeper/exec_state.h"
 #include "os/self.h"
 
 namespace kume::daemon {
@@ -18,9 +19,10 @@ using namespace std::chrono_literals;
 // Its value is PID:LOCK_FD:SITE_DIR:CONFIG.
 constexpr const char* kUpgradeVariable = "KUME_UPGRADE";
 constexpr std::string_view kAccepted = "kume reads this state: ";
+constexpr std::string_view kReadsExecState = "kume takes the state across execve\n";
 
 Result<uint32_t> start_check(Context& context, Errands& errands, const CommandLine& command,
-                             const std::function<void(const Result<std::string>&)>& done) {
+                             const std::function<void(const Result<NewProgram>&)>& done) {
   const Fd input = KUME_TRY(memory_file(pack(context.keeper)));
   const auto output = std::make_shared<Fd>(KUME_TRY(memory_file()));
   os::SpawnRequest request{.program = command.program,
@@ -34,7 +36,9 @@ Result<uint32_t> start_check(Context& context, Errands& errands, const CommandLi
     said.resize(std::max<ssize_t>(::pread(output->get(), said.data(), said.size(), 0), 0));
     while (said.ends_with('\n')) said.pop_back();
     const size_t mark = said.find(kAccepted);
-    if (!failure && mark != std::string::npos) return done(said.substr(mark + kAccepted.size()));
+    if (!failure && mark != std::string::npos)
+      return done(
+          NewProgram{said.substr(mark + kAccepted.size()), said.find(kReadsExecState) != std::string::npos});
     done(error("it {}{}{}", failure.value_or("is not a Kume supervisor"), said.empty() ? "" : ": ", said));
   });
 }
@@ -50,7 +54,7 @@ CommandLine own_command_line() {
 }
 
 void check_new_program(Context& context, Errands& errands, const CommandLine& command,
-                       const std::function<void(const Result<std::string>&)>& done) {
+                       const std::function<void(const Result<NewProgram>&)>& done) {
   if (const auto started = start_check(context, errands, command, done); !started) done(started.error());
 }
 
@@ -62,11 +66,13 @@ int check_state() {
     return {};
   };
   const auto checked = check();
-  fmt::print("{}\n", checked ? fmt::format("{}{}", kAccepted, KUME_VERSION) : checked.error().message);
+  fmt::print("{}\n", checked ? fmt::format("{}{}{}", kReadsExecState, kAccepted, KUME_VERSION)
+                             : checked.error().message);
   return checked ? 0 : 1;
 }
 
-Error execute_new_program(const Context& context, const os::Claim& claim, const CommandLine& command) {
+Error execute_new_program(const Context& context, const os::Claim& claim, const CommandLine& command,
+                          keeper::ExecState* state) {
   std::vector<char*> arguments;
   arguments.reserve(command.arguments.size() + 1);
   for (const std::string& argument : command.arguments)
@@ -75,15 +81,20 @@ Error execute_new_program(const Context& context, const os::Claim& claim, const 
   std::string handover = fmt::format("{}={}:{}:{}:{}", kUpgradeVariable, ::getpid(), claim.lock.get(),
                                      claim.site.dir, claim.site.config);
   std::vector<char*> variables{handover.data()};
+  std::vector<int> kept{claim.lock.get()};
+  if (state != nullptr) {
+    variables.push_back(state->variable.data());
+    kept.insert(kept.end(), state->fds.begin(), state->fds.end());
+  }
   for (char** entry = environ; *entry != nullptr; ++entry) variables.push_back(*entry);
   variables.push_back(nullptr);
 
-  ::fcntl(claim.lock.get(), F_SETFD, 0);
+  for (const int fd : kept) ::fcntl(fd, F_SETFD, 0);
   ::setrlimit(RLIMIT_NOFILE, &context.surroundings.open_files);
   ::execve(command.program.c_str(), arguments.data(), variables.data());
   Error failure = errno_error("cannot execute {}", command.program);
   os::raise_file_limit();
-  ::fcntl(claim.lock.get(), F_SETFD, FD_CLOEXEC);
+  for (const int fd : kept) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
   return failure;
 }
 

@@ -7,7 +7,7 @@
 
 #include "daemon/errands.h"
 
-// An upgrade is an execve of the installed program, which then takes over from the keeper.
+// An upgrade is an execve of the installed program, which is passed the state and starts a new keeper.
 namespace kume::daemon {
 
 inline constexpr const char* kCheckStateArgument = "--check-handover-state";
@@ -19,14 +19,20 @@ struct CommandLine {
 };
 CommandLine own_command_line();
 
-// Has the installed program read a copy of the state. `done` is told its version, or why it will not do.
+struct NewProgram {
+  std::string version;
+  bool reads_exec_state = false;  // 0.1.1 can only take over from the keeper
+};
+
+// Has the installed program read a copy of the state. `done` is told what it is, or why it will not do.
 void check_new_program(Context& context, Errands& errands, const CommandLine& command,
-                       const std::function<void(const Result<std::string>&)>& done);
+                       const std::function<void(const Result<NewProgram>&)>& done);
 // The other side of that: reads the state from stdin.
 int check_state();
 
-// Returns only on failure.
-Error execute_new_program(const Context& context, const os::Claim& claim, const CommandLine& command);
+// Returns only on failure. With no `state`, the new program takes over from the keeper.
+Error execute_new_program(const Context& context, const os::Claim& claim, const CommandLine& command,
+                          keeper::ExecState* state);
 // The claim that the previous program passed on, if this process has just been upgraded.
 std::optional<os::Claim> claim_after_upgrade();
 

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "common/environment.h"
+#include "keeper/exec_state.h"
 #include "keeper/keeper.h"
 #include "os/self.h"
 #include "os/unix_socket.h"
@@ -20,6 +21,7 @@ using Type = Message::Type;
 constexpr auto kPatience = 10s;
 
 Result<std::optional<Inheritance>> take_over(const os::Site& site) {
+  if (auto passed = read_exec_state(); !passed || *passed) return passed;
   // The keeper hangs up until it has seen the last supervisor go.
   for (const TimePoint deadline = Clock::now() + kPatience;; std::this_thread::sleep_for(2ms)) {
     auto socket = os::connect_unix(site.keeper_socket());
@@ -66,20 +68,20 @@ Link::Link(EventLoop& loop, os::Spawner& spawner, const os::Claim& claim,
       stall_timer_(loop, [this] { kill(); }) {}
 
 Result<> Link::start(const Inheritance& inherited) {
-  KUME_TRY(spawn(inherited));
-  if (!channel_) return error("the keeper (pid {}) does not answer", *pid_);
-  return {};
+  predecessor_.reset(::fcntl(inherited.keeper.get(), F_DUPFD_CLOEXEC, 0));
+  predecessor_connection_.reset(::fcntl(inherited.connection.get(), F_DUPFD_CLOEXEC, 0));
+  return spawn();
 }
 
-Result<> Link::spawn(const Inheritance& inherited) {
+Result<> Link::spawn() {
   auto [ours, theirs] = KUME_TRY(os::stream_pair());
   // Our very own program, even if its file has been replaced.
-  os::SpawnRequest request{
-      .program = "/proc/self/exe",
-      .arguments = {kProgramName, claim_.site.dir},
-      .environment = os::own_environment(),
-      .dir = "/",
-      .fds = {-1, STDOUT_FILENO, STDERR_FILENO, theirs.get(), claim_.lock.get(), inherited.connection.get()}};
+  os::SpawnRequest request{.program = "/proc/self/exe",
+                           .arguments = {kProgramName, claim_.site.dir},
+                           .environment = os::own_environment(),
+                           .dir = "/",
+                           .fds = {-1, STDOUT_FILENO, STDERR_FILENO, theirs.get(), claim_.lock.get(),
+                                   predecessor_connection_.get()}};
   auto spawned = spawner_.spawn(request);
   if (!spawned) return error("cannot start the keeper: {}", spawned.error().message);
   pid_ = *spawned;
@@ -89,8 +91,8 @@ Result<> Link::spawn(const Inheritance& inherited) {
 
   for (const auto& [key, record] : records_) channel_->send(Type::put, key, record.value, record.fds);
   channel_->send(Type::commit);
-  const int handle = inherited.keeper.get();
-  channel_->send(Type::activate, {}, {}, std::span(&handle, inherited.keeper ? 1 : 0));
+  const int handle = predecessor_.get();
+  channel_->send(Type::activate, {}, {}, std::span(&handle, predecessor_ ? 1 : 0));
   for (const auto& [id, done] : questions_) channel_->send(Type::last_lines, std::to_string(id));
   send_all();
   return {};
@@ -123,6 +125,7 @@ void Link::kill() {
 }
 
 void Link::replace() {
+  replace_timer_.cancel();
   if (const auto spawned = spawn(); !spawned) {
     warn_(spawned.error().message);
     replace_timer_.after(1s);
@@ -215,6 +218,16 @@ bool Link::confirm() {
   while (questions_.contains(0) && commit_now() && Clock::now() < deadline)
     os::wait_for(channel_->fd(), POLLIN, 100) ? hear() : kill_if_stopped();
   return questions_.erase(0) == 0 && channel_;
+}
+
+Result<ExecState> Link::prepare_exec() {
+  if (!confirm()) {
+    if (pid_ && !channel_ && os::wait_for(os::open_process(*pid_).get(), POLLIN, 1000))
+      reaped(::waitpid(*pid_, nullptr, 0));
+    if (!pid_) replace();
+    if (!confirm()) return error("the keeper does not answer; try again");
+  }
+  return write_exec_state(records_, *pid_, channel_->fd());
 }
 
 void Link::quit() {

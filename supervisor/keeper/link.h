@@ -22,11 +22,20 @@ struct Inheritance {
   Fd connection;  // while this is open, that keeper leaves the notify sockets to us
 };
 
-// Nothing if no keeper is running.
+struct BorrowedRecord {
+  std::string value;
+  std::vector<int> fds;
+};
+using BorrowedRecords = std::map<std::string, BorrowedRecord>;
+
+struct ExecState;
+
+// From the previous program in this process, or else from the keeper. Nothing if no keeper is running.
 Result<std::optional<Inheritance>> take_over(const os::Site& site);
 
 // The supervisor's end. It keeps a keeper running, and its records up to date. It waits for a keeper only
-// in `confirm` and `quit`, and when the socket is too full for a new keeper's records or for `commit_now`.
+// in `confirm`, `prepare_exec` and `quit`, and when the socket is too full for a new keeper's records or for
+// `commit_now`.
 class Link {
  public:
   using Lines = std::vector<std::string>;
@@ -60,16 +69,13 @@ class Link {
 
   // Waits until the keeper is active and has everything. False if it does not say so.
   bool confirm();
+  // Confirms, with a new keeper if this one has just died, and gives what an upgrade passes on.
+  Result<ExecState> prepare_exec();
   // Has the keeper finish the logs and exit.
   void quit();
 
  private:
-  struct Borrowed {
-    std::string value;
-    std::vector<int> fds;
-  };
-
-  Result<> spawn(const Inheritance& inherited = {});
+  Result<> spawn();
   void send_all();
   bool is_stopped() const;
   void kill();
@@ -81,7 +87,7 @@ class Link {
   os::Spawner& spawner_;
   const os::Claim& claim_;
   std::function<void(std::string)> warn_;
-  std::map<std::string, Borrowed> records_;
+  BorrowedRecords records_;
   bool uncommitted_ = false;
   std::optional<pid_t> pid_;
   TimePoint spawned_;
@@ -93,6 +99,9 @@ class Link {
   Timer replace_timer_;
   Timer question_timer_;
   Timer stall_timer_;
+  // Of the inherited keeper. Each of ours is given them, as the first may die before it has ended that one.
+  Fd predecessor_;
+  Fd predecessor_connection_;
 };
 
 }  // namespace kume::keeper

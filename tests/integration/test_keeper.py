@@ -126,6 +126,20 @@ def test_readiness_said_between_two_keepers_is_not_lost(cluster):
     assert cluster.pids("app") == pids
 
 
+def test_killing_the_new_keeper_of_an_upgrade_leaves_just_one(cluster):
+    slow, release = slow_keeper(cluster)
+    release.touch()
+    cluster.env["LD_PRELOAD"] = str(slow)
+    before, old = summary(cluster.start({"app": idle()})), keeper(cluster)
+    release.unlink()
+    cluster.run("upgrade")
+    kill(new := keeper(cluster))
+    release.touch()
+    wait_for(lambda: keeper(cluster) not in (old, new) and named(cluster, "kume-keeper") == [keeper(cluster)])
+    kill(cluster.process.pid)
+    assert summary(cluster.start()) == before
+
+
 @pytest.mark.parametrize("options", [[], ["--kill"]])
 def test_shutdown_stops_unsupervised_workers(cluster, options):
     cluster.start({"app": shell(f"trap 'touch gently; exit' TERM; setsid sleep 600 & {READY}; wait")})

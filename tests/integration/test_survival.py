@@ -1,8 +1,11 @@
 """Fifty kills and fifty upgrades under load, at random moments."""
 
 import collections
+import contextlib
+import os
 import random
 import re
+import signal
 import subprocess
 import time
 
@@ -64,6 +67,23 @@ def test_no_request_worker_or_line_is_lost_or_doubled(cluster, chance, ordeal):
     cluster.run("shutdown")
     logged = list(map(int, re.findall(r"line (\d+)$", cluster.log("counter"), re.M)))
     assert logged == list(range(int((cluster.dir / "count").read_text())))
+
+
+def test_killing_the_keeper_at_any_moment_of_an_upgrade_replaces_no_worker(cluster, chance):
+    pids = cluster.start({"app": idle(workers=100)}).pids("app")
+    began = time.monotonic()
+    cluster.run("upgrade")
+    duration = time.monotonic() - began
+    for _ in range(48):
+        keeper = cluster.status()["supervisor"]["keeper_pid"]
+        wait_for(lambda: named(cluster, "kume-keeper") == [keeper])
+        handle = os.pidfd_open(keeper)
+        upgrade = in_background(cluster, "upgrade")
+        time.sleep(chance.uniform(0, duration))
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(handle, signal.SIGKILL)
+        os.close(handle)
+        assert upgrade.wait(30) == 0 and cluster.pids("app") == pids
 
 
 def test_a_kill_during_start_up_doubles_no_worker(cluster, chance):

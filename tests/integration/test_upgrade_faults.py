@@ -1,10 +1,14 @@
 """Upgrades and adoptions that meet trouble, and what must still hold after them."""
 
+import signal
+import subprocess
+
 import pytest
 
-from support.basics import wait_for
+from support.basics import SUPERVISOR, alive, free_port, send_signal, wait_for
+from support.client import Load
 from support.programs import BODY, GET, PLAIN_SERVER, accepted, dial, read_until, start_program
-from support.services import kill
+from support.services import all_ready, idle, install_copy, kill, named, web
 
 
 @pytest.mark.parametrize("change", ["upgrade", "adoption"])
@@ -23,3 +27,38 @@ def test_a_later_shutdown_refuses_new_clients_while_it_finishes_a_request(cluste
             dial(port)
         connection.sendall(GET[9:])
         read_until(connection, BODY)
+
+
+@pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
+def test_losing_the_keeper_as_the_new_program_starts_loses_nothing(cluster, harm):
+    install_copy(cluster)
+    pids = cluster.start({"web": web(port := free_port(), workers=2)}).pids("web")
+    (old,) = named(cluster, "kume-keeper")
+    cluster.script("bin/supervisor", f"""#!/bin/sh
+        test "$1" = -c && touch {cluster.dir}/executed && until test -e {cluster.dir}/go; do sleep 0.01; done
+        exec {SUPERVISOR} "$@"
+        """)
+    cluster.program = SUPERVISOR
+    with Load(port, "/durum") as load, subprocess.Popen(cluster.command("upgrade"), env=cluster.env) as upgrade:
+        wait_for((cluster.dir / "executed").exists)
+        kill(old) if harm == signal.SIGKILL else send_signal(old, harm)
+        (cluster.dir / "go").touch()
+        assert upgrade.wait(90) == 0
+        wait_for(lambda: not alive(old))
+    assert load.lost == [] and cluster.pids("web") == pids
+    cluster.run("restart", "web")
+    pids = all_ready(cluster, "web", 2, without=pids)
+    kill(cluster.process.pid)
+    assert cluster.start().pids("web") == pids
+
+
+def test_a_program_that_can_only_take_over_from_the_keeper_is_left_to_do_so(cluster):
+    install_copy(cluster)
+    pids = cluster.start({"app": idle()}).pids("app")
+    cluster.script("bin/supervisor", f"""#!/bin/sh
+        test "$1" = -c || exec echo "kume reads this state: 0.1.1"
+        exec env -u KUME_UPGRADE_STATE {SUPERVISOR} "$@"
+        """)
+    cluster.program = SUPERVISOR
+    cluster.run("upgrade")
+    assert cluster.pids("app") == pids
