@@ -5,6 +5,7 @@
 #include "daemon/snapshot.h"
 #include "daemon/supervisor.h"
 #include "keeper/exec_state.h"
+#include "os/self.h"
 
 namespace kume::daemon {
 
@@ -110,6 +111,10 @@ void Supervisor::upgrade(const control::Reply& reply, const std::function<void(c
 std::string Supervisor::become_new_program(const control::Reply& reply, const NewProgram& program) {
   settle();
   if (context_.cluster.exit_status()) return "the supervisor is shutting down";
+  // A few for changing keepers. 0.1.1 also opens a handle on each worker.
+  if (const auto room = os::check_spare_files(16 + (program.reads_exec_state ? 0 : workers_.running()));
+      !room)
+    return room.error().message;
   context_.root.upgraded_at = WallClock::now();
   save(context_.keeper, context_.root);
   context_.root.upgraded_at.reset();

@@ -3,6 +3,7 @@
 #include "daemon/worker.h"
 #include "lending/activation.h"
 #include "lending/obstacles.h"
+#include "os/self.h"
 #include "os/unix_socket.h"
 
 namespace kume::daemon {
@@ -142,8 +143,12 @@ void Worker::adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<
   running_ = static_cast<bool>(handle_);
   if (record_.peer) running_ ? peers_.set_pid(*record_.peer, record_.pid) : peers_.clear(*record_.peer);
   if (!running_) return;
-  handle_watch_.emplace(context().loop, handle_.get(), EPOLLIN,
-                        [ended = std::move(ended)](uint32_t) { ended(); });
+  if (os::is_own_child(record_.pid)) {
+    handle_.reset();  // SIGCHLD reports its end, so an upgrade needs no extra fd for each worker
+  } else {
+    handle_watch_.emplace(context().loop, handle_.get(), EPOLLIN,
+                          [ended = std::move(ended)](uint32_t) { ended(); });
+  }
   listen();
   listen_to_second_notify();
 }

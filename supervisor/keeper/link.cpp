@@ -20,6 +20,23 @@ using Type = Message::Type;
 
 constexpr auto kPatience = 10s;
 
+namespace {
+
+// A supervisor needs some fds of its own, and a handle on each worker that is not its child.
+Result<> check_room_to_adopt(const Records& records) {
+  size_t needed = 24;
+  for (const auto& [key, record] : records) {
+    const auto process = key.starts_with(kProcessPrefix) ? decode<Process>(record.value) : Error{};
+    if (process && !os::is_own_child(process->pid)) ++needed;
+  }
+  const auto room = os::check_spare_files(needed);
+  if (room) return {};
+  return error("cannot adopt the running workers: {}; raise it, or end them with `shutdown --kill`",
+               room.error().message);
+}
+
+}  // namespace
+
 Result<std::optional<Inheritance>> take_over(const os::Site& site) {
   if (auto passed = read_exec_state(); !passed || *passed) return passed;
   // The keeper hangs up until it has seen the last supervisor go.
@@ -41,6 +58,7 @@ Result<std::optional<Inheritance>> take_over(const os::Site& site) {
     while (auto message = channel.receive_within(kPatience)) {
       if (message->type == Type::commit && !message->fds.empty()) {
         inheritance.keeper = std::move(message->fds[0]);
+        KUME_TRY(check_room_to_adopt(inheritance.records));
         return std::optional(std::move(inheritance));
       }
       inheritance.records[message->key] = {std::move(message->value), std::move(message->fds)};

@@ -4,12 +4,14 @@
 #include <sched.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <cmath>
 #include <csignal>
 #include <filesystem>
 #include <sstream>
+#include <vector>
 
 #include "common/file.h"
 
@@ -78,6 +80,21 @@ rlimit raise_file_limit() {
   const rlimit raised{before.rlim_max, before.rlim_max};
   ::setrlimit(RLIMIT_NOFILE, &raised);
   return before;
+}
+
+Result<> check_spare_files(size_t count) {
+  std::vector<Fd> spare;
+  while (spare.size() < count && spare.emplace_back(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0))) continue;
+  if (spare.empty() || spare.back()) return {};
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return error("the hard limit on open files is {}, and must be at least {}", limit.rlim_cur,
+               limit.rlim_cur + count - (spare.size() - 1));
+}
+
+bool is_own_child(pid_t pid) {
+  siginfo_t info{};
+  return pid > 1 && ::waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 void fill_standard_fds() {

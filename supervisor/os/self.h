@@ -22,6 +22,12 @@ int usable_cpus();
 // Raises the soft limit on open files to the hard one, and returns the limits as they were.
 rlimit raise_file_limit();
 
+// An error that names the limit, unless this many more files can be opened.
+Result<> check_spare_files(size_t count);
+
+// Whether the process, running or ended, is ours to reap.
+bool is_own_child(pid_t pid);
+
 // Opens /dev/null on any of 0, 1 and 2 that is closed, so that no socket lands there.
 void fill_standard_fds();
 

@@ -1,5 +1,7 @@
 """Upgrades and adoptions that meet trouble, and what must still hold after them."""
 
+import os
+import resource
 import signal
 import subprocess
 
@@ -62,3 +64,39 @@ def test_a_program_that_can_only_take_over_from_the_keeper_is_left_to_do_so(clus
     cluster.program = SUPERVISOR
     cluster.run("upgrade")
     assert cluster.pids("app") == pids
+
+
+def start_with_1024_files(cluster, service):
+    cluster.write({"app": service})
+    cluster.launch("prlimit", "--nofile=1024")
+    wait_for(lambda: cluster.run("status", check=None).returncode == 0, 60)
+    return all_ready(cluster, "app", service["workers"])
+
+
+@pytest.mark.parametrize("listens", [False, True])
+def test_an_upgrade_needs_no_more_files_for_each_worker(cluster, listens):
+    server = {"command": [str(PLAIN_SERVER)], "listen": free_port(), "workers": 170}
+    pids = start_with_1024_files(cluster, server if listens else idle(workers=250))
+    for _ in range(2):
+        cluster.run("upgrade")
+        assert cluster.pids("app") == pids
+    kill(pids[0])
+    all_ready(cluster, "app", len(pids), without=pids[:1])
+    assert cluster.service("app")["workers"][0]["last_exit"]["signal"] == "SIGKILL"
+    cluster.run("shutdown")
+
+
+def test_an_upgrade_with_too_few_files_to_spare_is_refused(cluster):
+    pids = start_with_1024_files(cluster, idle(workers=50))
+    limit = len(os.listdir(f"/proc/{cluster.process.pid}/fd")) + 8
+    resource.prlimit(cluster.process.pid, resource.RLIMIT_NOFILE, (limit, limit))
+    assert f"limit on open files is {limit}" in cluster.run("upgrade", check=1).output
+    assert cluster.pids("app") == pids
+
+
+def test_an_adoption_with_too_few_files_is_refused_and_harms_no_worker(cluster):
+    pids = start_with_1024_files(cluster, idle(workers=250))
+    kill(cluster.process.pid)
+    assert cluster.launch("prlimit", "--nofile=1024").wait(30) == 1
+    assert "limit on open files is 1024" in cluster.console()
+    assert cluster.start().pids("app") == pids
