@@ -217,6 +217,17 @@ def test_after_both_die_the_next_start_cleans_up_and_serves(cluster):
     assert get_json(port, "/durum")["pid"] in cluster.pids("web")
 
 
+def test_after_both_die_a_worker_lasts_only_until_it_writes(cluster):
+    writer = shell("until test -e go; do sleep 0.02; done; echo line; exec sleep 600", min_uptime="20ms")
+    cluster.start({"quiet": idle(), "writer": writer})
+    (quiet,), (writing,) = cluster.pids("quiet"), cluster.pids("writer")
+    kill_both(cluster)
+    assert alive(writing)
+    (cluster.dir / "go").touch()
+    wait_for(lambda: not alive(writing))
+    assert alive(quiet)
+
+
 @needs_root
 @pytest.mark.parametrize("dead", ["$supervisor", "$keeper $supervisor"])
 def test_a_stale_pid_that_is_now_another_programs_is_never_signalled(cluster, dead):
