@@ -11,6 +11,7 @@
 #include "daemon/detach.h"
 #include "daemon/host.h"
 #include "daemon/leftovers.h"
+#include "daemon/state_lock.h"
 #include "daemon/supervisor.h"
 #include "keeper/keeper.h"
 #include "logs/text.h"
@@ -53,7 +54,27 @@ Result<Process> set_up_process(std::vector<Fd> activated) {
   return process;
 }
 
-Result<> start_afresh(const Process& process, Context& context, Supervisor& supervisor) {
+Result<> hold_state_dir(Context& context, const std::string& state_dir, Fd& state_lock) {
+  state_lock = KUME_TRY(lock_state_dir(state_dir, context.surroundings.site));
+  context.keeper.put(kStateLockKey, "", {state_lock.get()});
+  return {};
+}
+
+Result<> adopt(keeper::Inheritance inheritance, Purpose purpose, Context& context, Supervisor& supervisor,
+               Fd& state_lock) {
+  if (std::vector<Fd>& held = inheritance.records[kStateLockKey].fds; !held.empty()) {
+    state_lock = std::move(held[0]);
+    context.keeper.put(kStateLockKey, "", {state_lock.get()});
+  }
+  KUME_TRY(supervisor.adopt(std::move(inheritance), purpose));
+  if (state_lock) return {};
+  // Kume 0.1.1 took no lock. Workers that already run are not given up for want of one.
+  if (const auto held = hold_state_dir(context, context.root.config.state_dir, state_lock); !held)
+    context.journal.write(logs::Level::error, "state_dir", "", held.error().message);
+  return {};
+}
+
+Result<> start_afresh(const Process& process, Context& context, Supervisor& supervisor, Fd& state_lock) {
   config::Host& host = context.surroundings.host;
   std::vector<std::string> warnings;
   config::Config config = KUME_TRY(
@@ -63,6 +84,7 @@ Result<> start_afresh(const Process& process, Context& context, Supervisor& supe
     if (process.warn_caller) process.warn_caller(line);
   }
   const std::string warning = KUME_TRY(or_status(make_state_dir(host, config), kFailed));
+  KUME_TRY(or_status(hold_state_dir(context, config.state_dir, state_lock), kFailed));
   Duration patience{};
   for (const config::Service& service : config.services)
     patience = std::max(patience, service.policy.stop_timeout);
@@ -86,12 +108,13 @@ Result<int> supervise(Process& process, const os::Claim& claim, Purpose purpose,
       os::clear_site(claim.site);
       return 0;
     }
+    Fd state_lock;
     Context context(claim, process.spawner, std::move(ledger),
                     {describe_host(claim.site.config), claim.site, process.open_files});
     Supervisor supervisor(context, claim, process.signals, process.command, process.activated);
     if (inheritance) {
-      KUME_TRY(supervisor.adopt(*std::exchange(inheritance, std::nullopt), purpose));
-    } else if (const auto begun = start_afresh(process, context, supervisor); !begun) {
+      KUME_TRY(adopt(*std::exchange(inheritance, std::nullopt), purpose, context, supervisor, state_lock));
+    } else if (const auto begun = start_afresh(process, context, supervisor, state_lock); !begun) {
       if (context.ledger.entries().empty()) os::clear_site(claim.site);
       return begun.error();
     }
