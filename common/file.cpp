@@ -50,15 +50,22 @@ Result<> replace_file(const std::string& path, std::string_view content, mode_t 
 }
 
 Result<> make_directories(const std::string& path, mode_t mode) {
-  int made = ::mkdir(path.c_str(), mode);
+  if (::access(path.c_str(), F_OK) == 0) return {};
   const size_t slash = path.find_last_of('/', path.find_last_not_of('/'));
-  if (made != 0 && errno == ENOENT && slash != std::string::npos && slash > 0) {
-    KUME_TRY(make_directories(path.substr(0, slash), 0755));
-    made = ::mkdir(path.c_str(), mode);
+  const std::string above = slash == std::string::npos ? "." : path.substr(0, slash + 1);
+  if (errno == ENOENT && above != path) KUME_TRY(make_directories(above, 0755));
+  const std::string name = path.substr(slash + 1, path.find_last_not_of('/') - slash);
+  const Fd parent(::open(above.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!parent || ::mkdirat(parent.get(), name.c_str(), mode) != 0) {
+    if (errno == EEXIST) return {};
+    return errno_error("cannot create the directory {}", path);
   }
-  if (made == 0) ::chmod(path.c_str(), mode);  // whatever the umask
-  if (made == 0 || errno == EEXIST) return {};
-  return errno_error("cannot create the directory {}", path);
+  // The mode holds whatever the umask. It is not set by path, since a worker may have put a link there by
+  // now.
+  const Fd made(::openat(parent.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!made) return errno_error("cannot open the new directory {}", path);
+  ::fchmod(made.get(), mode);
+  return {};
 }
 
 }  // namespace kume
