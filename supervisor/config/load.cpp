@@ -38,9 +38,10 @@ void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
 
 class Loader {
  public:
-  Loader(const std::string& path, const Host& host)
+  Loader(const std::string& path, const Host& host, bool allow_incomplete = false)
       : reader_{host, problems_, warnings_, env_files_, {{"KUME_BIN", host.bin_dir}, {"KUME_CONFIG", path}}},
-        files_{path} {
+        files_{path},
+        allow_incomplete_(allow_incomplete) {
     config_.path = path;
   }
 
@@ -131,13 +132,27 @@ class Loader {
         problems_.report(name->place, "duplicate service {}, first defined at {}; remove or rename one",
                          quote(name->text), first->second.text());
       } else {
-        services_.push_back({read_service(name->text, *node), node});
+        std::optional<Service> incomplete =
+            allow_incomplete_ ? read_incomplete(name->text, *node) : std::nullopt;
+        services_.push_back(
+            {incomplete ? *std::move(incomplete) : read_service(name->text, *node, reader_), node});
       }
     }
   }
 
-  Service read_service(const std::string& name, const Node& node) {
-    Reader reader = reader_;
+  // Nothing if all its env files can be opened.
+  std::optional<Service> read_incomplete(const std::string& name, const Node& node) {
+    Problems ignored;
+    EnvFileCache opened;
+    Service service = read_service(name, node, {reader_.host, ignored, ignored, opened, reader_.provided});
+    const auto& outcomes = opened[service.process.env_files].outcomes;
+    if (std::ranges::all_of(outcomes, [](const Result<>& each) { return each || each.error().code == 0; }))
+      return std::nullopt;
+    service.process = {.env_files = service.process.env_files};
+    return service;
+  }
+
+  Service read_service(const std::string& name, const Node& node, Reader reader) {
     reader.owner = "service " + quote(name);
     reader.provided["KUME_SERVICE"] = name;
     ServiceDraft draft = defaults_;
@@ -159,15 +174,19 @@ class Loader {
   std::set<std::string> files_;
   std::map<std::string, Place> names_;
   std::vector<PlacedService> services_;
+  bool allow_incomplete_;
 };
 
 }  // namespace
 
 Result<Config> load(const std::string& path, const Host& host, std::vector<std::string>* warnings) {
   Loader loader(path, host);
-  Result<Config> config = loader.load(KUME_TRY(read_source(path)).text);
+  const std::string text = KUME_TRY(read_source(path)).text;
+  Result<Config> config = loader.load(text);
   if (warnings != nullptr) *warnings = loader.warnings();
-  return config;
+  if (config || !host.allow_incomplete) return config;
+  Result<Config> partial = Loader(path, host, true).load(text);
+  return partial ? partial : config;
 }
 
 Result<Config> load_with_warnings(const std::string& path, const Host& host,

@@ -17,7 +17,12 @@ struct Host {
   std::string state_dir;    // when the file names none
   int cpus = 1;             // for `workers: auto`
   bool is_init = false;     // the supervisor is PID 1
+  // A service with an env file that cannot be opened is no error, but loads as incomplete.
+  bool allow_incomplete = false;
 };
+
+// Any of its settings may depend on the env file that it lacked, so it must be loaded again before it runs.
+inline bool is_incomplete(const Service& service) { return service.process.command == Command{}; }
 
 // Reads the file at the absolute `path`, with those it includes. The error lists every fault, one to a
 // line, as `file:line:column: message`. `warnings` gets lines of that form for what is valid but

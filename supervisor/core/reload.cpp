@@ -40,8 +40,9 @@ class Steps {
     if (difference.stops) return;
 
     const bool afresh =
-        difference.replaced && (changes_type(*old, difference.spec.policy) ||
-                                (old->header().mode == Mode::ended && !old->policy().oneshot));
+        difference.replaced &&
+        (changes_type(*old, difference.spec.policy) ||
+         (old->header().mode == Mode::ended && (!old->policy().oneshot || old->header().generation == 0)));
     if (difference.replaced) await_jobs(difference);
     if (afresh) {
       list_.push_back(steps::stop({name}, false));

@@ -24,7 +24,8 @@ bool Service::may_spawn(int generation) const {
 }
 
 bool Service::is_ready() const {
-  if (!is_up() && header_.mode != Mode::ended) return false;
+  // One that has ended without a generation could not be started at all.
+  if (!is_up() && (header_.mode != Mode::ended || header_.generation == 0)) return false;
   if (is_scheduled()) return true;
   return std::all_of(slots_.begin(), slots_.begin() + wanted_slots(), [](const Slot& slot) {
     const auto* rest = std::get_if<Rest>(&slot.vacancy);

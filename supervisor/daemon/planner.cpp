@@ -93,10 +93,23 @@ Result<int> Planner::prepare(Order& order, const config::Service& spec,
   return order.holds.emplace_back(*std::move(hold))->release->generation;
 }
 
+// The service as the file gives it now that its env files may be there.
+Result<config::Service> Planner::load_again(const config::Service& incomplete) const {
+  if (const auto files = config::read_env_files(incomplete.process, context_.surroundings.host.environment);
+      !files)
+    return Error{fmt::format("{}: {}", incomplete.name, files.error().message), kFailed};
+  config::Host host = context_.surroundings.host;
+  host.allow_incomplete = true;
+  const auto loaded = config::load(context_.surroundings.site.config, host);
+  if (!loaded) return Error{loaded.error().message, kBadInput};
+  const auto found = std::ranges::find(loaded->services, incomplete.name, &config::Service::name);
+  return found != loaded->services.end() ? *found : incomplete;
+}
+
 // Adds a step that starts these services, and the stopped ones that they depend on.
 Result<> Planner::add_start(Order& order, const std::vector<std::string>& names,
                             std::set<std::string>& started) {
-  const auto all = all_listeners(context_.cluster);
+  auto all = all_listeners(context_.cluster);
   std::vector<core::steps::Launch> launches;
   for (const std::string& name : with_stopped_dependencies(names)) {
     if (!started.insert(name).second) continue;
@@ -106,7 +119,14 @@ Result<> Planner::add_start(Order& order, const std::vector<std::string>& names,
                            return slot.incumbent || slot.successor;
                          });
     launches.push_back({service.name()});
-    if (!running) launches.back().generation = KUME_TRY(prepare(order, service.spec(), all));
+    if (running) continue;
+    config::Service spec = service.spec();
+    if (config::is_incomplete(spec)) {
+      spec = KUME_TRY(load_again(spec));
+      std::ranges::copy(spec.process.listen, std::back_inserter(all));
+      order.steps.push_back(core::steps::retune(spec, service.header().rank));
+    }
+    launches.back().generation = KUME_TRY(prepare(order, spec, all));
   }
   order.steps.push_back(core::steps::start(std::move(launches)));
   return {};

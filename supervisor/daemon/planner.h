@@ -35,9 +35,15 @@ class Planner {
   Result<Order> plan(const control::Command& command);
 
   // planner_reload.cpp
-  Result<Order> apply(config::Config next, bool dry_run, bool prune);
+  // Fills an empty cluster and starts its services. One that cannot start is marked as failed, and is an
+  // error only if the cluster cannot do without it.
+  Result<> boot(const config::Config& config);
+  // Tries such a service again. No command may be under way.
+  void retry_boot(const std::string& name);
 
  private:
+  Result<Order> apply(config::Config next, bool dry_run, bool prune);
+  Result<config::Service> load_again(const config::Service& incomplete) const;
   Result<Order> start(const std::vector<std::string>& names, bool all);
   Result<Order> restart(const std::vector<std::string>& names);
   Result<> add_start(Order& order, const std::vector<std::string>& names, std::set<std::string>& started);
@@ -49,6 +55,7 @@ class Planner {
   std::function<Result<>(const config::Config&)> configure_;
 };
 
+inline constexpr std::chrono::seconds kBootRetry{2};
 inline constexpr int kFailed = 1;
 inline constexpr int kBadInput = 2;
 

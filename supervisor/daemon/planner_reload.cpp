@@ -1,7 +1,79 @@
+#include <ranges>
+
 #include "core/reload.h"
 #include "daemon/planner.h"
 
 namespace kume::daemon {
+namespace {
+
+// The essential services that start by themselves, and all that they depend on.
+std::set<std::string> needed_by_essential(const std::vector<core::Difference>& in_start_order) {
+  std::set<std::string> needed;
+  for (const core::Difference& difference : std::views::reverse(in_start_order)) {
+    const config::Service& spec = difference.spec;
+    if (difference.starts && spec.policy.essential) needed.insert(spec.name);
+    if (needed.contains(spec.name))
+      needed.insert(spec.policy.depends_on.begin(), spec.policy.depends_on.end());
+  }
+  return needed;
+}
+
+// Leaves a service that never ran as if each of its workers had failed. Only a new cause is an event.
+void mark_failed(Context& context, const std::string& name, std::string cause) {
+  if (cause.starts_with(name + ": ")) cause.erase(0, name.size() + 2);
+  const core::Exit exit{
+      .kind = core::Exit::Kind::not_started, .reason = "could not start: " + cause, .at = Clock::now()};
+  core::Service& service = context.cluster.edit(name);
+  const core::Exit* last = service.failure();
+  if (last != nullptr ? last->reason != exit.reason : service.is_down())
+    context.journal.write(logs::Level::error, "crash", name, exit.reason);
+  const core::Slot slot{.vacancy = core::Backoff{exit.at + kBootRetry},
+                        .failures = 1,
+                        .first_try = core::FirstTry::failed,
+                        .last_exit = exit};
+  service.end_again(0, std::vector(service.slots().size(), slot));
+}
+
+void begin_all(const std::vector<core::Step>& steps, core::Cluster& cluster) {
+  for (const core::Step& step : steps) {
+    if (step.begin) step.begin(cluster);
+  }
+}
+
+}  // namespace
+
+// A start is a reload from nothing, except that a failure undoes nothing.
+Result<> Planner::boot(const config::Config& config) {
+  const auto all = all_listeners(config);
+  auto differences = core::compare(context_.cluster, config.services, {});
+  const std::set<std::string> needed = needed_by_essential(differences);
+  Order order;
+  std::map<std::string, std::string> causes;
+  for (core::Difference& difference : differences) {
+    if (!difference.starts) continue;
+    const Result<int> generation = prepare(order, difference.spec, all);
+    if (generation) {
+      difference.generation = *generation;
+    } else if (needed.contains(difference.spec.name) || os::runs_one_command(context_.surroundings.site)) {
+      return generation.error();
+    } else {
+      difference.starts = false;
+      causes[difference.spec.name] = generation.error().message;
+    }
+  }
+  KUME_TRY(configure_(config));
+  begin_all(core::reload_steps(context_.cluster, differences), context_.cluster);
+  for (const auto& [name, cause] : causes) mark_failed(context_, name, cause);
+  return {};
+}
+
+void Planner::retry_boot(const std::string& name) {
+  if (with_stopped_dependencies({name}).size() > 1) return;  // somebody has stopped those
+  Order order;
+  std::set<std::string> started;
+  const Result<> planned = add_start(order, {name}, started);
+  planned ? begin_all(order.steps, context_.cluster) : mark_failed(context_, name, planned.error().message);
+}
 
 // Its env files count as part of the configuration.
 bool Planner::is_outdated(const config::Service& spec) const {

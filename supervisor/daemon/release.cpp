@@ -26,6 +26,7 @@ Result<Release> resolve(const config::Service& spec, const Surroundings& surroun
                         const StateDirSource& state_dir) {
   Release release{.spec = spec};
   release.files = KUME_TRY(config::read_env_files(spec.process, surroundings.host.environment));
+  if (config::is_incomplete(spec)) return error("its env file was missing when it was loaded; use `reload`");
   release.account = KUME_TRY(account_for(spec.process));
   release.state_dir = KUME_TRY(state_dir(release.account ? &*release.account : nullptr));
   const Invocation invocation(release, surroundings, 0, 0);

@@ -75,7 +75,8 @@ Result<> adopt(keeper::Inheritance inheritance, Purpose purpose, Context& contex
 }
 
 Result<> start_afresh(const Process& process, Context& context, Supervisor& supervisor, Fd& state_lock) {
-  config::Host& host = context.surroundings.host;
+  config::Host host = context.surroundings.host;
+  host.allow_incomplete = true;
   std::vector<std::string> warnings;
   config::Config config = KUME_TRY(
       or_status(config::load_with_warnings(context.surroundings.site.config, host, warnings), kBadInput));
@@ -84,6 +85,7 @@ Result<> start_afresh(const Process& process, Context& context, Supervisor& supe
     if (process.warn_caller) process.warn_caller(line);
   }
   const std::string warning = KUME_TRY(or_status(make_state_dir(host, config), kFailed));
+  context.surroundings.host.state_dir = host.state_dir;
   KUME_TRY(or_status(hold_state_dir(context, config.state_dir, state_lock), kFailed));
   Duration patience{};
   for (const config::Service& service : config.services)
@@ -94,7 +96,7 @@ Result<> start_afresh(const Process& process, Context& context, Supervisor& supe
         fmt::format("stopped {} processes that were left when both supervisor and keeper died", count));
   }
   if (!warning.empty()) context.journal.write(logs::Level::warning, "state_dir", "", warning);
-  return supervisor.start(std::move(config));
+  return supervisor.start(config);
 }
 
 // Gives the exit status. An error's `code` is one too.
@@ -207,7 +209,9 @@ std::optional<int> run_internal(int argc, char** argv) {
 }
 
 Result<config::Config> load_config(const std::string& config) {
-  return config::load(config, describe_host(config));
+  config::Host host = describe_host(config);
+  host.allow_incomplete = true;
+  return config::load(config, host);
 }
 
 Result<Checked> check_config(const std::string& config) {

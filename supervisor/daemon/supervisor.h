@@ -26,7 +26,7 @@ class Supervisor final : public control::Backend {
   ~Supervisor() override { close_server(); }
 
   // One of these two comes first. On an error, whose `code` is the exit status, nothing has been changed.
-  Result<> start(config::Config config);
+  Result<> start(const config::Config& config);
   enum class Purpose { recover, upgrade, shut_down };
   Result<> adopt(keeper::Inheritance inheritance, Purpose purpose);
 
@@ -52,6 +52,7 @@ class Supervisor final : public control::Backend {
   Result<> open_server(bool with_status);
   void close_server();
   void adopt_activated();
+  void retry_boot();
 
   void obey(control::Command command, control::Reply reply);
   void reload_unasked();
@@ -78,6 +79,7 @@ class Supervisor final : public control::Backend {
   Watch signal_watch_;
   Timer deadline_timer_;
   Timer systemd_timer_;
+  Timer boot_timer_{context_.loop, [this] { retry_boot(); }};
   std::set<std::string> changed_;  // since releases were last pruned
   std::set<std::string> retuned_;
   std::optional<core::Plan> start_up_;

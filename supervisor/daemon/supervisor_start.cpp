@@ -26,7 +26,18 @@ void Supervisor::adopt_activated() {
   }
 }
 
-Result<> Supervisor::start(config::Config config) {
+// A mount or an address may come late as the machine boots.
+void Supervisor::retry_boot() {
+  for (const auto& [name, service] : context_.cluster.services()) {
+    if (service.header().generation != 0 || service.header().mode != core::Mode::ended) continue;
+    if (!boot_timer_.armed()) boot_timer_.after(kBootRetry);
+    if (operations_.empty()) planner_.retry_boot(name);
+  }
+  // A reload that is undone may leave such a service again.
+  if (!operations_.empty()) boot_timer_.after(kBootRetry);
+}
+
+Result<> Supervisor::start(const config::Config& config) {
   context_.root = {.config = config,
                    .default_state_dir = context_.surroundings.host.state_dir,
                    .pid = ::getpid(),
@@ -34,15 +45,12 @@ Result<> Supervisor::start(config::Config config) {
   context_.root.config.services.clear();
   adopt_activated();
 
-  // A start is a reload from nothing, except that a failure undoes nothing.
   const auto begin = [&]() -> Result<> {
     KUME_TRY(context_.journal.open(context_.keeper, {}, {}));
     KUME_TRY(open_server(false));
-    Order order = KUME_TRY(planner_.apply(std::move(config), false, false));
+    boot_timer_.after(kBootRetry);
+    KUME_TRY(planner_.boot(config));
     std::vector<std::string> names;
-    for (const core::Step& step : order.steps) {
-      if (step.begin) step.begin(context_.cluster);
-    }
     for (const core::Service* service : context_.cluster.in_order()) {
       if (!service->is_down()) names.push_back(service->name());
     }
@@ -116,6 +124,7 @@ Result<> Supervisor::adopt(keeper::Inheritance inheritance, Purpose purpose) {
     return {};
   }
   start_up_.emplace(std::vector{core::steps::await(names)});
+  boot_timer_.after(Duration::zero());
   if (purpose == Purpose::upgrade) return {};
 
   reloading_at_start_ = true;

@@ -164,15 +164,17 @@ Result<Claim> claim_site(const std::string& config) {
   }
 }
 
+bool runs_one_command(const Site& site) {
+  // Such a file lies beside its site.
+  const fs::path config = site.config;
+  return config.parent_path() == fs::path(site.dir).parent_path() &&
+         config.filename().native().starts_with("run-");
+}
+
 void clear_site(const Site& site) {
   std::error_code ignored;
   fs::remove_all(site.dir, ignored);
-  // A configuration that was generated for a single command lies beside its site.
-  const fs::path config = site.config;
-  if (config.parent_path() == fs::path(site.dir).parent_path() &&
-      config.filename().native().starts_with("run-")) {
-    fs::remove(config, ignored);
-  }
+  if (runs_one_command(site)) fs::remove(site.config, ignored);
 }
 
 }  // namespace kume::os

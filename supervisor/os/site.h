@@ -49,6 +49,9 @@ struct Claim {
   Fd lock;  // the site is ours while any copy of this is open
 };
 
+// Whether its configuration was generated for a single command, by `run`.
+bool runs_one_command(const Site& site);
+
 // Makes and locks this user's site. An error if another supervisor has it.
 Result<Claim> claim_site(const std::string& config);
 // Deletes the site's files after a clean shutdown.

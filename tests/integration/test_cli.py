@@ -349,7 +349,7 @@ def test_what_the_machine_lacks_is_a_warning_for_check_alone(cluster, key):
     strict = cluster.run("check", "--strict", check=2)
     assert (strict.stdout, strict.stderr) == ("", lenient.stderr.replace("warning: ", ""))
     assert "not-here" in cluster.run("--detach", check=1).stderr
-    wait_for(lambda: not cluster.processes())
+    assert len(cluster.pids("fine")) == 1
 
 
 def test_check_schema_and_import(cluster):

@@ -92,12 +92,14 @@ def test_a_start_that_cannot_work_is_one_error_and_leaves_nothing(cluster):
         assert cluster.processes() == [] and not list(cluster.dir.glob("*sock*"))
 
     with socket.create_server(("127.0.0.1", port := free_port())):
-        refused({"app": web(port)}, "app", str(port), "Address already in use")
+        refused({"app": web(port, essential=True)}, "app", str(port), "Address already in use")
         refused({}, str(port), "in use", status={"listen": port})
-    refused({"app": idle(command=["./missing"])}, "app", "missing", "No such file")
-    refused({"app": idle(command=["no-such-program"])}, "no-such-program", "PATH")
-    refused({"app": idle(dir="nowhere")}, "nowhere", "No such file")
-    refused({"app": idle(user="no-such-user")}, "no-such-user")
+    refused({"app": idle(command=["./missing"], essential=True)}, "app", "missing", "No such file")
+    refused({"app": idle(command=["no-such-program"], essential=True)}, "no-such-program", "PATH")
+    refused({"app": idle(dir="nowhere", essential=True)}, "nowhere", "No such file")
+    refused({"app": idle(user="no-such-user", essential=True)}, "no-such-user")
+    refused({"app": idle(env_file="no.env", essential=True)}, "app", "no.env", "No such file")
+    refused({"db": idle(dir="nowhere"), "app": idle(depends_on="db", essential=True)}, "db", "nowhere")
     refused({"app": idle(wokers=2)}, "kume.yaml:", "wokers", "workers")
 
 

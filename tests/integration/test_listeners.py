@@ -85,5 +85,5 @@ def test_repair_follows_no_symlink(cluster):
 def test_a_file_at_the_path_is_never_replaced_at_start(cluster):
     (cluster.dir / "data").write_text("precious")
     cluster.write({"app": idle(listen="unix:data")})
-    assert "not a socket" in cluster.run(check=1).stderr
+    assert "not a socket" in cluster.run("--detach", check=1).stderr
     assert (cluster.dir / "data").read_text() == "precious"

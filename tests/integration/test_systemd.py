@@ -158,9 +158,8 @@ def test_a_broken_file_fails_the_start_once(machine):
 
 def test_a_busy_port_is_tried_again(machine):
     with socket.create_server(("127.0.0.1", PORT)):
-        machine.systemctl("start", "kume", check=1)
-    wait_for(lambda: machine.state() == "active")
-    assert len(get_json(PORT, "/durum")["isciler"]) == 3
+        machine.systemctl("start", "kume")
+    wait_for(lambda: len(get_json(PORT, "/durum")["isciler"]) == 3)
 
 
 def test_reload_reports_its_outcome(machine):
