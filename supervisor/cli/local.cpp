@@ -23,8 +23,7 @@ int check(const Arguments& arguments) {
   const std::vector<std::string> faults = control::find_faults(config);
   for (const std::string& fault : faults) tell(config.path + ": " + fault);
   for (const std::string& lack : missing) {
-    tell(fmt::format("{}: {}the supervisor would not start here: {}", config.path,
-                     arguments.strict ? "" : "warning: ", lack));
+    tell(fmt::format("{}: {}cannot start here: {}", config.path, arguments.strict ? "" : "warning: ", lack));
   }
   if (!faults.empty() || (arguments.strict && !missing.empty())) return kBadUsage;
   const size_t count = config.services.size();

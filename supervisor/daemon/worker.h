@@ -96,6 +96,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void listen();
   void hear(const os::Notification& notification);
   void hear_channel();
+  void note_lent_sockets();
   void hear_library(const os::Notification& notification);
   void say_ready();
   void admit();

@@ -128,11 +128,7 @@ void Worker::adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<
       lease_ = *std::move(lease);
     record_.has_lease = lease_ != nullptr;
   }
-  // The library reports its use of the listeners once, and the previous supervisor got that report.
-  for (const config::Listen& listen : release_->spec.process.listen) {
-    Socket* socket = tools_.sockets.find(listen.address);
-    if (socket != nullptr && lease_ && lease_->progress().waiting) socket->lent = true;
-  }
+  note_lent_sockets();  // the library reports that once, and the previous supervisor got the report
   if (record_.peer) peers_.claim(*record_.peer);
   entry_ = entry;
   if (entry != nullptr) {

@@ -26,14 +26,17 @@ void Worker::listen() {
     channel_watch_.emplace(context().loop, channel_.get(), EPOLLIN, [this](uint32_t) { hear_channel(); });
 }
 
+void Worker::note_lent_sockets() {
+  if (!lease_ || !lease_->progress().waiting) return;
+  for (const config::Listen& listen : release_->spec.process.listen) {
+    if (Socket* socket = tools_.sockets.find(listen.address)) socket->lent = true;
+  }
+}
+
 void Worker::hear_library(const os::Notification& notification) {
   lease_->answer(notification.text, notification.fds, offers());
   const lending::Progress progress = lease_->progress();
-  if (progress.waiting) {
-    for (const config::Listen& listen : release_->spec.process.listen) {
-      if (Socket* socket = tools_.sockets.find(listen.address)) socket->lent = true;
-    }
-  }
+  note_lent_sockets();
   // Some programs carry on without a port that they could not bind, as Node does without its inspector.
   const Worker* old = progress.taken_port != reported_port_ ? predecessor() : nullptr;
   reported_port_ = progress.taken_port;

@@ -137,7 +137,7 @@ bool read_offers() {
   const char* path = std::getenv("KUME_PEERS");
   const char* index = std::getenv("KUME_PEER");
   if (path != nullptr && index != nullptr && std::strlen(path) < sizeof peer_table) {
-    std::memcpy(peer_table, path, std::strlen(path));
+    std::memcpy(peer_table, path, std::strlen(path) + 1);
     std::from_chars(index, index + std::strlen(index), peer_index);
   }
   return offer_count > 0;

@@ -344,7 +344,7 @@ def test_what_the_machine_lacks_is_a_warning_for_check_alone(cluster, key):
     cluster.write({"fine": IDLE, "app": {**IDLE, key: "not-here"}})
     lenient = cluster.run("check")
     [warning] = lenient.stderr.splitlines()
-    assert "warning: the supervisor would not start here: app: " in warning and "not-here" in warning
+    assert "warning: cannot start here: app: " in warning and "not-here" in warning
     assert "2 services" in lenient.stdout
     strict = cluster.run("check", "--strict", check=2)
     assert (strict.stdout, strict.stderr) == ("", lenient.stderr.replace("warning: ", ""))
