@@ -108,8 +108,10 @@ struct Ledger {
   Connection connections[kCapacity];
 
   // The ledger of a worker that Kume 0.1 started ends here, and what follows then reads as zeroes.
-  // See gate.h for the first four.
-  alignas(65536) std::atomic<uint32_t> gated;
+  char gap[65536];  // so that it shares no page with the rest
+
+  // See gate.h for these four.
+  std::atomic<uint32_t> gated;
   std::atomic<OfferSet> attended;    // a process has put their private listeners in place
   std::atomic<OfferSet> redirected;  // a process has connected to their private listeners
   uint32_t trusted_users[2];
