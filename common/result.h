@@ -13,7 +13,7 @@ namespace kume {
 // The message names the operation, the thing and, where there is one, the way out.
 struct Error {
   std::string message;
-  int code = 0;  // errno, if a system call failed
+  int code = 0;  // an errno, or 0; never an exit status or a code of our own
 };
 
 template <class... Args>
@@ -29,13 +29,17 @@ Error errno_error(fmt::format_string<Args...> format, Args&&... args) {
           code};
 }
 
-// A value or an error. `Result<>` carries no value; `return {}` is its success.
-template <class T = std::monostate>
+// A value or an error. `Result<>` carries no value; `return {}` is its success. Where callers must tell
+// failures apart by more than an errno, `E` is a type that says which it was.
+template <class T = std::monostate, class E = Error>
 class [[nodiscard]] Result {
  public:
   Result() = default;
   Result(T value) : content_(std::move(value)) {}
-  Result(Error failure) : content_(std::move(failure)) {}
+  Result(E failure) : content_(std::move(failure)) {}
+  Result(Error failure)
+    requires(!std::is_same_v<E, Error> && std::is_constructible_v<E, Error>)
+      : content_(E(std::move(failure))) {}
 
   explicit operator bool() const { return content_.index() == 0; }
   T& operator*() & { return std::get<0>(content_); }
@@ -43,10 +47,10 @@ class [[nodiscard]] Result {
   T&& operator*() && { return std::get<0>(std::move(content_)); }
   T* operator->() { return &std::get<0>(content_); }
   const T* operator->() const { return &std::get<0>(content_); }
-  const Error& error() const { return std::get<1>(content_); }
+  const E& error() const { return std::get<1>(content_); }
 
  private:
-  std::variant<T, Error> content_;
+  std::variant<T, E> content_;
 };
 
 }  // namespace kume

@@ -1,4 +1,4 @@
-foreach(part config core os logs preload lending probes keeper control daemon import drill cli)
+foreach(part config core os logs preload preloader probes keeper control daemon import drill cli)
   add_subdirectory(${part})
 endforeach()
 

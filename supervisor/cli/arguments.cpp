@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "common/environment.h"
-#include "os/site.h"
+#include "os/runtime_dir.h"
 
 namespace kume::cli {
 
@@ -12,7 +12,7 @@ std::string Arguments::config() const {
   if (!named.empty()) return os::absolute_path(named);
   // A file that has been deleted still names the supervisor that runs it.
   const auto in_use = [](const std::string& file) {
-    return ::access(file.c_str(), F_OK) == 0 || os::find_site(file);
+    return ::access(file.c_str(), F_OK) == 0 || os::find_runtime_dir(file);
   };
   const std::string here = os::absolute_path("kume.yaml");
   const std::string system = "/etc/kume/kume.yaml";

@@ -81,14 +81,14 @@ int run_one_command(const Arguments& arguments) {
   }
   const std::string name = arguments.name.empty() ? name_of(arguments.operands[0]) : arguments.name;
   const std::string text = configuration(arguments, name, dir);
-  const Result<std::string> root = os::site_root();
+  const Result<std::string> root = os::runtime_root();
   if (!root) return fail(kFailed, root.error().message);
-  const std::string path = fmt::format("{}/run-{}.yaml", *root, os::site_name(text));
+  const std::string path = fmt::format("{}/run-{}.yaml", *root, os::instance_name(text));
   if (const Result<> written = replace_file(path, text, 0600); !written)
     return fail(kFailed, written.error().message);
 
   const int status = supervise_file(path, name, arguments.detach);
-  if (!os::find_site(path)) ::unlink(path.c_str());
+  if (!os::find_runtime_dir(path)) ::unlink(path.c_str());
   return status;
 }
 

@@ -79,9 +79,9 @@ Result<Outcome> carry_out_upgrade(const control::Client& client) {
   return error("the new binary has not taken over within a minute");
 }
 
-void await_end(const Fd& process, const os::Site& site) {
+void await_end(const Fd& process, const os::RuntimeDir& runtime_dir) {
   while (process ? !os::wait_for(process.get(), POLLIN, -1)
-                 : os::presence(site) == os::Presence::supervised) {
+                 : os::presence(runtime_dir) == os::Presence::supervised) {
     std::this_thread::sleep_for(10ms);
   }
 }
@@ -124,17 +124,17 @@ int upgrade(const Arguments& arguments) {
 int shutdown(const Arguments& arguments) {
   const Result<control::Client> client = control::Client::find(arguments.config());
   if (!client) return fail(client.error());
-  const os::Site& site = client->site();
+  const os::RuntimeDir& runtime_dir = client->runtime_dir();
   const Result<Fd> process = client->process();
   Result<Outcome> outcome =
       process ? send(*client, {.verb = Command::Verb::shutdown, .kill = arguments.kill}) : process.error();
   if (outcome && outcome->status != kDone) return report(outcome);
   // One that dies on the way has no last word, and leaves the rest to us.
   const bool ending = outcome || (process && *process && os::wait_for(process->get(), POLLIN, 1000));
-  if (ending) await_end(*process, site);
-  const os::Presence left = os::presence(site);
+  if (ending) await_end(*process, runtime_dir);
+  const os::Presence left = os::presence(runtime_dir);
   if (left == os::Presence::unsupervised || left == os::Presence::abandoned) {
-    return daemon::stop_leftovers(site, arguments.kill);
+    return daemon::stop_leftovers(runtime_dir, arguments.kill);
   }
   return !outcome && ending && left == os::Presence::none ? kDone : report(outcome);
 }

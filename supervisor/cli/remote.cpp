@@ -7,7 +7,7 @@ namespace kume::cli {
 Result<control::Client> find_supervisor(const Arguments& arguments) {
   const std::string config = arguments.config();
   Result<control::Client> client = control::Client::find(config);
-  const os::Presence presence = client ? os::presence(client->site()) : os::Presence::none;
+  const os::Presence presence = client ? os::presence(client->runtime_dir()) : os::Presence::none;
   if (presence == os::Presence::supervised) return client;
   std::string message = "no supervisor is running for " + config;
   if (presence == os::Presence::unsupervised) {

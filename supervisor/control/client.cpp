@@ -21,23 +21,23 @@ Error no_supervisor(const std::string& config) {
   return {fmt::format("no supervisor is running for {}", config), kNoSupervisor};
 }
 
-Result<Fd> connect_to(const os::Site& site) {
-  const SocketAddress address = KUME_TRY(socket_address({.path = site.control_socket()}));
+Result<Fd> connect_to(const os::RuntimeDir& runtime_dir) {
+  const SocketAddress address = KUME_TRY(socket_address({.path = runtime_dir.control_socket()}));
   for (const TimePoint deadline = Clock::now() + kSocketWait;; std::this_thread::sleep_for(5ms)) {
     Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     set_timeout(socket.get(), SO_SNDTIMEO, kAnswerWaitSeconds);  // also for room in the listener's queue
     if (socket && ::connect(socket.get(), address.get(), address.size) == 0) {
       const ucred peer = os::peer_credentials(socket.get());
-      if (peer.uid == site.owner) return socket;
-      return error("{} is served by user {}, not by its owner", site.control_socket(), peer.uid);
+      if (peer.uid == runtime_dir.owner) return socket;
+      return error("{} is served by user {}, not by its owner", runtime_dir.control_socket(), peer.uid);
     }
-    const Error failure = errno_error("cannot connect to {}", site.control_socket());
+    const Error failure = errno_error("cannot connect to {}", runtime_dir.control_socket());
     if (failure.code == EACCES) {
       return error("{}; only its user, root and the members of control.group may use this supervisor",
                    failure.message);
     }
     if (failure.code != ENOENT && failure.code != ECONNREFUSED) return Error{failure.message};
-    if (os::presence(site) != os::Presence::supervised) return no_supervisor(site.config);
+    if (os::presence(runtime_dir) != os::Presence::supervised) return no_supervisor(runtime_dir.config);
     if (Clock::now() > deadline) return error("the supervisor is there, but {}", failure.message);
   }
 }
@@ -95,9 +95,10 @@ class Call {
 };
 
 template <class T>
-Result<T> call(const os::Site& site, const std::string& target, const std::string& body, auto read) {
+Result<T> call(const os::RuntimeDir& runtime_dir, const std::string& target, const std::string& body,
+               auto read) {
   for (int attempt = 0;; ++attempt) {
-    Fd socket = KUME_TRY(connect_to(site));
+    Fd socket = KUME_TRY(connect_to(runtime_dir));
     const pid_t pid = os::peer_credentials(socket.get()).pid;
     Call request(std::move(socket));
     const Result<HttpHead> head = request.begin(target, body);
@@ -115,38 +116,41 @@ Result<T> call(const os::Site& site, const std::string& target, const std::strin
 }  // namespace
 
 Result<Client> Client::find(const std::string& config) {
-  std::optional<os::Site> site = os::find_site(config);
-  if (!site) return no_supervisor(config);
-  return Client(std::move(*site));
+  std::optional<os::RuntimeDir> runtime_dir = os::find_runtime_dir(config);
+  if (!runtime_dir) return no_supervisor(config);
+  return Client(std::move(*runtime_dir));
 }
 
 Result<std::string> Client::get(const std::string& target) const {
-  return call<std::string>(site_, target, "", [](Call& request) { return request.whole(); });
+  return call<std::string>(runtime_dir_, target, "", [](Call& request) { return request.whole(); });
 }
 
 Result<> Client::stream(const std::string& target, const LineHandler& handler) const {
-  return call<std::monostate>(site_, target, "", [&](Call& request) { return request.each_line(handler); });
+  return call<std::monostate>(runtime_dir_, target, "",
+                              [&](Call& request) { return request.each_line(handler); });
 }
 
 Result<Outcome> Client::send(const Command& command, const LineHandler& progress) const {
-  return call<Outcome>(site_, "/api/" + verb_name(command.verb), command_json(command), [&](Call& request) {
-    Result<Outcome> outcome = error("the supervisor ended before the command did; see `supervisor status`");
-    (void)request.each_line([&](std::string_view line) {
-      const auto item = parse_progress_or_outcome(line);
-      if (!item) {
-        outcome = item.error();
-      } else if (const Outcome* last = std::get_if<Outcome>(&*item)) {
-        outcome = *last;
-      } else if (progress) {
-        progress(std::get<std::string>(*item));
-      }
-    });
-    return outcome;
-  });
+  return call<Outcome>(runtime_dir_, "/api/" + verb_name(command.verb), command_json(command),
+                       [&](Call& request) {
+                         Result<Outcome> outcome =
+                             error("the supervisor ended before the command did; see `supervisor status`");
+                         (void)request.each_line([&](std::string_view line) {
+                           const auto item = parse_progress_or_outcome(line);
+                           if (!item) {
+                             outcome = item.error();
+                           } else if (const Outcome* last = std::get_if<Outcome>(&*item)) {
+                             outcome = *last;
+                           } else if (progress) {
+                             progress(std::get<std::string>(*item));
+                           }
+                         });
+                         return outcome;
+                       });
 }
 
 Result<Fd> Client::process() const {
-  const Fd socket = KUME_TRY(connect_to(site_));
+  const Fd socket = KUME_TRY(connect_to(runtime_dir_));
   return os::open_process(os::peer_credentials(socket.get()).pid);
 }
 

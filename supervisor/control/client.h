@@ -10,7 +10,7 @@
 #include "common/fd.h"
 #include "common/result.h"
 #include "control/backend.h"
-#include "os/site.h"
+#include "os/runtime_dir.h"
 
 namespace kume::control {
 
@@ -27,8 +27,8 @@ class Client {
 
   // For the configuration at this absolute path.
   static Result<Client> find(const std::string& config);
-  explicit Client(os::Site site) : site_(std::move(site)) {}
-  const os::Site& site() const { return site_; }
+  explicit Client(os::RuntimeDir runtime_dir) : runtime_dir_(std::move(runtime_dir)) {}
+  const os::RuntimeDir& runtime_dir() const { return runtime_dir_; }
 
   // The body of the answer to a GET, such as that of "/durum".
   Result<std::string> get(const std::string& target) const;
@@ -40,7 +40,7 @@ class Client {
   Result<Fd> process() const;
 
  private:
-  os::Site site_;
+  os::RuntimeDir runtime_dir_;
 };
 
 // `text` as the value of a query parameter.

@@ -40,7 +40,8 @@ Result<std::optional<gid_t>> control_group(const config::Config& config) {
 
 class Servers final : public Server {
  public:
-  Servers(Backend& backend, os::Site site) : api_(std::make_shared<Api>(backend)), site_(std::move(site)) {}
+  Servers(Backend& backend, os::RuntimeDir runtime_dir)
+      : api_(std::make_shared<Api>(backend)), runtime_dir_(std::move(runtime_dir)) {}
 
   ~Servers() override {
     api_->gateway.await_deliveries(std::chrono::seconds(1));
@@ -50,7 +51,8 @@ class Servers final : public Server {
   }
 
   Result<> open_control() {
-    control_ = KUME_TRY(HttpServer::open({.path = site_.control_socket()}, control_service(std::nullopt)));
+    control_ =
+        KUME_TRY(HttpServer::open({.path = runtime_dir_.control_socket()}, control_service(std::nullopt)));
     return {};
   }
 
@@ -68,7 +70,7 @@ class Servers final : public Server {
 
  private:
   HttpServer::Service control_service(std::optional<gid_t> group) const {
-    return {[api = api_, owner = site_.owner, group](Exchange& exchange) {
+    return {[api = api_, owner = runtime_dir_.owner, group](Exchange& exchange) {
       api->handle(exchange, [&](Clearance) -> std::optional<Refusal> {
         if (peer_may_command(exchange.socket, owner, group)) return std::nullopt;
         return Refusal{403, "only its user, root and the members of control.group may use this supervisor"};
@@ -84,7 +86,7 @@ class Servers final : public Server {
   }
 
   Result<> open_to(std::optional<gid_t> group) {
-    const std::string path = site_.control_socket();
+    const std::string path = runtime_dir_.control_socket();
     control_->replace(control_service(group));
     if (group && ::lchown(path.c_str(), -1, *group) != 0) {
       return errno_error("control.group: the supervisor's user must be a member, to give it {}", path);
@@ -133,7 +135,7 @@ class Servers final : public Server {
   }
 
   std::shared_ptr<Api> api_;
-  os::Site site_;
+  os::RuntimeDir runtime_dir_;
   std::optional<gid_t> group_;
   StatusSettings settings_;
   std::unique_ptr<HttpServer> control_;
@@ -153,9 +155,9 @@ std::vector<std::string> find_faults(const config::Config& config) {
   return faults;
 }
 
-Result<std::unique_ptr<Server>> Server::open(Backend& backend, const os::Site& site) {
-  ::unlink(site.control_socket().c_str());  // the site is ours
-  auto servers = std::make_unique<Servers>(backend, site);
+Result<std::unique_ptr<Server>> Server::open(Backend& backend, const os::RuntimeDir& runtime_dir) {
+  ::unlink(runtime_dir.control_socket().c_str());  // the directory is ours
+  auto servers = std::make_unique<Servers>(backend, runtime_dir);
   KUME_TRY(servers->open_control());
   return std::unique_ptr<Server>(std::move(servers));
 }

@@ -7,7 +7,7 @@
 #include "common/result.h"
 #include "config/spec.h"
 #include "control/backend.h"
-#include "os/site.h"
+#include "os/runtime_dir.h"
 
 namespace kume::control {
 
@@ -15,8 +15,8 @@ namespace kume::control {
 // supervising thread, and none waits for a client.
 class Server {
  public:
-  // Listens on the site's control socket, for its owner and root.
-  static Result<std::unique_ptr<Server>> open(Backend& backend, const os::Site& site);
+  // Listens on the runtime directory's control socket, for its owner and root.
+  static Result<std::unique_ptr<Server>> open(Backend& backend, const os::RuntimeDir& runtime_dir);
   // Gives finished replies a moment to reach their clients, then closes everything.
   virtual ~Server() = default;
 

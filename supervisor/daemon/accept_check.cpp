@@ -39,7 +39,7 @@ void AcceptCheck::knock() {
     return;
   knocked_at_ = Clock::now();
 
-  const Address target = lending::knock_target({socket->listener.fd(), subject_.listen[*offer]});
+  const Address target = preloader::knock_target({socket->listener.fd(), subject_.listen[*offer]});
   probes::Request request{
       .probe = {.kind = config::Probe::Kind::tcp, .target = target.text(), .timeout = kKnockFor},
       .tag = subject_.tag,

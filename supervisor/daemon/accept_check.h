@@ -5,7 +5,7 @@
 
 #include "common/event_loop.h"
 #include "daemon/sockets.h"
-#include "lending/lease.h"
+#include "preloader/session.h"
 #include "probes/prober.h"
 
 namespace kume::daemon {
@@ -16,7 +16,7 @@ namespace kume::daemon {
 class AcceptCheck {
  public:
   struct Subject {
-    const lending::Lease& lease;
+    const preloader::Session& lease;
     const std::vector<config::Listen>& listen;
     pid_t pid;
     uint64_t tag;

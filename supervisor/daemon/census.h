@@ -16,7 +16,8 @@ class Census {
 
   std::vector<pid_t> descendants(os::Tag tag) {
     if (std::exchange(taken_, context_.loop.woke_at()) != context_.loop.woke_at()) {
-      found_ = os::tagged_processes(is_main_, [this](os::Tag each) { return context_.ledger.is_ours(each); });
+      found_ =
+          os::tagged_processes(is_main_, [this](os::Tag each) { return context_.pid_table.is_ours(each); });
     }
     const auto found = found_.find(tag);
     return found == found_.end() ? std::vector<pid_t>() : found->second;

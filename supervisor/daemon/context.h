@@ -6,20 +6,20 @@
 #include "daemon/release.h"
 #include "daemon/saved.h"
 #include "keeper/link.h"
-#include "os/ledger.h"
-#include "os/site.h"
+#include "os/pid_table.h"
+#include "os/runtime_dir.h"
 #include "os/spawn.h"
 
 namespace kume::daemon {
 
 // What the parts of the supervisor share. All of it belongs to the supervising thread.
 struct Context {
-  Context(const os::Claim& claim, os::Spawner& own_spawner, os::Ledger own_ledger,
+  Context(const os::InstanceLock& claim, os::Spawner& own_spawner, os::PidTable own_ledger,
           Surroundings own_surroundings)
       : surroundings(std::move(own_surroundings)),
         spawner(own_spawner),
-        ledger(std::move(own_ledger)),
-        cluster(ledger.last_id() + 1),
+        pid_table(std::move(own_ledger)),
+        cluster(pid_table.last_id() + 1),
         journal(loop),
         keeper(loop, spawner, claim, [this](std::string message) {
           journal.write(logs::Level::warning, "keeper", "", std::move(message));
@@ -29,7 +29,7 @@ struct Context {
   Surroundings surroundings;
   Root root;
   os::Spawner& spawner;
-  os::Ledger ledger;
+  os::PidTable pid_table;
   core::Cluster cluster;
   Journal journal;
   keeper::Link keeper;

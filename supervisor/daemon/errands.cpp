@@ -39,7 +39,7 @@ Result<uint32_t> Errands::run(os::SpawnRequest request, Duration timeout, Done d
   const auto errand = std::make_shared<Errand>();
   errand->id = next_id_++ | 0x8000'0000;
   errand->done = std::move(done);
-  request.tag = context_.ledger.tag(errand->id);
+  request.tag = context_.pid_table.tag(errand->id);
   request.fds.resize(3, -1);
   std::vector<Fd> write_ends;
   for (int fd = STDOUT_FILENO; log_as && fd <= STDERR_FILENO; ++fd) {
@@ -76,7 +76,7 @@ bool Errands::reaped(pid_t pid, int status) {
   errand->timeout.reset();
   if (!errand->failure && status != 0) errand->failure = exit_from(status).reason;
   const Sweeper::Ending ending{.reaped = true, .expected = true};
-  sweeper_.sweep(context_.ledger.tag(errand->id), ending, SIGKILL, [this, errand](size_t) {
+  sweeper_.sweep(context_.pid_table.tag(errand->id), ending, SIGKILL, [this, errand](size_t) {
     context_.keeper.erase(keeper::process_key(errand->id));
     errand->done(errand->failure);
   });

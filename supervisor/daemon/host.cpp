@@ -8,8 +8,8 @@
 
 #include "common/environment.h"
 #include "common/file.h"
+#include "os/runtime_dir.h"
 #include "os/self.h"
-#include "os/site.h"
 
 namespace kume::daemon {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string unique_name(const std::string& config) {
-  return fs::path(config).stem().string() + "-" + os::site_name(config);
+  return fs::path(config).stem().string() + "-" + os::instance_name(config);
 }
 
 // The variable is ours unless we merely descend from some other unit's process.
@@ -29,8 +29,8 @@ std::string_view systemd_state_dir() {
 
 // Tells commands run outside the unit where systemd put the state.
 std::string signpost(const std::string& config) {
-  const auto root = os::site_root();
-  return root ? *root + "/" + os::site_name(config) + ".state" : "";
+  const auto root = os::runtime_root();
+  return root ? *root + "/" + os::instance_name(config) + ".state" : "";
 }
 
 std::string default_state_dir(const std::string& config) {
@@ -82,7 +82,7 @@ Result<std::string> make_state_dir(config::Host& host, config::Config& config) {
   if (config.state_dir != host.state_dir || (!host.is_init && made.error().code != EROFS)) {
     return error("{}; set `state_dir` to a directory that this user can write", made.error().message);
   }
-  host.state_dir = KUME_TRY(os::site_root()) + "/" + unique_name(config.path);
+  host.state_dir = KUME_TRY(os::runtime_root()) + "/" + unique_name(config.path);
   KUME_TRY(make_directories(host.state_dir, 0711));
   config = KUME_TRY(config::load(config.path, host));
   return fmt::format("{}; using {}, which does not outlast this machine or container", made.error().message,

@@ -13,15 +13,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::map<pid_t, Fd> find_leftovers(os::Ledger& ledger) {
+std::map<pid_t, Fd> find_leftovers(os::PidTable& pid_table) {
   std::map<pid_t, Fd> found;
-  for (const os::Ledger::Entry* entry : ledger.entries()) {
-    if (Fd process = ledger.find_process(*entry)) found[entry->pid] = std::move(process);
+  for (const os::PidTable::Entry* entry : pid_table.entries()) {
+    if (Fd process = pid_table.find_process(*entry)) found[entry->pid] = std::move(process);
   }
   for (const auto& [tag, pids] :
        os::tagged_processes([&](pid_t pid) { return found.contains(pid) || pid == ::getpid(); })) {
     for (const pid_t pid : pids) {
-      Fd process = ledger.is_ours(tag) ? os::open_process(pid) : Fd();
+      Fd process = pid_table.is_ours(tag) ? os::open_process(pid) : Fd();
       if (process && os::tag_of(pid) == tag) found[pid] = std::move(process);
     }
   }
@@ -30,12 +30,12 @@ std::map<pid_t, Fd> find_leftovers(os::Ledger& ledger) {
 
 }  // namespace
 
-size_t stop_leftovers(os::Ledger& ledger, Duration patience) {
-  if (ledger.last_id() == 0) return 0;
+size_t stop_leftovers(os::PidTable& pid_table, Duration patience) {
+  if (pid_table.last_id() == 0) return 0;
   const TimePoint deadline = Clock::now() + patience;
   std::set<pid_t> seen;
   while (Clock::now() < deadline + 5s) {
-    const auto left = find_leftovers(ledger);
+    const auto left = find_leftovers(pid_table);
     if (left.empty()) break;
     const bool force = Clock::now() >= deadline;
     for (const auto& [pid, process] : left) {
@@ -49,12 +49,12 @@ size_t stop_leftovers(os::Ledger& ledger, Duration patience) {
                    static_cast<int>(std::max<int64_t>((until - Clock::now()) / 1ms, 0)));
     }
   }
-  for (os::Ledger::Entry* entry : ledger.entries()) ledger.release(entry);
+  for (os::PidTable::Entry* entry : pid_table.entries()) pid_table.release(entry);
   return seen.size();
 }
 
-void kill_keeper(const os::Site& site) {
-  const auto socket = os::connect_unix(site.keeper_socket());
+void kill_keeper(const os::RuntimeDir& runtime_dir) {
+  const auto socket = os::connect_unix(runtime_dir.keeper_socket());
   const pid_t pid = socket ? os::peer_credentials(socket->get()).pid : 0;
   const Fd process = pid > 1 ? os::open_process(pid) : Fd();
   // Had it ended before the handle was opened, the socket would have been hung up by now.

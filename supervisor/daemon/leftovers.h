@@ -3,17 +3,17 @@
 #include <cstddef>
 
 #include "common/clock.h"
-#include "os/ledger.h"
-#include "os/site.h"
+#include "os/pid_table.h"
+#include "os/runtime_dir.h"
 
 // Cleaning up when there is no state to take over.
 namespace kume::daemon {
 
-// Ends every process that the ledger names or that carries one of its tags: SIGTERM, then SIGKILL once
-// `patience` is over. It empties the ledger, and returns how many there were.
-size_t stop_leftovers(os::Ledger& ledger, Duration patience);
+// Ends every process that the pid table names or that carries one of its tags: SIGTERM, then SIGKILL once
+// `patience` is over. It empties the pid table, and returns how many there were.
+size_t stop_leftovers(os::PidTable& pid_table, Duration patience);
 
-// SIGKILL for the site's keeper, if there is one.
-void kill_keeper(const os::Site& site);
+// SIGKILL for the runtime directory's keeper, if there is one.
+void kill_keeper(const os::RuntimeDir& runtime_dir);
 
 }  // namespace kume::daemon

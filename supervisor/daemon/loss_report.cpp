@@ -11,7 +11,7 @@ constexpr size_t kMaxNamed = 5;
 
 }  // namespace
 
-std::string describe(const lending::Losses& losses) {
+std::string describe(const preloader::Losses& losses) {
   std::string text;
   const auto add = [&](int count, const char* noun, const char* fate) {
     if (count > 0)

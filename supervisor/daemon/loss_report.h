@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "lending/lease.h"
 #include "logs/event.h"
+#include "preloader/session.h"
 
 namespace kume::daemon {
 
 // The words of a `cut` event; empty if nothing was open.
-std::string describe(const lending::Losses& losses);
+std::string describe(const preloader::Losses& losses);
 
 // "node (pid 12), sleep (pid 13)", and a count if there are many.
 std::string name_processes(const std::vector<pid_t>& pids);

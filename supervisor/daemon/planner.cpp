@@ -65,7 +65,7 @@ Result<Order> Planner::plan(const control::Command& command) {
     config::Host host = context_.surroundings.host;
     host.cpus = os::usable_cpus();
     std::vector<std::string> warnings;
-    auto next = config::load_with_warnings(context_.surroundings.site.config, host, warnings);
+    auto next = config::load_with_warnings(context_.surroundings.runtime_dir.config, host, warnings);
     if (!next) return Error{next.error().message, kBadInput};
     auto order = apply(*std::move(next), command.dry_run, command.prune);
     if (!order && !command.dry_run) releases_.restore_state_dirs();
@@ -100,7 +100,7 @@ Result<config::Service> Planner::load_again(const config::Service& incomplete) c
     return Error{fmt::format("{}: {}", incomplete.name, files.error().message), kFailed};
   config::Host host = context_.surroundings.host;
   host.allow_incomplete = true;
-  const auto loaded = config::load(context_.surroundings.site.config, host);
+  const auto loaded = config::load(context_.surroundings.runtime_dir.config, host);
   if (!loaded) return Error{loaded.error().message, kBadInput};
   const auto found = std::ranges::find(loaded->services, incomplete.name, &config::Service::name);
   return found != loaded->services.end() ? *found : incomplete;

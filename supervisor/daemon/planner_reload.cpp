@@ -54,7 +54,8 @@ Result<> Planner::boot(const config::Config& config) {
     const Result<int> generation = prepare(order, difference.spec, all);
     if (generation) {
       difference.generation = *generation;
-    } else if (needed.contains(difference.spec.name) || os::runs_one_command(context_.surroundings.site)) {
+    } else if (needed.contains(difference.spec.name) ||
+               os::runs_one_command(context_.surroundings.runtime_dir)) {
       return generation.error();
     } else {
       difference.starts = false;

@@ -63,11 +63,11 @@ Invocation::Invocation(const Release& release, const Surroundings& surroundings,
     : release_(release),
       surroundings_(surroundings),
       provided_{{"KUME_BIN", surroundings.host.bin_dir},
-                {"KUME_CONFIG", surroundings.site.config},
+                {"KUME_CONFIG", surroundings.runtime_dir.config},
                 {"KUME_SERVICE", release.spec.name},
                 {"KUME_WORKER", std::to_string(slot)},
                 {"KUME_STATE_DIR", release.state_dir},
-                {"KUME_PEERS", surroundings.site.peer_table(release.spec.name)}} {
+                {"KUME_PEERS", surroundings.runtime_dir.peer_table(release.spec.name)}} {
   if (peer) provided_["KUME_PEER"] = std::to_string(*peer);
   const auto& listen = release.spec.process.listen;
   const auto tcp =

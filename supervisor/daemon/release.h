@@ -7,7 +7,7 @@
 #include "config/invocation.h"
 #include "config/load.h"
 #include "daemon/program.h"
-#include "os/site.h"
+#include "os/runtime_dir.h"
 #include "os/spawn.h"
 
 namespace kume::daemon {
@@ -29,7 +29,7 @@ struct Release {
 // What every process of the cluster has in common.
 struct Surroundings {
   config::Host host;
-  os::Site site;
+  os::RuntimeDir runtime_dir;
   rlimit open_files{};  // as we inherited it, and as workers get it
 };
 

@@ -55,7 +55,7 @@ Result<Process> set_up_process(std::vector<Fd> activated) {
 }
 
 Result<> hold_state_dir(Context& context, const std::string& state_dir, Fd& state_lock) {
-  state_lock = KUME_TRY(lock_state_dir(state_dir, context.surroundings.site));
+  state_lock = KUME_TRY(lock_state_dir(state_dir, context.surroundings.runtime_dir));
   context.keeper.put(kStateLockKey, "", {state_lock.get()});
   return {};
 }
@@ -78,8 +78,8 @@ Result<> start_afresh(const Process& process, Context& context, Supervisor& supe
   config::Host host = context.surroundings.host;
   host.allow_incomplete = true;
   std::vector<std::string> warnings;
-  config::Config config = KUME_TRY(
-      or_status(config::load_with_warnings(context.surroundings.site.config, host, warnings), kBadInput));
+  config::Config config = KUME_TRY(or_status(
+      config::load_with_warnings(context.surroundings.runtime_dir.config, host, warnings), kBadInput));
   for (const std::string& line : warnings) {
     context.journal.write(logs::Level::warning, "config", "", line);
     if (process.warn_caller) process.warn_caller(line);
@@ -90,7 +90,7 @@ Result<> start_afresh(const Process& process, Context& context, Supervisor& supe
   Duration patience{};
   for (const config::Service& service : config.services)
     patience = std::max(patience, service.policy.stop_timeout);
-  if (const size_t count = stop_leftovers(context.ledger, patience)) {
+  if (const size_t count = stop_leftovers(context.pid_table, patience)) {
     context.journal.write(
         logs::Level::warning, "leftovers", "",
         fmt::format("stopped {} processes that were left when both supervisor and keeper died", count));
@@ -100,29 +100,29 @@ Result<> start_afresh(const Process& process, Context& context, Supervisor& supe
 }
 
 // Gives the exit status. An error's `code` is one too.
-Result<int> supervise(Process& process, const os::Claim& claim, Purpose purpose,
+Result<int> supervise(Process& process, const os::InstanceLock& claim, Purpose purpose,
                       const Supervisor::Started& started) {
   for (;; purpose = Purpose::recover) {
-    auto inheritance = KUME_TRY(or_status(keeper::take_over(claim.site), kFailed));
-    os::Ledger ledger = KUME_TRY(or_status(os::Ledger::open(claim.site.ledger()), kFailed));
+    auto inheritance = KUME_TRY(or_status(keeper::take_over(claim.runtime_dir), kFailed));
+    os::PidTable pid_table = KUME_TRY(or_status(os::PidTable::open(claim.runtime_dir.pid_table()), kFailed));
     if (!inheritance && purpose == Purpose::shut_down) {
-      stop_leftovers(ledger, std::chrono::seconds(30));
-      os::clear_site(claim.site);
+      stop_leftovers(pid_table, std::chrono::seconds(30));
+      os::remove_runtime_dir(claim.runtime_dir);
       return 0;
     }
     Fd state_lock;
-    Context context(claim, process.spawner, std::move(ledger),
-                    {describe_host(claim.site.config), claim.site, process.open_files});
+    Context context(claim, process.spawner, std::move(pid_table),
+                    {describe_host(claim.runtime_dir.config), claim.runtime_dir, process.open_files});
     Supervisor supervisor(context, claim, process.signals, process.command, process.activated);
     if (inheritance) {
       KUME_TRY(adopt(*std::exchange(inheritance, std::nullopt), purpose, context, supervisor, state_lock));
     } else if (const auto begun = start_afresh(process, context, supervisor, state_lock); !begun) {
-      if (context.ledger.entries().empty()) os::clear_site(claim.site);
+      if (context.pid_table.entries().empty()) os::remove_runtime_dir(claim.runtime_dir);
       return begun.error();
     }
     const int status = supervisor.run(started);
     if (supervisor.should_start_afresh()) continue;
-    os::clear_site(claim.site);
+    os::remove_runtime_dir(claim.runtime_dir);
     return status;
   }
 }
@@ -135,7 +135,7 @@ int conclude(const Result<int>& result, int error_fd = STDERR_FILENO) {
 Result<int> claim_and_supervise(const std::string& config, std::vector<Fd> activated, Purpose purpose,
                                 const Supervisor::Started& started,
                                 std::function<void(const std::string&)> warn_caller = {}) {
-  const os::Claim claim = KUME_TRY(or_status(os::claim_site(config), kFailed));
+  const os::InstanceLock claim = KUME_TRY(or_status(os::lock_instance(config), kFailed));
   Process process = KUME_TRY(or_status(set_up_process(std::move(activated)), kFailed));
   process.warn_caller = std::move(warn_caller);
   std::ignore = ::chdir("/");
@@ -143,16 +143,16 @@ Result<int> claim_and_supervise(const std::string& config, std::vector<Fd> activ
 }
 
 Result<int> kill_leftovers(const std::string& config) {
-  const os::Claim claim = KUME_TRY(or_status(os::claim_site(config), kFailed));
+  const os::InstanceLock claim = KUME_TRY(or_status(os::lock_instance(config), kFailed));
   os::raise_file_limit();
-  os::Ledger ledger = KUME_TRY(or_status(os::Ledger::open(claim.site.ledger()), kFailed));
-  stop_leftovers(ledger, Duration::zero());
-  kill_keeper(claim.site);
-  os::clear_site(claim.site);
+  os::PidTable pid_table = KUME_TRY(or_status(os::PidTable::open(claim.runtime_dir.pid_table()), kFailed));
+  stop_leftovers(pid_table, Duration::zero());
+  kill_keeper(claim.runtime_dir);
+  os::remove_runtime_dir(claim.runtime_dir);
   return 0;
 }
 
-Result<int> resume(const os::Claim& claim) {
+Result<int> resume(const os::InstanceLock& claim) {
   Process process = KUME_TRY(or_status(set_up_process({}), kFailed));
   return supervise(process, claim, Purpose::upgrade, [](const auto&) {});
 }
@@ -184,12 +184,12 @@ int run(const std::string& config, bool detach) {
   return status;
 }
 
-int stop_leftovers(const os::Site& site, bool kill) {
+int stop_leftovers(const os::RuntimeDir& runtime_dir, bool kill) {
   // Another user's state is never read with root's powers.
   const auto become_owner = [&]() -> Result<> {
-    if (site.owner == ::geteuid()) return {};
-    if (::geteuid() != 0) return error("only uid {} or root can stop these workers", site.owner);
-    const os::Account owner = KUME_TRY(os::find_account(std::to_string(site.owner), ""));
+    if (runtime_dir.owner == ::geteuid()) return {};
+    if (::geteuid() != 0) return error("only uid {} or root can stop these workers", runtime_dir.owner);
+    const os::Account owner = KUME_TRY(os::find_account(std::to_string(runtime_dir.owner), ""));
     KUME_TRY(os::become(owner));
     ::prctl(PR_SET_DUMPABLE, 1);
     return {};
@@ -197,8 +197,8 @@ int stop_leftovers(const os::Site& site, bool kill) {
   if (const auto become = or_status(become_owner(), kFailed); !become) return conclude(become.error());
   os::fill_standard_fds();
   ::unsetenv("NOTIFY_SOCKET");
-  return conclude(kill ? kill_leftovers(site.config)
-                       : claim_and_supervise(site.config, {}, Purpose::shut_down, [](const auto&) {}));
+  return conclude(kill ? kill_leftovers(runtime_dir.config)
+                       : claim_and_supervise(runtime_dir.config, {}, Purpose::shut_down, [](const auto&) {}));
 }
 
 std::optional<int> run_internal(int argc, char** argv) {

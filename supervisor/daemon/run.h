@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "config/load.h"
-#include "os/site.h"
+#include "os/runtime_dir.h"
 
 // The ways into the supervisor. Each prints its own errors and returns an exit status.
 namespace kume::daemon {
@@ -14,8 +14,8 @@ namespace kume::daemon {
 // background and this returns when start-up ends.
 int run(const std::string& config, bool detach);
 
-// Stops what a dead supervisor left at the site: in order, or with SIGKILL at once.
-int stop_leftovers(const os::Site& site, bool kill);
+// Stops what a dead supervisor left at the runtime directory: in order, or with SIGKILL at once.
+int stop_leftovers(const os::RuntimeDir& runtime_dir, bool kill);
 
 // The keeper, the check before an upgrade and an upgraded supervisor all enter by `main` too. Nothing if
 // this process is none of those.

@@ -151,7 +151,7 @@ control::ServiceView view_of(const core::Service& service, const Context& contex
   view.rollouts_done = header.rollouts_done;
   view.rollouts_failed = header.rollouts_failed;
   view.logs = service.spec().logs;
-  view.peer_table = context.surroundings.site.peer_table(view.name);
+  view.peer_table = context.surroundings.runtime_dir.peer_table(view.name);
   if (header.rollout) view.rollout = view_of(*header.rollout, service);
   if (!service.is_down()) view.next_run = schedules.next_run(view.name);
   for (const config::Listen& listen : view.listen) {
@@ -190,7 +190,7 @@ control::Snapshot take_snapshot(const Context& context, const Workers& workers, 
                              .keeper_pid = context.keeper.pid(),
                              .uptime = now - context.root.started,
                              .upgrades = context.root.upgrades,
-                             .config = context.surroundings.site.config,
+                             .config = context.surroundings.runtime_dir.config,
                              .logs = context.root.config.logs};
   const std::vector<const core::Service*> services = services_in(scope, context.cluster);
   snapshot.whole = services.size() == context.cluster.services().size();

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "common/file.h"
-#include "os/ledger.h"
+#include "os/pid_table.h"
 
 namespace kume::daemon {
 namespace {
@@ -17,11 +17,13 @@ using namespace std::chrono_literals;
 
 // Whether this cluster's supervisor and keeper have both died, and some of its workers have not.
 bool has_left_workers(const std::string& config) {
-  const auto site = os::find_site(config);
-  if (!site || site->owner != ::geteuid() || os::presence(*site) != os::Presence::abandoned) return false;
-  auto ledger = os::Ledger::open(site->ledger());
-  return ledger && std::ranges::any_of(ledger->entries(), [&](const os::Ledger::Entry* entry) {
-           return static_cast<bool>(ledger->find_process(*entry));
+  const auto runtime_dir = os::find_runtime_dir(config);
+  if (!runtime_dir || runtime_dir->owner != ::geteuid() ||
+      os::presence(*runtime_dir) != os::Presence::abandoned)
+    return false;
+  auto pid_table = os::PidTable::open(runtime_dir->pid_table());
+  return pid_table && std::ranges::any_of(pid_table->entries(), [&](const os::PidTable::Entry* entry) {
+           return static_cast<bool>(pid_table->find_process(*entry));
          });
 }
 
@@ -37,7 +39,7 @@ bool take_lock(const Fd& file) {
 
 }  // namespace
 
-Result<Fd> lock_state_dir(const std::string& state_dir, const os::Site& site) {
+Result<Fd> lock_state_dir(const std::string& state_dir, const os::RuntimeDir& runtime_dir) {
   const std::string path = state_dir + "/.lock";
   Fd file(::open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   struct stat status{};
@@ -50,7 +52,7 @@ Result<Fd> lock_state_dir(const std::string& state_dir, const os::Site& site) {
   const auto text = read_file(fmt::format("/proc/self/fd/{}", file.get()));
   const std::string holder = text && text->starts_with(prefix) ? text->substr(prefix.size()) : "";
   if (!locked && holder.empty()) return error("another cluster is using the state directory {}", state_dir);
-  if (!locked || (!holder.empty() && holder != site.config && has_left_workers(holder))) {
+  if (!locked || (!holder.empty() && holder != runtime_dir.config && has_left_workers(holder))) {
     return error(
         "the cluster of {0} is using the state directory {1}; see it with `-c {0} status`, end it with "
         "`-c {0} shutdown`, or set another `state_dir`",
@@ -58,7 +60,7 @@ Result<Fd> lock_state_dir(const std::string& state_dir, const os::Site& site) {
   }
   // A hard link may be to a file that is not ours to overwrite. A full disk costs only the name.
   if (status.st_nlink == 1 && ::ftruncate(file.get(), 0) == 0)
-    std::ignore = write_all(file.get(), prefix + site.config);
+    std::ignore = write_all(file.get(), prefix + runtime_dir.config);
   return file;
 }
 

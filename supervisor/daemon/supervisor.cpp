@@ -12,7 +12,7 @@ namespace kume::daemon {
 
 using namespace std::chrono_literals;
 
-Supervisor::Supervisor(Context& context, const os::Claim& claim, const Fd& signals,
+Supervisor::Supervisor(Context& context, const os::InstanceLock& claim, const Fd& signals,
                        const CommandLine& command, const std::vector<Fd>& activated)
     : context_(context),
       claim_(claim),

@@ -21,7 +21,7 @@ namespace kume::daemon {
 class Supervisor final : public control::Backend {
  public:
   // `activated` are listeners from systemd.
-  Supervisor(Context& context, const os::Claim& claim, const Fd& signals, const CommandLine& command,
+  Supervisor(Context& context, const os::InstanceLock& claim, const Fd& signals, const CommandLine& command,
              const std::vector<Fd>& activated);
   ~Supervisor() override { close_server(); }
 
@@ -62,7 +62,7 @@ class Supervisor final : public control::Backend {
   std::string become_new_program(const control::Reply& reply, const NewProgram& program);
 
   Context& context_;
-  const os::Claim& claim_;
+  const os::InstanceLock& claim_;
   const Fd& signals_;
   const CommandLine& command_;
   const std::vector<Fd>& activated_;

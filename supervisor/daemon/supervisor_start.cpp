@@ -6,7 +6,7 @@
 namespace kume::daemon {
 
 Result<> Supervisor::open_server(bool with_status) {
-  server_ = KUME_TRY(control::Server::open(*this, claim_.site));
+  server_ = KUME_TRY(control::Server::open(*this, claim_.runtime_dir));
   if (!with_status) return {};
   // The workers matter more than the status page.
   if (const auto configured = server_->configure(context_.root.config); !configured) {
@@ -68,7 +68,7 @@ Result<> Supervisor::start(const config::Config& config) {
   }
   context_.journal.write(
       logs::Level::info, "supervisor", "",
-      fmt::format("Kume {} started as pid {} on {}", KUME_VERSION, ::getpid(), claim_.site.config));
+      fmt::format("Kume {} started as pid {} on {}", KUME_VERSION, ::getpid(), claim_.runtime_dir.config));
   return {};
 }
 

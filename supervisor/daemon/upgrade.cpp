@@ -71,7 +71,7 @@ int check_state() {
   return checked ? 0 : 1;
 }
 
-Error execute_new_program(const Context& context, const os::Claim& claim, const CommandLine& command,
+Error execute_new_program(const Context& context, const os::InstanceLock& claim, const CommandLine& command,
                           keeper::ExecState* state) {
   std::vector<char*> arguments;
   arguments.reserve(command.arguments.size() + 1);
@@ -79,7 +79,7 @@ Error execute_new_program(const Context& context, const os::Claim& claim, const 
     arguments.push_back(const_cast<char*>(argument.c_str()));
   arguments.push_back(nullptr);
   std::string handover = fmt::format("{}={}:{}:{}:{}", kUpgradeVariable, ::getpid(), claim.lock.get(),
-                                     claim.site.dir, claim.site.config);
+                                     claim.runtime_dir.path, claim.runtime_dir.config);
   std::vector<char*> variables{handover.data()};
   std::vector<int> kept{claim.lock.get()};
   if (state != nullptr) {
@@ -98,18 +98,18 @@ Error execute_new_program(const Context& context, const os::Claim& claim, const 
   return failure;
 }
 
-std::optional<os::Claim> claim_after_upgrade() {
+std::optional<os::InstanceLock> claim_after_upgrade() {
   std::istringstream fields{std::string(environment(kUpgradeVariable))};
   ::unsetenv(kUpgradeVariable);
   pid_t pid = 0;
   int lock = -1;
   char colon = 0;
-  os::Site site{.owner = ::geteuid()};
+  os::RuntimeDir runtime_dir{.owner = ::geteuid()};
   if (!(fields >> pid >> colon >> lock >> colon) || pid != ::getpid()) return std::nullopt;
-  std::getline(fields, site.dir, ':');
-  std::getline(fields, site.config, '\0');
+  std::getline(fields, runtime_dir.path, ':');
+  std::getline(fields, runtime_dir.config, '\0');
   ::fcntl(lock, F_SETFD, FD_CLOEXEC);
-  return os::Claim{std::move(site), Fd(lock)};
+  return os::InstanceLock{std::move(runtime_dir), Fd(lock)};
 }
 
 }  // namespace kume::daemon

@@ -31,9 +31,9 @@ void check_new_program(Context& context, Errands& errands, const CommandLine& co
 int check_state();
 
 // Returns only on failure. With no `state`, the new program takes over from the keeper.
-Error execute_new_program(const Context& context, const os::Claim& claim, const CommandLine& command,
+Error execute_new_program(const Context& context, const os::InstanceLock& claim, const CommandLine& command,
                           keeper::ExecState* state);
 // The claim that the previous program passed on, if this process has just been upgraded.
-std::optional<os::Claim> claim_after_upgrade();
+std::optional<os::InstanceLock> claim_after_upgrade();
 
 }  // namespace kume::daemon

@@ -4,7 +4,7 @@
 
 #include "config/units.h"
 #include "daemon/loss_report.h"
-#include "lending/hints.h"
+#include "preloader/hints.h"
 #include "probes/worker_view.h"
 
 namespace kume::daemon {
@@ -25,8 +25,8 @@ Worker::Worker(WorkerTools& tools, PeerTable& peers, std::shared_ptr<const Relea
 
 void Worker::forget() {
   context().keeper.erase(keeper::process_key(record_.id));
-  ::unlink(context().surroundings.site.notify_socket(record_.id).c_str());
-  if (entry_ != nullptr) context().ledger.release(entry_);
+  ::unlink(context().surroundings.runtime_dir.notify_socket(record_.id).c_str());
+  if (entry_ != nullptr) context().pid_table.release(entry_);
   if (!record_.peer) return;
   peers_.clear(*record_.peer);
   peers_.release(*record_.peer);
@@ -61,7 +61,7 @@ const Worker* Worker::predecessor() const {
 
 std::string Worker::diagnose(const std::vector<std::string>& last_lines) const {
   const std::vector<pid_t> tree = processes();
-  std::string hint = lending::hint_from(
+  std::string hint = preloader::hint_from(
       {.progress = lease_ && !accepts_unseen_ ? std::optional(lease_->progress()) : std::nullopt,
        .listen = release_->spec.process.listen,
        .processes = tree,
@@ -148,7 +148,7 @@ void Worker::poll_drain() {
 }
 
 void Worker::report_losses() {
-  const lending::Losses losses = lease_->losses(succeeded_);
+  const preloader::Losses losses = lease_->losses(succeeded_);
   const std::string text = describe(losses);
   if (text.empty()) return;
   service().count_losses(losses.requests + losses.streams, losses.requests);

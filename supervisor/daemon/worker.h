@@ -12,8 +12,8 @@
 #include "daemon/peer_table.h"
 #include "daemon/releases.h"
 #include "daemon/sweeper.h"
-#include "lending/lease.h"
 #include "os/notify_socket.h"
+#include "preloader/session.h"
 #include "probes/prober.h"
 
 namespace kume::daemon {
@@ -43,7 +43,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   // With `original`, see Invocation::request.
   Result<> launch(const OpenRelease& open, bool original);
   // Takes up a previous supervisor's. `ended` is called if its process, which may not be our child, ends.
-  void adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<void()> ended);
+  void adopt(std::vector<Fd> fds, os::PidTable::Entry* entry, std::function<void()> ended);
   // Gives up its records. Nothing of it may be left running.
   void forget();
 
@@ -77,7 +77,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   Context& context() const { return tools_.context; }
   core::Service& service() const { return context().cluster.edit(record_.service); }
   const config::Policy& policy() const { return release_->spec.policy; }
-  std::vector<lending::Offer> offers() const;
+  std::vector<preloader::Offer> offers() const;
   Result<os::SpawnRequest> prepare(const OpenRelease& open, bool original);
   void listen_to_second_notify();
   void save_record(bool with_fds);
@@ -117,7 +117,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   PeerTable& peers_;
   std::shared_ptr<const Release> release_;
   keeper::Process record_;
-  os::Ledger::Entry* entry_ = nullptr;
+  os::PidTable::Entry* entry_ = nullptr;
   bool running_ = false;
   bool reaped_ = false;
   Fd handle_;  // of an adopted process
@@ -128,7 +128,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   Fd notify_;
   Fd second_notify_;
   Fd channel_;  // Node's IPC
-  std::unique_ptr<lending::Lease> lease_;
+  std::unique_ptr<preloader::Session> lease_;
   std::optional<AcceptCheck> accept_check_;
   bool accepts_unseen_ = false;
   bool overlapped_ = false;  // it was started beside the worker that it replaces

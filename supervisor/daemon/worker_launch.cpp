@@ -1,10 +1,10 @@
 #include <fcntl.h>
 
 #include "daemon/worker.h"
-#include "lending/activation.h"
-#include "lending/obstacles.h"
 #include "os/self.h"
 #include "os/unix_socket.h"
+#include "preloader/activation.h"
+#include "preloader/obstacles.h"
 
 namespace kume::daemon {
 namespace {
@@ -13,7 +13,8 @@ Result<bool> offers_activation(const Release& release, const Invocation& invocat
   const config::Process& process = release.spec.process;
   if (process.pass != config::Pass::automatic) return process.pass == config::Pass::activation;
   const auto arguments = KUME_TRY(config::arguments(process.command, invocation.variables()));
-  return !lending::names_a_listener(arguments, process) || !lending::can_load_library(release.location.file);
+  return !preloader::names_a_listener(arguments, process) ||
+         !preloader::can_load_library(release.location.file);
 }
 
 }  // namespace
@@ -43,13 +44,13 @@ Result<> Worker::launch(const OpenRelease& open, bool original) {
     request.fds.push_back(their_channel.get());
     record_.has_channel = true;
   }
-  entry_ = KUME_TRY(context().ledger.book(record_.id));
+  entry_ = KUME_TRY(context().pid_table.book(record_.id));
   request.pid_record = &entry_->pid;
   request.tag = record_.tag;
   out_ = std::move(out.read);
   err_ = std::move(err.read);
 
-  // The keeper has its pipes before the process exists, and the ledger its pid from that moment.
+  // The keeper has its pipes before the process exists, and the pid table its pid from that moment.
   save_record(true);
   context().keeper.commit_now();
   record_.pid = KUME_TRY(context().spawner.spawn(request));
@@ -67,7 +68,7 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, bool original)
   const Invocation invocation(*release_, context().surroundings, record_.slot, record_.peer);
   config::Environment environment = KUME_TRY(invocation.environment());
   os::NotifySocket notify =
-      KUME_TRY(os::open_notify_socket(context().surroundings.site.notify_socket(record_.id)));
+      KUME_TRY(os::open_notify_socket(context().surroundings.runtime_dir.notify_socket(record_.id)));
   notify_ = std::move(notify.fd);
   // Python holds back what it prints to a pipe, and loses that when a signal ends it.
   environment.try_emplace("PYTHONUNBUFFERED", "1");
@@ -90,8 +91,9 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, bool original)
   if (!open.sockets.empty() && process.pass != config::Pass::activation) {
     // Under `ready: auto`, to accept is to be ready, so there is nothing to keep users from.
     const bool gated =
-        process.ready != config::Ready::automatic && lending::can_load_library(release_->location.file);
-    lease_ = KUME_TRY(lending::Lease::create(offers(), gated ? std::optional(record_.uid) : std::nullopt));
+        process.ready != config::Ready::automatic && preloader::can_load_library(release_->location.file);
+    lease_ =
+        KUME_TRY(preloader::Session::create(offers(), gated ? std::optional(record_.uid) : std::nullopt));
     second_notify_ = std::exchange(notify_, KUME_TRY(os::open_notify_socket()).fd);
     record_.has_lease = record_.has_second_notify = true;
     KUME_TRY(lend(environment));
@@ -106,14 +108,14 @@ Result<os::SpawnRequest> Worker::prepare(const OpenRelease& open, bool original)
 
 Result<> Worker::lend(config::Environment& environment) {
   if (tools_.preload.empty()) {
-    tools_.preload =
-        KUME_TRY(lending::library_path(context().surroundings.host.bin_dir, context().surroundings.site.dir));
+    tools_.preload = KUME_TRY(preloader::library_path(context().surroundings.host.bin_dir,
+                                                      context().surroundings.runtime_dir.path));
   }
   lease_->prepare(environment, offers(), tools_.preload, os::abstract_name(notify_.get()));
   return {};
 }
 
-void Worker::adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<void()> ended) {
+void Worker::adopt(std::vector<Fd> fds, os::PidTable::Entry* entry, std::function<void()> ended) {
   if (record_.has_second_notify && !fds.empty()) second_notify_ = std::move(fds.back());
   std::vector<Fd> private_listeners;
   for (size_t at = record_.has_channel ? 5 : 4; record_.has_lease && at < fds.size() && fds[at]; ++at)
@@ -124,7 +126,7 @@ void Worker::adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<
   notify_ = std::move(fds[2]);
   if (record_.has_channel) channel_ = std::move(fds[record_.has_lease ? 4 : 3]);
   if (record_.has_lease) {
-    if (auto lease = lending::Lease::adopt(std::move(fds[3]), std::move(private_listeners)))
+    if (auto lease = preloader::Session::adopt(std::move(fds[3]), std::move(private_listeners)))
       lease_ = *std::move(lease);
     record_.has_lease = lease_ != nullptr;
   }
@@ -133,7 +135,7 @@ void Worker::adopt(std::vector<Fd> fds, os::Ledger::Entry* entry, std::function<
   entry_ = entry;
   if (entry != nullptr) {
     record_.pid = entry->pid;
-    handle_ = context().ledger.find_process(*entry);
+    handle_ = context().pid_table.find_process(*entry);
   }
   if (out_) save_record(true);
   running_ = static_cast<bool>(handle_);
@@ -167,8 +169,8 @@ void Worker::save_record(bool with_fds) {
   context().keeper.put(keeper::process_key(record_.id), keeper::encode(record_), std::move(fds));
 }
 
-std::vector<lending::Offer> Worker::offers() const {
-  std::vector<lending::Offer> list;
+std::vector<preloader::Offer> Worker::offers() const {
+  std::vector<preloader::Offer> list;
   for (const config::Listen& listen : release_->spec.process.listen) {
     const Socket* socket = tools_.sockets.find(listen.address);
     list.push_back({socket != nullptr ? socket->listener.fd() : -1, listen});

@@ -6,7 +6,7 @@
 #include "common/environment.h"
 #include "config/units.h"
 #include "daemon/worker.h"
-#include "lending/hints.h"
+#include "preloader/hints.h"
 #include "probes/worker_view.h"
 
 namespace kume::daemon {
@@ -35,14 +35,14 @@ void Worker::note_lent_sockets() {
 
 void Worker::hear_library(const os::Notification& notification) {
   lease_->answer(notification.text, notification.fds, offers());
-  const lending::Progress progress = lease_->progress();
+  const preloader::Progress progress = lease_->progress();
   note_lent_sockets();
   // Some programs carry on without a port that they could not bind, as Node does without its inspector.
   const Worker* old = progress.taken_port != reported_port_ ? predecessor() : nullptr;
   reported_port_ = progress.taken_port;
   if (old != nullptr &&
       probes::WorkerView(old->record().pid, old->processes()).listening_ports().contains(progress.taken_port))
-    note(logs::Level::warning, "port", lending::explain_port_of_predecessor(progress.taken_port));
+    note(logs::Level::warning, "port", preloader::explain_port_of_predecessor(progress.taken_port));
   if (release_->spec.process.ready == Ready::automatic) check_readiness();
 }
 
@@ -144,7 +144,7 @@ bool Worker::is_kept_from_queue() const {
 void Worker::check_exec_probe() {
   if (!probing_ || !probe_errand_ || !is_starting()) return;
   exec_probe_timer_.after(kExecProbeLook);
-  const auto pids = is_kept_from_queue() ? tools_.census.descendants(context().ledger.tag(*probe_errand_))
+  const auto pids = is_kept_from_queue() ? tools_.census.descendants(context().pid_table.tag(*probe_errand_))
                                          : std::vector<pid_t>();
   if (pids.empty()) return;
   const auto called = probes::WorkerView(pids[0], pids).called_ports();

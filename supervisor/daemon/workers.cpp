@@ -59,11 +59,11 @@ Result<Worker*> Workers::create(const keeper::Process& record) {
   if (!release) return error("generation {} is gone; restart the service", record.generation);
   if (!peers_.contains(record.service)) {
     peers_.emplace(record.service,
-                   KUME_TRY(PeerTable::open(context_.surroundings.site.peer_table(record.service))));
+                   KUME_TRY(PeerTable::open(context_.surroundings.runtime_dir.peer_table(record.service))));
   }
   keeper::Process whole = record;
   whole.uid = release->uid();
-  whole.tag = context_.ledger.tag(record.id);
+  whole.tag = context_.pid_table.tag(record.id);
   return (by_id_[record.id] =
               std::make_shared<Worker>(tools_, peers_.at(record.service), release, std::move(whole)))
       .get();
@@ -121,8 +121,8 @@ void Workers::adopted_ended(Worker& worker) {
 }
 
 std::vector<core::Action> Workers::adopt(std::map<core::WorkerId, SavedProcess> saved) {
-  std::map<core::WorkerId, os::Ledger::Entry*> entries;
-  for (os::Ledger::Entry* entry : context_.ledger.entries()) entries[entry->id] = entry;
+  std::map<core::WorkerId, os::PidTable::Entry*> entries;
+  for (os::PidTable::Entry* entry : context_.pid_table.entries()) entries[entry->id] = entry;
   std::vector<core::Action> unfinished;
   std::vector<core::Action> ended;
 
@@ -155,10 +155,10 @@ std::vector<core::Action> Workers::adopt(std::map<core::WorkerId, SavedProcess> 
   }
 
   for (const auto& [tag, pids] : os::tagged_processes([this](pid_t pid) { return is_main_process(pid); })) {
-    if (context_.ledger.is_ours(tag) && find(static_cast<core::WorkerId>(tag)) == nullptr)
+    if (context_.pid_table.is_ours(tag) && find(static_cast<core::WorkerId>(tag)) == nullptr)
       tools_.sweeper.sweep(tag, {}, SIGKILL, [](size_t) {});
   }
-  for (const auto& [id, entry] : entries) context_.ledger.release(entry);
+  for (const auto& [id, entry] : entries) context_.pid_table.release(entry);
   for (const core::Action& action : ended) {
     if (Worker* worker = find(action.worker)) {
       adopted_ended(*worker);
@@ -175,7 +175,7 @@ void Workers::refresh(const std::string& name) {
   limited_.erase(name);
   if (service == nullptr) {
     tools_.hinted.erase(name);
-    if (peers_.erase(name) > 0) ::unlink(context_.surroundings.site.peer_table(name).c_str());
+    if (peers_.erase(name) > 0) ::unlink(context_.surroundings.runtime_dir.peer_table(name).c_str());
     return;
   }
   if (service->policy().max_memory) limited_.insert(name);

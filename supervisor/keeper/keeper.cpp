@@ -7,11 +7,11 @@
 #include <list>
 
 #include "common/environment.h"
-#include "keeper/vault.h"
-#include "os/ledger.h"
+#include "keeper/record_store.h"
 #include "os/notify_socket.h"
+#include "os/pid_table.h"
+#include "os/runtime_dir.h"
 #include "os/self.h"
-#include "os/site.h"
 #include "os/unix_socket.h"
 
 namespace kume::keeper {
@@ -39,8 +39,8 @@ struct Connection {
 
 class Keeper {
  public:
-  Keeper(os::Site site, Fd signals)
-      : site_(std::move(site)),
+  Keeper(os::RuntimeDir runtime_dir, Fd signals)
+      : runtime_dir_(std::move(runtime_dir)),
         signals_(std::move(signals)),
         signal_watch_(loop_, signals_.get(), EPOLLIN,
                       [this](uint32_t) { done_ = done_ || os::next_signal(signals_).number == SIGTERM; }),
@@ -52,7 +52,7 @@ class Keeper {
       // Only after activity, so that an idle keeper sleeps.
       if (!std::exchange(just_counted_, false) && !count_timer_.armed()) count_timer_.after(500ms);
     }
-    if (vault_.capture() != nullptr) vault_.capture()->flush();
+    if (store_.capture() != nullptr) store_.capture()->flush();
     return status_;
   }
 
@@ -62,7 +62,7 @@ class Keeper {
     if (!supervisor_->channel.is_broken()) return supervisor_->flush();
     supervisor_.reset();
     // One that never got the whole state has nothing to keep.
-    done_ = done_ || vault_.capture() == nullptr;
+    done_ = done_ || store_.capture() == nullptr;
     if (!done_) stand_in();
   }
 
@@ -76,14 +76,15 @@ class Keeper {
     } else if (message.type == Type::quit) {
       done_ = true;
     } else if (message.type != Type::last_lines) {
-      vault_.apply(std::move(message));
-    } else if (vault_.capture() != nullptr) {
-      const auto lines = vault_.capture()->last_lines(whole_number(message.key).value_or(0));
+      store_.apply(std::move(message));
+    } else if (store_.capture() != nullptr) {
+      const auto lines = store_.capture()->last_lines(whole_number(message.key).value_or(0));
       supervisor_->channel.send(Type::last_lines, message.key, encode(lines));
     }
   }
 
-  // Holding the site's lock until now keeps any new supervisor from finding two keepers, or none.
+  // Holding the runtime directory's lock until now keeps any new supervisor from finding two keepers, or
+  // none.
   Result<> activate(const std::vector<Fd>& predecessors) {
     for (const Fd& predecessor : predecessors) {
       for (const int signal : {SIGTERM, SIGKILL}) {
@@ -92,24 +93,24 @@ class Keeper {
         if (os::wait_for(predecessor.get(), POLLIN, 5000)) break;
       }
     }
-    listener_ = KUME_TRY(os::listen_unix(site_.keeper_socket()));
+    listener_ = KUME_TRY(os::listen_unix(runtime_dir_.keeper_socket()));
     listener_watch_.emplace(loop_, listener_.get(), EPOLLIN, [this](uint32_t) { admit(); });
     inherited_.reset();
     lock_.reset();
-    return vault_.start_capture(loop_);
+    return store_.start_capture(loop_);
   }
 
   // Does the little of the supervisor's work that cannot wait.
   void stand_in() {
-    auto ledger = os::Ledger::open(site_.ledger());
-    for (Process& process : vault_.processes()) {
-      if (process.pid == 0 && ledger) {
-        for (const os::Ledger::Entry* entry : ledger->entries()) {
+    auto pid_table = os::PidTable::open(runtime_dir_.pid_table());
+    for (Process& process : store_.processes()) {
+      if (process.pid == 0 && pid_table) {
+        for (const os::PidTable::Entry* entry : pid_table->entries()) {
           if (entry->id == process.id) process.pid = entry->pid;
         }
-        vault_.update(process);
+        store_.update(process);
       }
-      const auto& fds = vault_.records().at(process_key(process.id)).fds;
+      const auto& fds = store_.records().at(process_key(process.id)).fds;
       if (fds.size() >= 3) watch_notifications(process, fds[2].get());
       if (process.has_second_notify) watch_notifications(process, fds.back().get());
     }
@@ -119,7 +120,7 @@ class Keeper {
   void watch_notifications(Process process, int socket) {
     notify_watches_.emplace_back(loop_, socket, EPOLLIN, [this, process, socket](uint32_t) mutable {
       os::read_notifications(socket, process.pid, process.uid, [&](const os::Notification& notification) {
-        if (notification.says("READY=1") && !std::exchange(process.said_ready, true)) vault_.update(process);
+        if (notification.says("READY=1") && !std::exchange(process.said_ready, true)) store_.update(process);
       });
     });
   }
@@ -151,7 +152,7 @@ class Keeper {
   // This keeper carries on until the heir's own one replaces it, so the heir may die at any point.
   void hand_over(Connection& heir) {
     notify_watches_.clear();
-    for (const auto& [key, record] : vault_.records()) {
+    for (const auto& [key, record] : store_.records()) {
       std::vector<int> fds;
       fds.reserve(record.fds.size());
       for (const Fd& fd : record.fds) fds.push_back(fd.get());
@@ -166,9 +167,9 @@ class Keeper {
 
   void report_dropped() {
     just_counted_ = true;
-    if (!supervisor_ || vault_.capture() == nullptr || supervisor_->channel.has_backlog()) return;
+    if (!supervisor_ || store_.capture() == nullptr || supervisor_->channel.has_backlog()) return;
     DroppedLines counts;
-    for (const auto& [service, lines] : vault_.capture()->dropped()) {
+    for (const auto& [service, lines] : store_.capture()->dropped()) {
       if (lines.file + lines.console > 0) counts[service] = {lines.file, lines.console};
     }
     std::string text = encode(counts);
@@ -177,11 +178,11 @@ class Keeper {
     supervisor_->flush();
   }
 
-  os::Site site_;
+  os::RuntimeDir runtime_dir_;
   Fd lock_{4};
   Fd inherited_{5};  // or the last keeper would stand in again, and take a READY=1 to its end
   EventLoop loop_;
-  Vault vault_;
+  RecordStore store_;
   Fd signals_;
   Watch signal_watch_;
   std::unique_ptr<Connection> supervisor_;
@@ -199,11 +200,11 @@ class Keeper {
 
 }  // namespace
 
-int run(const std::string& site_dir) {
+int run(const std::string& runtime_dir) {
   ::prctl(PR_SET_NAME, kProgramName);
   auto signals = os::take_signals();
   if (!signals) return 1;
-  Keeper keeper({.dir = site_dir}, *std::move(signals));
+  Keeper keeper({.path = runtime_dir}, *std::move(signals));
   // A console thread may be stuck in a write, so nothing is torn down.
   ::_exit(keeper.run());
 }

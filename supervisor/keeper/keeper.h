@@ -9,7 +9,8 @@ namespace kume::keeper {
 
 inline constexpr const char* kProgramName = "kume-keeper";
 
-// Its channel to the supervisor is fd 3, fd 4 is the site's lock, and fd 5 is Inheritance::connection.
-int run(const std::string& site_dir);
+// Its channel to the supervisor is fd 3, fd 4 is the runtime directory's lock, and fd 5 is
+// Inheritance::connection.
+int run(const std::string& runtime_dir);
 
 }  // namespace kume::keeper

@@ -37,17 +37,17 @@ Result<> check_room_to_adopt(const Records& records) {
 
 }  // namespace
 
-Result<std::optional<Inheritance>> take_over(const os::Site& site) {
+Result<std::optional<Inheritance>> take_over(const os::RuntimeDir& runtime_dir) {
   if (auto passed = read_exec_state(); !passed || *passed) return passed;
   // The keeper hangs up until it has seen the last supervisor go.
   for (const TimePoint deadline = Clock::now() + kPatience;; std::this_thread::sleep_for(2ms)) {
-    auto socket = os::connect_unix(site.keeper_socket());
+    auto socket = os::connect_unix(runtime_dir.keeper_socket());
     if (!socket && (socket.error().code == ENOENT || socket.error().code == ECONNREFUSED))
       return std::optional<Inheritance>();
     if (!socket) return socket.error();
     const ucred keeper = os::peer_credentials(socket->get());
     if (keeper.uid != ::geteuid())
-      return error("the keeper at {} belongs to uid {}, not to us", site.dir, keeper.uid);
+      return error("the keeper at {} belongs to uid {}, not to us", runtime_dir.path, keeper.uid);
 
     if (keeper.pid > 1) ::kill(keeper.pid, SIGCONT);  // it may have been stopped while it had no supervisor
 
@@ -72,11 +72,11 @@ Result<std::optional<Inheritance>> take_over(const os::Site& site) {
   }
 }
 
-Link::Link(EventLoop& loop, os::Spawner& spawner, const os::Claim& claim,
+Link::Link(EventLoop& loop, os::Spawner& spawner, const os::InstanceLock& instance,
            std::function<void(std::string)> warn)
     : loop_(loop),
       spawner_(spawner),
-      claim_(claim),
+      instance_(instance),
       warn_(std::move(warn)),
       replace_timer_(loop, [this] { replace(); }),
       question_timer_(loop,
@@ -95,10 +95,10 @@ Result<> Link::spawn() {
   auto [ours, theirs] = KUME_TRY(os::stream_pair());
   // Our very own program, even if its file has been replaced.
   os::SpawnRequest request{.program = "/proc/self/exe",
-                           .arguments = {kProgramName, claim_.site.dir},
+                           .arguments = {kProgramName, instance_.runtime_dir.path},
                            .environment = os::own_environment(),
                            .dir = "/",
-                           .fds = {-1, STDOUT_FILENO, STDERR_FILENO, theirs.get(), claim_.lock.get(),
+                           .fds = {-1, STDOUT_FILENO, STDERR_FILENO, theirs.get(), instance_.lock.get(),
                                    predecessor_connection_.get()}};
   auto spawned = spawner_.spawn(request);
   if (!spawned) return error("cannot start the keeper: {}", spawned.error().message);

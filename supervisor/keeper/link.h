@@ -10,7 +10,7 @@
 #include "common/event_loop.h"
 #include "keeper/channel.h"
 #include "keeper/records.h"
-#include "os/site.h"
+#include "os/runtime_dir.h"
 #include "os/spawn.h"
 
 namespace kume::keeper {
@@ -31,7 +31,7 @@ using BorrowedRecords = std::map<std::string, BorrowedRecord>;
 struct ExecState;
 
 // From the previous program in this process, or else from the keeper. Nothing if no keeper is running.
-Result<std::optional<Inheritance>> take_over(const os::Site& site);
+Result<std::optional<Inheritance>> take_over(const os::RuntimeDir& runtime_dir);
 
 // The supervisor's end. It keeps a keeper running, and its records up to date. It waits for a keeper only
 // in `confirm`, `prepare_exec` and `quit`, and when the socket is too full for a new keeper's records or for
@@ -41,7 +41,8 @@ class Link {
   using Lines = std::vector<std::string>;
 
   // `warn` is told when the keeper has to be replaced.
-  Link(EventLoop& loop, os::Spawner& spawner, const os::Claim& claim, std::function<void(std::string)> warn);
+  Link(EventLoop& loop, os::Spawner& spawner, const os::InstanceLock& instance,
+       std::function<void(std::string)> warn);
 
   // Starts a keeper with the records so far, in place of the inherited one if there is one.
   Result<> start(const Inheritance& inherited = {});
@@ -85,7 +86,7 @@ class Link {
 
   EventLoop& loop_;
   os::Spawner& spawner_;
-  const os::Claim& claim_;
+  const os::InstanceLock& instance_;
   std::function<void(std::string)> warn_;
   BorrowedRecords records_;
   bool uncommitted_ = false;

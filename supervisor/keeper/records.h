@@ -39,7 +39,7 @@ struct Process {
   std::string service;
   int slot = 0;
   int generation = 0;
-  pid_t pid = 0;  // until it is known here, the ledger has it
+  pid_t pid = 0;  // until it is known here, the pid_table has it
   uid_t uid = 0;
   uint64_t tag = 0;
   std::optional<int> peer;

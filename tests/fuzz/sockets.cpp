@@ -5,9 +5,9 @@
 
 #include "config/text.h"
 #include "keeper/channel.h"
-#include "lending/lease.h"
 #include "os/notify_socket.h"
 #include "os/unix_socket.h"
+#include "preloader/session.h"
 #include "targets.h"
 
 namespace kume::fuzz {
@@ -52,8 +52,8 @@ void notifications(std::string_view input) {
   const Fd notify(ends[1]);
   ::setsockopt(notify.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
   const auto [replies, reply_end] = *os::stream_pair();
-  const lending::Offer offers[] = {{worker.get(), {.address = {.path = "/offered"}}}};
-  const auto lease = *lending::Lease::create(offers);
+  const preloader::Offer offers[] = {{worker.get(), {.address = {.path = "/offered"}}}};
+  const auto lease = *preloader::Session::create(offers);
 
   const int attached[] = {reply_end.get()};
   os::send_with_fds(worker.get(), input, attached);

@@ -8,7 +8,7 @@
 #include "common/fd.h"
 #include "preload/layout.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 
 // What a worker accepts from until it is ready (see preload/gate.h): a loopback socket for each port that it
 // is offered, and an abstract one for each Unix path.
@@ -37,4 +37,4 @@ class PrivateListeners {
 // Makes an empty connection to the address, without waiting.
 void knock(const SocketAddress& address);
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "common/clock.h"
-#include "lending/open_sockets.h"
 #include "preload/layout.h"
+#include "preloader/open_sockets.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 
 // An entry of a worker's ledger.
 struct Entry {
@@ -46,4 +46,4 @@ class OpenConnections {
   TimePoint due_;
 };
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -6,10 +6,10 @@
 #include <functional>
 
 #include "common/file.h"
-#include "lending/lease.h"
-#include "lending/obstacles.h"
+#include "preloader/obstacles.h"
+#include "preloader/session.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 namespace {
 
 constexpr size_t kMaxLibrarySize = size_t{64} << 20;
@@ -67,4 +67,4 @@ Result<std::string> library_path(const std::string& bin_dir, const std::string& 
   return copy;
 }
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -1,4 +1,4 @@
-#include "lending/open_sockets.h"
+#include "preloader/open_sockets.h"
 
 #include <linux/inet_diag.h>
 #include <linux/tcp.h>
@@ -10,7 +10,7 @@
 
 #include "os/sock_diag.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 namespace {
 
 using os::SockDiag;
@@ -57,4 +57,4 @@ std::optional<OpenSockets> list_open_sockets(std::span<const preload::Ledger::Li
   return sockets;
 }
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -1,4 +1,4 @@
-#include "os/ledger.h"
+#include "os/pid_table.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -30,7 +30,7 @@ std::string epoch() {
 
 }  // namespace
 
-struct Ledger::File {
+struct PidTable::File {
   char epoch[116];
   uint32_t cluster;  // random
   uint32_t last_id;
@@ -38,9 +38,9 @@ struct Ledger::File {
   Entry entries[kCapacity];
 };
 
-void Ledger::Unmap::operator()(File* file) const { ::munmap(file, sizeof(File)); }
+void PidTable::Unmap::operator()(File* file) const { ::munmap(file, sizeof(File)); }
 
-Result<Ledger> Ledger::open(const std::string& path) {
+Result<PidTable> PidTable::open(const std::string& path) {
   const Fd fd(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
   if (!fd) return errno_error("cannot open {}", path);
   // With its blocks reserved, a full disk cannot fault a write to the mapping.
@@ -50,9 +50,9 @@ Result<Ledger> Ledger::open(const std::string& path) {
   if (memory == MAP_FAILED) return errno_error("cannot set up {}", path);
   ::madvise(memory, sizeof(File), MADV_RANDOM);
 
-  Ledger ledger;
-  ledger.file_.reset(static_cast<File*>(memory));
-  File& file = *ledger.file_;
+  PidTable pid_table;
+  pid_table.file_.reset(static_cast<File*>(memory));
+  File& file = *pid_table.file_;
   const std::string now = epoch();
   if (std::strncmp(file.epoch, now.c_str(), sizeof file.epoch) != 0 || file.used > kCapacity) {
     file.used = file.last_id = 0;
@@ -60,16 +60,16 @@ Result<Ledger> Ledger::open(const std::string& path) {
     std::strncpy(file.epoch, now.c_str(), sizeof file.epoch - 1);
   }
   for (Entry& entry : std::span(file.entries, file.used)) {
-    if (entry.id == 0) ledger.free_.push_back(&entry);
+    if (entry.id == 0) pid_table.free_.push_back(&entry);
   }
-  return ledger;
+  return pid_table;
 }
 
-Tag Ledger::tag(uint32_t id) const { return Tag{1} << 62 | Tag{file_->cluster >> 2} << 32 | id; }
+Tag PidTable::tag(uint32_t id) const { return Tag{1} << 62 | Tag{file_->cluster >> 2} << 32 | id; }
 
-uint32_t Ledger::last_id() const { return file_->last_id; }
+uint32_t PidTable::last_id() const { return file_->last_id; }
 
-Result<Ledger::Entry*> Ledger::book(uint32_t id) {
+Result<PidTable::Entry*> PidTable::book(uint32_t id) {
   if (free_.empty()) {
     if (file_->used == kCapacity) return error("cannot run more than {} workers", kCapacity);
     file_->entries[file_->used] = {};
@@ -84,12 +84,12 @@ Result<Ledger::Entry*> Ledger::book(uint32_t id) {
   return entry;
 }
 
-void Ledger::release(Entry* entry) {
+void PidTable::release(Entry* entry) {
   *entry = {};
   free_.push_back(entry);
 }
 
-std::vector<Ledger::Entry*> Ledger::entries() {
+std::vector<PidTable::Entry*> PidTable::entries() {
   std::vector<Entry*> booked;
   for (Entry& entry : std::span(file_->entries, file_->used)) {
     if (entry.id != 0) booked.push_back(&entry);
@@ -97,7 +97,7 @@ std::vector<Ledger::Entry*> Ledger::entries() {
   return booked;
 }
 
-Fd Ledger::find_process(const Entry& entry) const {
+Fd PidTable::find_process(const Entry& entry) const {
   Fd process = entry.pid > 1 ? open_process(entry.pid) : Fd();
   const auto info = process ? process_info(entry.pid) : std::nullopt;
   if (!info) return {};

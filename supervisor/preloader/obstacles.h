@@ -5,7 +5,7 @@
 #include <string>
 
 // What keeps a program from borrowing the socket.
-namespace kume::lending {
+namespace kume::preloader {
 
 inline constexpr char kLibraryStem[] = "libkume_preload";
 
@@ -28,4 +28,4 @@ inline bool can_load_library(const std::string& path) {
 // The cause and the way out; empty if nothing was found.
 std::string explain(const Finding& finding);
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -1,4 +1,4 @@
-#include "os/site.h"
+#include "os/runtime_dir.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -40,10 +40,12 @@ bool make_private(const std::string& dir) {
   return belongs_to(dir, ::geteuid()) && ::chmod(dir.c_str(), 0711) == 0;
 }
 
-std::optional<Site> site_of(uid_t user, const std::string& config) {
+std::optional<RuntimeDir> runtime_dir_of(uid_t user, const std::string& config) {
   for (const std::string& root : roots_of(user)) {
-    Site site{config, root + "/" + site_name(config), user};
-    if (belongs_to(root, user) && belongs_to(site.dir, user) && presence(site) != Presence::none) return site;
+    RuntimeDir runtime_dir{config, root + "/" + instance_name(config), user};
+    if (belongs_to(root, user) && belongs_to(runtime_dir.path, user) &&
+        presence(runtime_dir) != Presence::none)
+      return runtime_dir;
   }
   return std::nullopt;
 }
@@ -60,11 +62,11 @@ bool same_file(int fd, const std::string& path) {
   return ::fstat(fd, &open) == 0 && ::stat(path.c_str(), &named) == 0 && open.st_ino == named.st_ino;
 }
 
-Error taken(const Site& site) {
-  const auto connection = connect_unix(site.control_socket());
+Error taken(const RuntimeDir& runtime_dir) {
+  const auto connection = connect_unix(runtime_dir.control_socket());
   const std::string who = connection ? fmt::format(" (pid {})", peer_credentials(connection->get()).pid) : "";
   return error("another supervisor{} is already running {}; see it with `status`, or end it with `shutdown`",
-               who, site.config);
+               who, runtime_dir.config);
 }
 
 }  // namespace
@@ -89,14 +91,14 @@ std::string absolute_path(const std::string& path) {
   return whole.lexically_normal();
 }
 
-std::string site_name(const std::string& config) {
+std::string instance_name(const std::string& config) {
   // FNV-1a. Unlike std::hash it is the same in every build, as an upgrade needs.
   uint64_t hash = 0xcbf29ce484222325;
   for (const unsigned char byte : config) hash = (hash ^ byte) * 0x100000001b3;
   return fmt::format("{:016x}", hash);
 }
 
-Result<std::string> site_root() {
+Result<std::string> runtime_root() {
   std::string tried;
   for (const std::string& root : roots_of(::geteuid())) {
     if (make_private(root)) return root;
@@ -107,12 +109,12 @@ Result<std::string> site_root() {
       tried);
 }
 
-std::optional<Site> find_site(const std::string& config) {
-  if (auto own = site_of(::geteuid(), config)) return own;
-  if (auto roots = site_of(0, config)) return roots;
+std::optional<RuntimeDir> find_runtime_dir(const std::string& config) {
+  if (auto own = runtime_dir_of(::geteuid(), config)) return own;
+  if (auto roots = runtime_dir_of(0, config)) return roots;
   struct stat file{};
   if (::stat(config.c_str(), &file) == 0) {
-    if (auto owners = site_of(file.st_uid, config)) return owners;
+    if (auto owners = runtime_dir_of(file.st_uid, config)) return owners;
   }
   std::error_code ignored;
   for (const char* parent : kSharedParents) {
@@ -120,61 +122,64 @@ std::optional<Site> find_site(const std::string& config) {
       struct stat status{};
       if (!entry.path().filename().native().starts_with("kume-")) continue;
       if (::lstat(entry.path().c_str(), &status) != 0) continue;
-      if (auto site = site_of(status.st_uid, config)) return site;
+      if (auto runtime_dir = runtime_dir_of(status.st_uid, config)) return runtime_dir;
     }
   }
   return std::nullopt;
 }
 
-Presence presence(const Site& site) {
-  const Fd dir(::open(site.dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (dir ? ::flock(dir.get(), LOCK_SH | LOCK_NB) != 0 : listening(site.control_socket())) {
+Presence presence(const RuntimeDir& runtime_dir) {
+  const Fd dir(::open(runtime_dir.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (dir ? ::flock(dir.get(), LOCK_SH | LOCK_NB) != 0 : listening(runtime_dir.control_socket())) {
     return Presence::supervised;
   }
-  if (listening(site.keeper_socket())) return Presence::unsupervised;
-  return ::access(site.ledger().c_str(), F_OK) == 0 ? Presence::abandoned : Presence::none;
+  if (listening(runtime_dir.keeper_socket())) return Presence::unsupervised;
+  return ::access(runtime_dir.pid_table().c_str(), F_OK) == 0 ? Presence::abandoned : Presence::none;
 }
 
-Result<Claim> claim_site(const std::string& config) {
-  // Any user can make a site for any path, so only root's and the file's owner's stand in the way.
+Result<InstanceLock> lock_instance(const std::string& config) {
+  // Any user can make a runtime directory for any path, so only root's and the file's owner's stand in the
+  // way.
   struct stat file{};
   ::stat(config.c_str(), &file);
   for (const uid_t user : {uid_t{0}, file.st_uid}) {
-    const auto other = user == ::geteuid() ? std::nullopt : site_of(user, config);
+    const auto other = user == ::geteuid() ? std::nullopt : runtime_dir_of(user, config);
     if (other && presence(*other) != Presence::abandoned) {
       return error("{} is already running under uid {}; end it with `shutdown` first, or run as that user",
                    config, user);
     }
   }
 
-  auto site = site_of(::geteuid(), config);
-  if (!site) site = Site{config, KUME_TRY(site_root()) + "/" + site_name(config), ::geteuid()};
+  auto runtime_dir = runtime_dir_of(::geteuid(), config);
+  if (!runtime_dir)
+    runtime_dir = RuntimeDir{config, KUME_TRY(runtime_root()) + "/" + instance_name(config), ::geteuid()};
   // The lock is also held for a moment by `presence`, and by a keeper that its dead supervisor had started.
   const TimePoint deadline = Clock::now() + 5s;
   while (true) {
-    if (!make_private(site->dir)) return errno_error("cannot create the directory {}", site->dir);
-    Fd lock(::open(site->dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 && same_file(lock.get(), site->dir)) {
-      return Claim{*site, std::move(lock)};
+    if (!make_private(runtime_dir->path))
+      return errno_error("cannot create the directory {}", runtime_dir->path);
+    Fd lock(::open(runtime_dir->path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 && same_file(lock.get(), runtime_dir->path)) {
+      return InstanceLock{*runtime_dir, std::move(lock)};
     }
     // A supervisor that was killed a moment ago may still have its socket.
-    const bool answers = Clock::now() > deadline - 4700ms && listening(site->control_socket());
-    if (answers || Clock::now() > deadline) return taken(*site);
+    const bool answers = Clock::now() > deadline - 4700ms && listening(runtime_dir->control_socket());
+    if (answers || Clock::now() > deadline) return taken(*runtime_dir);
     std::this_thread::sleep_for(2ms);
   }
 }
 
-bool runs_one_command(const Site& site) {
-  // Such a file lies beside its site.
-  const fs::path config = site.config;
-  return config.parent_path() == fs::path(site.dir).parent_path() &&
+bool runs_one_command(const RuntimeDir& runtime_dir) {
+  // Such a file lies beside its runtime directory.
+  const fs::path config = runtime_dir.config;
+  return config.parent_path() == fs::path(runtime_dir.path).parent_path() &&
          config.filename().native().starts_with("run-");
 }
 
-void clear_site(const Site& site) {
+void remove_runtime_dir(const RuntimeDir& runtime_dir) {
   std::error_code ignored;
-  fs::remove_all(site.dir, ignored);
-  if (runs_one_command(site)) fs::remove(site.config, ignored);
+  fs::remove_all(runtime_dir.path, ignored);
+  if (runs_one_command(runtime_dir)) fs::remove(runtime_dir.config, ignored);
 }
 
 }  // namespace kume::os

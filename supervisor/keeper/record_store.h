@@ -13,7 +13,7 @@
 namespace kume::keeper {
 
 // The keeper's records, and the log capture that follows from them.
-class Vault {
+class RecordStore {
  public:
   const Records& records() const { return records_; }
 

@@ -1,9 +1,9 @@
-#include "lending/activation.h"
+#include "preloader/activation.h"
 
 #include <algorithm>
 #include <cctype>
 
-namespace kume::lending {
+namespace kume::preloader {
 namespace {
 
 // Whether the text has the word, and not as a part of a longer name, number or path.
@@ -33,4 +33,4 @@ bool names_a_listener(std::span<const std::string> arguments, const config::Proc
   });
 }
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -1,13 +1,13 @@
-#include "lending/hints.h"
+#include "preloader/hints.h"
 
 #include <algorithm>
 #include <cctype>
 #include <cstring>
 
-#include "lending/obstacles.h"
+#include "preloader/obstacles.h"
 #include "probes/worker_view.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 namespace {
 
 // Whether a line has one of the phrases, in any case, at the start of a word.
@@ -111,4 +111,4 @@ std::string explain_port_of_predecessor(uint16_t port) {
       port);
 }
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -3,13 +3,13 @@
 #include <set>
 #include <vector>
 
-#include "lending/lease.h"
-#include "lending/open_connections.h"
+#include "preloader/open_connections.h"
+#include "preloader/session.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 
 // The end of a worker's service. It guesses nothing: a connection is waited for until the program or its
-// client has closed it. `Lease` describes the calls.
+// client has closed it. `Session` describes the calls.
 class Drain {
  public:
   Drain(preload::Ledger& ledger, const std::vector<preload::Ledger::Listener>& listeners)
@@ -21,14 +21,14 @@ class Drain {
   bool wind_down();
   bool is_winding_down();
   void retire(bool overdue);
-  bool is_done(Duration grace, const Lease::HeldSockets& held);
-  void note_signal(const Lease::HeldSockets& held);
+  bool is_done(Duration grace, const Session::HeldSockets& held);
+  void note_signal(const Session::HeldSockets& held);
   Losses losses(bool succeeded) const;
 
  private:
   bool may_be_web_server(const std::vector<Entry>& entries) const;
   bool is_overdue(Entry entry) const;
-  void count_unseen(const Lease::HeldSockets& held);
+  void count_unseen(const Session::HeldSockets& held);
 
   preload::Ledger& ledger_;
   const std::vector<preload::Ledger::Listener>& listeners_;
@@ -44,4 +44,4 @@ class Drain {
   TimePoint next_count_;
 };
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

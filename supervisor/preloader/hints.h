@@ -6,11 +6,11 @@
 #include <span>
 #include <string>
 
-#include "lending/lease.h"
+#include "preloader/session.h"
 
 // Why a worker failed to get ready, and the way out. A hint is true or absent: where the evidence only points
 // to a cause, the hint says "if".
-namespace kume::lending {
+namespace kume::preloader {
 
 struct Evidence {
   std::optional<Progress> progress;  // unset for a worker without the library
@@ -26,4 +26,4 @@ std::string hint_from(const Evidence& evidence);
 // For a port that is known to be held by the worker that is being replaced.
 std::string explain_port_of_predecessor(uint16_t port);
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -1,8 +1,8 @@
-#include "lending/draining.h"
+#include "preloader/draining.h"
 
 #include <algorithm>
 
-namespace kume::lending {
+namespace kume::preloader {
 namespace {
 
 using namespace std::chrono_literals;
@@ -88,7 +88,7 @@ bool Drain::is_overdue(Entry entry) const {
                                            Clock::now() - retired_at_ > kLastChance);
 }
 
-bool Drain::is_done(Duration grace, const Lease::HeldSockets& held) {
+bool Drain::is_done(Duration grace, const Session::HeldSockets& held) {
   if (ledger_.accepting != 0 && Clock::now() - retired_at_ < kLongestAccept) return false;
   open_.update_sharing(ledger_, listeners_, retired_at_);
   if (ledger_.overflowed != 0 || (ledger_.used > 0 && !overdue_)) return false;
@@ -103,7 +103,7 @@ bool Drain::is_done(Duration grace, const Lease::HeldSockets& held) {
 }
 
 // A program that accepts through io_uring or its own system calls leaves nothing in the ledger.
-void Drain::count_unseen(const Lease::HeldSockets& held) {
+void Drain::count_unseen(const Session::HeldSockets& held) {
   if (ledger_.untested == 0 || ledger_.attached == 0) return;
   std::vector<Ledger::Listener> tcp = listeners_;
   std::erase_if(tcp, [](const Ledger::Listener& listener) { return listener.port == 0; });
@@ -113,7 +113,7 @@ void Drain::count_unseen(const Lease::HeldSockets& held) {
   if (unseen_ > 0) next_count_ = Clock::now() + kBetweenCounts;
 }
 
-void Drain::note_signal(const Lease::HeldSockets& held) {
+void Drain::note_signal(const Session::HeldSockets& held) {
   open_.hurry();
   open_.update_sharing(ledger_, listeners_, Clock::now() - 10ms);
   if (unseen_ > 0) count_unseen(held);
@@ -130,4 +130,4 @@ Losses Drain::losses(bool succeeded) const {
   return losses;
 }
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -1,4 +1,4 @@
-#include "lending/private_listeners.h"
+#include "preloader/private_listeners.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -8,7 +8,7 @@
 
 #include "probes/dial.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 namespace {
 
 // Offers with one port share a socket, since a program may bind once for all of them.
@@ -69,7 +69,7 @@ std::optional<SocketAddress> PrivateListeners::address(size_t offer) const {
 
 void PrivateListeners::knock() const {
   for (size_t offer = 0; offer < socket_of_offer_.size(); ++offer) {
-    if (const auto own = address(offer)) lending::knock(*own);
+    if (const auto own = address(offer)) preloader::knock(*own);
   }
 }
 
@@ -78,4 +78,4 @@ void knock(const SocketAddress& address) {
   std::ignore = probes::start_connecting(address, probes::Caller::knock);
 }
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -1,4 +1,4 @@
-#include "lending/obstacles.h"
+#include "preloader/obstacles.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -12,7 +12,7 @@
 #include "common/fd.h"
 #include "common/file.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 namespace {
 
 constexpr size_t kMaxSegments = 64;
@@ -110,4 +110,4 @@ std::string explain(const Finding& finding) {
   }
 }
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

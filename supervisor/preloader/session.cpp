@@ -1,4 +1,4 @@
-#include "lending/lease.h"
+#include "preloader/session.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -10,14 +10,14 @@
 #include <cstring>
 #include <vector>
 
-#include "lending/draining.h"
-#include "lending/obstacles.h"
-#include "lending/private_listeners.h"
 #include "os/notify_socket.h"
 #include "os/unix_socket.h"
 #include "preload/layout.h"
+#include "preloader/draining.h"
+#include "preloader/obstacles.h"
+#include "preloader/private_listeners.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 namespace {
 
 using preload::Ledger;
@@ -50,7 +50,7 @@ std::string description(uint32_t inode, const config::Listen& listen) {
                      address.is_unix() ? address.path : address.host);
 }
 
-class SharedLease final : public Lease {
+class SharedLease final : public Session {
  public:
   SharedLease(Fd memory, Ledger& ledger)
       : memory_(std::move(memory)), ledger_(ledger), drain_(ledger, listeners_) {}
@@ -208,7 +208,8 @@ class SharedLease final : public Lease {
 
 }  // namespace
 
-Result<std::unique_ptr<Lease>> Lease::create(std::span<const Offer> offers, std::optional<uid_t> gated_user) {
+Result<std::unique_ptr<Session>> Session::create(std::span<const Offer> offers,
+                                                 std::optional<uid_t> gated_user) {
   if (offers.size() > preload::kMaxOffers) {
     return error("at most {} listeners can be lent to a program; set `pass: activation`",
                  preload::kMaxOffers);
@@ -221,15 +222,15 @@ Result<std::unique_ptr<Lease>> Lease::create(std::span<const Offer> offers, std:
   auto lease = KUME_TRY(SharedLease::map(std::move(memory)));
   KUME_TRY(lease->describe(offers));
   if (gated_user) KUME_TRY(lease->close_gate(*gated_user));
-  return std::unique_ptr<Lease>(std::move(lease));
+  return std::unique_ptr<Session>(std::move(lease));
 }
 
-Result<std::unique_ptr<Lease>> Lease::adopt(Fd fd, std::vector<Fd> private_fds) {
+Result<std::unique_ptr<Session>> Session::adopt(Fd fd, std::vector<Fd> private_fds) {
   const int seals = fcntl(fd.get(), F_GET_SEALS);
   if (seals < 0 || (seals & kSeals) != kSeals) return error("a worker's lease is not sealed");
   auto lease = KUME_TRY(SharedLease::map(std::move(fd)));
   KUME_TRY(lease->resume(std::move(private_fds)));
-  return std::unique_ptr<Lease>(std::move(lease));
+  return std::unique_ptr<Session>(std::move(lease));
 }
 
 Address knock_target(const Offer& offer) {
@@ -241,4 +242,4 @@ Address knock_target(const Offer& offer) {
   return target;
 }
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -1,4 +1,4 @@
-#include "keeper/vault.h"
+#include "keeper/record_store.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 namespace kume::keeper {
 
-void Vault::apply(Message message) {
+void RecordStore::apply(Message message) {
   if (message.type != Message::Type::commit) return uncommitted_.push_back(std::move(message));
   for (Message& change : std::exchange(uncommitted_, {})) {
     if (change.type == Message::Type::erase) {
@@ -23,7 +23,7 @@ void Vault::apply(Message message) {
   }
 }
 
-Result<> Vault::start_capture(EventLoop& loop) {
+Result<> RecordStore::start_capture(EventLoop& loop) {
   capture_ = KUME_TRY(logs::Capture::open(loop, records_.at(kSpoolKey).fds.at(0).get()));
   for (const auto& [key, record] : records_) follow(key);  // "logs/" sorts before "process/"
   capture_->attach_events(records_.at(kEventsKey).fds.at(0).get());
@@ -31,7 +31,7 @@ Result<> Vault::start_capture(EventLoop& loop) {
   return {};
 }
 
-std::vector<Process> Vault::processes() const {
+std::vector<Process> RecordStore::processes() const {
   std::vector<Process> list;
   for (const auto& [key, record] : records_) {
     if (!key.starts_with(kProcessPrefix)) continue;
@@ -40,12 +40,12 @@ std::vector<Process> Vault::processes() const {
   return list;
 }
 
-void Vault::update(const Process& process) {
+void RecordStore::update(const Process& process) {
   records_.at(process_key(process.id)).value = encode(process);
   follow(process_key(process.id));
 }
 
-void Vault::erase(const std::string& key) {
+void RecordStore::erase(const std::string& key) {
   if (key.starts_with(kProcessPrefix)) {
     const auto id = static_cast<uint32_t>(whole_number(key.substr(kProcessPrefix.size())).value_or(0));
     if (attached_.erase(id) > 0) capture_->detach(id);
@@ -55,7 +55,7 @@ void Vault::erase(const std::string& key) {
   records_.erase(key);
 }
 
-void Vault::follow(const std::string& key) {
+void RecordStore::follow(const std::string& key) {
   if (!capture_) return;
   const Record& record = records_.at(key);
   if (key.starts_with(kLogsPrefix)) {

@@ -1,9 +1,9 @@
-#include "lending/open_connections.h"
+#include "preloader/open_connections.h"
 
 #include <algorithm>
 #include <map>
 
-namespace kume::lending {
+namespace kume::preloader {
 namespace {
 
 using namespace std::chrono_literals;
@@ -101,4 +101,4 @@ OpenSocket OpenConnections::last_seen(Entry entry) const {
   return sockets_ && sockets_->contains(entry.identity) ? sockets_->at(entry.identity) : OpenSocket{};
 }
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -15,7 +15,7 @@
 #include "config/spec.h"
 
 // The supervisor's side of the preloaded library.
-namespace kume::lending {
+namespace kume::preloader {
 
 // The library's path, free of spaces and readable by every user: the installed file, or a copy of it.
 Result<std::string> library_path(const std::string& bin_dir, const std::string& site_dir);
@@ -42,14 +42,14 @@ struct Losses {
 
 // What one worker and all its descendants share with the supervisor. The worker is not trusted. No call
 // blocks, and all that a later supervisor needs is behind `fd()` and `private_fds()`.
-class Lease {
+class Session {
  public:
   // With `gated_user`, the worker, which runs as that user, gets no connection from a shared listener until
   // `admit`.
-  static Result<std::unique_ptr<Lease>> create(std::span<const Offer> offers,
-                                               std::optional<uid_t> gated_user = {});
-  static Result<std::unique_ptr<Lease>> adopt(Fd fd, std::vector<Fd> private_fds);
-  virtual ~Lease() = default;
+  static Result<std::unique_ptr<Session>> create(std::span<const Offer> offers,
+                                                 std::optional<uid_t> gated_user = {});
+  static Result<std::unique_ptr<Session>> adopt(Fd fd, std::vector<Fd> private_fds);
+  virtual ~Session() = default;
 
   virtual int fd() const = 0;
   virtual std::vector<int> private_fds() const = 0;
@@ -97,4 +97,4 @@ class Lease {
 // Where a knock on the offer goes: by IPv4 where that reaches it, as only that can be hidden.
 Address knock_target(const Offer& offer);
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

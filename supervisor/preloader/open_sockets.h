@@ -7,7 +7,7 @@
 
 #include "preload/layout.h"
 
-namespace kume::lending {
+namespace kume::preloader {
 
 struct OpenSocket {
   bool unread = false;        // bytes wait for the program
@@ -22,4 +22,4 @@ using OpenSockets = std::unordered_map<uint32_t, OpenSocket>;
 // holds. Nothing if the kernel lacks sock_diag or a sandbox forbids it.
 std::optional<OpenSockets> list_open_sockets(std::span<const preload::Ledger::Listener> listeners);
 
-}  // namespace kume::lending
+}  // namespace kume::preloader

@@ -16,7 +16,7 @@ namespace kume::os {
 // A mapped file that names every worker's process. The kernel writes a pid into it as the process is
 // created, so no moment exists at which a worker runs unrecorded. It outlives supervisor and keeper, and
 // counts for one boot and one pid namespace only.
-class Ledger {
+class PidTable {
  public:
   struct Entry {
     uint32_t id;        // 0 in a free entry
@@ -25,7 +25,7 @@ class Ledger {
   };
 
   // Keeps the file's content if it is from this boot, and starts afresh otherwise.
-  static Result<Ledger> open(const std::string& path);
+  static Result<PidTable> open(const std::string& path);
 
   // A tag that no other cluster's workers have.
   Tag tag(uint32_t id) const;

@@ -1,0 +1,2 @@
+kume_library(preloader PUBLIC kume_config PRIVATE kume_framing kume_os kume_probes)
+add_dependencies(kume_preloader kume_preload)
