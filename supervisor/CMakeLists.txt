@@ -1,4 +1,4 @@
-foreach(part config core os logs preload preloader probes keeper control daemon import drill cli)
+foreach(part config core os logs preload preloader probes keeper net api server daemon import drill cli)
   add_subdirectory(${part})
 endforeach()
 
@@ -6,6 +6,6 @@ add_executable(supervisor main.cpp)
 target_link_libraries(supervisor PRIVATE kume_cli kume_daemon)
 
 # Code that runs once for a command is built for size, which is memory in the supervisor and its keeper.
-foreach(part config import drill cli control)
+foreach(part config import drill cli net api server)
   target_compile_options(kume_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
 endforeach()

@@ -6,41 +6,41 @@
 namespace kume::cli {
 
 // local.cpp
-int supervise(const Arguments& arguments);
-int check(const Arguments& arguments);
-int import_file(const Arguments& arguments);
-int schema(const Arguments& arguments);
-int run_drill(const Arguments& arguments);
+ExitStatus supervise(const Arguments& arguments);
+ExitStatus check(const Arguments& arguments);
+ExitStatus import_file(const Arguments& arguments);
+ExitStatus schema(const Arguments& arguments);
+ExitStatus run_drill(const Arguments& arguments);
 
 // one_command.cpp
-int run_one_command(const Arguments& arguments);
+ExitStatus run_one_command(const Arguments& arguments);
 
-// orders.cpp
-int start(const Arguments& arguments);
-int stop(const Arguments& arguments);
-int restart(const Arguments& arguments);
-int reload(const Arguments& arguments);
-int scale(const Arguments& arguments);
-int signal(const Arguments& arguments);
-int upgrade(const Arguments& arguments);
-int shutdown(const Arguments& arguments);
+// commands.cpp
+ExitStatus start(const Arguments& arguments);
+ExitStatus stop(const Arguments& arguments);
+ExitStatus restart(const Arguments& arguments);
+ExitStatus reload(const Arguments& arguments);
+ExitStatus scale(const Arguments& arguments);
+ExitStatus signal(const Arguments& arguments);
+ExitStatus upgrade(const Arguments& arguments);
+ExitStatus shutdown(const Arguments& arguments);
 
 // status.cpp
-int status(const Arguments& arguments);
-int dashboard(const Arguments& arguments);
+ExitStatus status(const Arguments& arguments);
+ExitStatus dashboard(const Arguments& arguments);
 
 // history.cpp
-int show_logs(const Arguments& arguments);
-int show_events(const Arguments& arguments);
+ExitStatus show_logs(const Arguments& arguments);
+ExitStatus show_events(const Arguments& arguments);
 
 // top.cpp
-int top(const Arguments& arguments);
+ExitStatus top(const Arguments& arguments);
 
 // help.cpp
-int help(const Arguments& arguments);
-int manual(const Arguments& arguments);
+ExitStatus help(const Arguments& arguments);
+ExitStatus manual(const Arguments& arguments);
 
 // completions.cpp
-int completions(const Arguments& arguments);
+ExitStatus completions(const Arguments& arguments);
 
 }  // namespace kume::cli

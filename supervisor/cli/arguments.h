@@ -3,13 +3,9 @@
 #include <string>
 #include <vector>
 
-namespace kume::cli {
+#include "common/exit_status.h"
 
-// Exit statuses.
-inline constexpr int kDone = 0;
-inline constexpr int kFailed = 1;
-inline constexpr int kBadUsage = 2;
-inline constexpr int kNotRunning = 3;
+namespace kume::cli {
 
 // What was typed. An option that was not given is empty or false.
 struct Arguments {

@@ -143,14 +143,14 @@ end
 
 }  // namespace
 
-int completions(const Arguments& arguments) {
+ExitStatus completions(const Arguments& arguments) {
   const std::string& shell = arguments.operands[0];
   if (shell != "bash" && shell != "zsh" && shell != "fish") {
-    return fail(kBadUsage, fmt::format("there are completions for bash, zsh and fish, but not {}",
-                                       config::quote(shell)));
+    return fail(ExitStatus::bad_input, fmt::format("there are completions for bash, zsh and fish, but not {}",
+                                                   config::quote(shell)));
   }
   print(shell == "bash" ? bash_script() : (shell == "zsh" ? zsh_script() : fish_script()));
-  return kDone;
+  return ExitStatus::ok;
 }
 
 }  // namespace kume::cli

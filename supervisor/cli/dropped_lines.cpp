@@ -6,16 +6,16 @@
 
 #include <map>
 
+#include "api/wire.h"
 #include "cli/output.h"
 #include "cli/remote.h"
-#include "cli/view.h"
 #include "config/source.h"
 
 namespace kume::cli {
 namespace {
 
-// Only the keeper has the cause, so this tries what it does, as far as that can be done without writing.
-Error obstacle(const std::string& dir, pid_t supervisor) {
+// Only the keeper knows why its writes failed, so this looks for the likely cause, without writing.
+Error write_error(const std::string& dir, pid_t supervisor) {
   std::string nearest = dir;
   while (::access(nearest.c_str(), F_OK) != 0 && errno == ENOENT) nearest = config::directory_of(nearest);
   struct stat process{};
@@ -31,20 +31,21 @@ Error obstacle(const std::string& dir, pid_t supervisor) {
 
 }  // namespace
 
-void tell_of_dropped_lines(const Arguments& arguments, const std::vector<control::LogPlace>& places) {
-  const Result<std::string> document = ask_about_services(arguments, "/durum");
-  const Result<View> view = document ? parse_view(*document) : document.error();
-  if (!view) return;
-  std::map<std::string_view, std::string> dirs;
-  for (const control::LogPlace& place : places) dirs[place.service] = place.dir;
+void explain_dropped_lines(const Arguments& arguments, const std::vector<api::LogDir>& dirs) {
+  const auto document = get_for_services(arguments, "/durum");
+  if (!document) return;
+  const Result<api::Status> cluster = api::parse_status(*document);
+  if (!cluster) return;
+  std::map<std::string_view, std::string> paths;
+  for (const api::LogDir& entry : dirs) paths[entry.service] = entry.dir;
   std::map<std::string, uint64_t> dropped;  // by directory
-  for (const View::Service& service : view->services) {
-    if (service.dropped_lines > 0 && dirs.contains(service.name))
-      dropped[dirs[service.name]] += service.dropped_lines;
+  for (const api::ServiceStatus& service : cluster->services) {
+    if (service.dropped_file_lines > 0 && paths.contains(service.name))
+      dropped[paths[service.name]] += service.dropped_file_lines;
   }
   for (const auto& [dir, count] : dropped) {
-    tell(fmt::format("note: {} line{} dropped: {}", count, count == 1 ? " was" : "s were",
-                     obstacle(dir, view->pid).message));
+    print_stderr(fmt::format("note: {} line{} dropped: {}", count, count == 1 ? " was" : "s were",
+                             write_error(dir, cluster->supervisor.pid).message));
   }
 }
 

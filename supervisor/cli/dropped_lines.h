@@ -2,13 +2,13 @@
 
 #include <vector>
 
+#include "api/log_request.h"
 #include "cli/arguments.h"
-#include "control/log_request.h"
 
 namespace kume::cli {
 
-// Tells of the lines that a running supervisor could not write for the services that `arguments` name, so
+// Reports the lines that a running supervisor could not write for the services that `arguments` name, so
 // that an empty log is not taken for a quiet service.
-void tell_of_dropped_lines(const Arguments& arguments, const std::vector<control::LogPlace>& places);
+void explain_dropped_lines(const Arguments& arguments, const std::vector<api::LogDir>& dirs);
 
 }  // namespace kume::cli

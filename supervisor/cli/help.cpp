@@ -84,23 +84,23 @@ std::string help_text(const Verb& verb) {
   return out;
 }
 
-int unknown_verb(std::string_view name) {
+ExitStatus unknown_verb(std::string_view name) {
   std::vector<std::string> names;
   for (const Verb& verb : verbs().subspan(1)) names.emplace_back(verb.name);
   const bool file = name.ends_with(".yaml") || name.ends_with(".yml");
   const std::string way_out =
       file ? "; put -c before a configuration file" : config::suggestion(name, names, "; see --help");
-  return fail(kBadUsage, fmt::format("unknown command {}{}", config::quote(name), way_out));
+  return fail(ExitStatus::bad_input, fmt::format("unknown command {}{}", config::quote(name), way_out));
 }
 
-int help(const Arguments& arguments) {
+ExitStatus help(const Arguments& arguments) {
   const Verb* verb = arguments.operands.empty() ? &verbs().front() : find_verb(arguments.operands[0]);
   if (verb == nullptr) return unknown_verb(arguments.operands[0]);
   print(help_text(*verb));
-  return kDone;
+  return ExitStatus::ok;
 }
 
-int manual(const Arguments&) {
+ExitStatus manual(const Arguments&) {
   const Verb& bare = verbs().front();
   std::string page = ".TH SUPERVISOR 1 \"\" \"Kume " KUME_VERSION "\" \"User Commands\"\n";
   page += ".SH NAME\nsupervisor, kume \\- keep programs running, and deploy them without losing a request\n";
@@ -117,7 +117,7 @@ int manual(const Arguments&) {
   page += ".TP\n.B NO_COLOR\nTurns colour off.\n.SH EXAMPLES\n" + roff_examples(bare);
   page += ".SH SEE ALSO\n.B supervisor schema \\-\\-markdown\ndescribes every key of the configuration.\n";
   print(page);
-  return kDone;
+  return ExitStatus::ok;
 }
 
 }  // namespace kume::cli

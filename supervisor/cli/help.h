@@ -10,6 +10,6 @@ namespace kume::cli {
 std::string usage_line(const Verb& verb);
 std::string help_text(const Verb& verb);
 // Says that there is no such command, and which was probably meant.
-int unknown_verb(std::string_view name);
+ExitStatus unknown_verb(std::string_view name);
 
 }  // namespace kume::cli

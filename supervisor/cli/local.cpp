@@ -2,61 +2,65 @@
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "config/reference.h"
-#include "control/server.h"
 #include "daemon/run.h"
 #include "drill/drill.h"
 #include "import/import.h"
+#include "server/server.h"
 
 // The commands that other parts of the program carry out.
 namespace kume::cli {
 
-int supervise(const Arguments& arguments) { return daemon::run(arguments.config(), arguments.detach); }
+// The supervisor may exit with any status, such as that of an essential service.
+ExitStatus supervise(const Arguments& arguments) {
+  return static_cast<ExitStatus>(daemon::run(arguments.config(), arguments.detach));
+}
 
-int check(const Arguments& arguments) {
+ExitStatus check(const Arguments& arguments) {
   const Result<daemon::Checked> checked = daemon::check_config(arguments.config());
   if (!checked) {
-    tell(checked.error().message);
-    return kBadUsage;
+    print_stderr(checked.error().message);
+    return ExitStatus::bad_input;
   }
   const auto& [config, missing, warnings] = *checked;
-  for (const std::string& warning : warnings) tell(warning);
-  const std::vector<std::string> faults = control::find_faults(config);
-  for (const std::string& fault : faults) tell(config.path + ": " + fault);
+  for (const std::string& warning : warnings) print_stderr(warning);
+  const std::vector<std::string> faults = server::check_settings(config);
+  for (const std::string& fault : faults) print_stderr(config.path + ": " + fault);
   for (const std::string& lack : missing) {
-    tell(fmt::format("{}: {}cannot start here: {}", config.path, arguments.strict ? "" : "warning: ", lack));
+    print_stderr(
+        fmt::format("{}: {}cannot start here: {}", config.path, arguments.strict ? "" : "warning: ", lack));
   }
-  if (!faults.empty() || (arguments.strict && !missing.empty())) return kBadUsage;
+  if (!faults.empty() || (arguments.strict && !missing.empty())) return ExitStatus::bad_input;
   const size_t count = config.services.size();
   print(safe_lines(fmt::format("{} is valid: {} service{}\n", config.path, count, count == 1 ? "" : "s")));
-  return kDone;
+  return ExitStatus::ok;
 }
 
-int import_file(const Arguments& arguments) {
+ExitStatus import_file(const Arguments& arguments) {
   const Result<importer::Imported> imported = importer::import_file(arguments.operands[0]);
-  if (!imported) return fail(kBadUsage, imported.error().message);
+  if (!imported) return fail(ExitStatus::bad_input, imported.error().message);
   print(imported->yaml);
-  for (const std::string& note : imported->notes) tell("note: " + note);
-  return kDone;
+  for (const std::string& note : imported->notes) print_stderr("note: " + note);
+  return ExitStatus::ok;
 }
 
-int schema(const Arguments& arguments) {
+ExitStatus schema(const Arguments& arguments) {
   print(arguments.markdown ? config::reference_markdown() : config::json_schema());
-  return kDone;
+  return ExitStatus::ok;
 }
 
-int run_drill(const Arguments& arguments) {
-  const Result<control::Client> client = find_supervisor(arguments);
+ExitStatus run_drill(const Arguments& arguments) {
+  const api::ClientResult<api::Client> client = find_supervisor(arguments);
   if (!client) return fail(client.error());
   const drill::Options options{.service = arguments.operands[0],
                                .path = arguments.path.empty() ? "/" : arguments.path,
                                .yes = arguments.yes,
                                .json = arguments.json};
-  const Result<bool> kept = drill::run(*client, options, [](std::string_view text) {
+  const api::ClientResult<bool> kept = drill::run(*client, options, [](std::string_view text) {
     print(text);
     flush_output();
   });
   if (!kept) return fail(kept.error());
-  return *kept ? kDone : kFailed;
+  return *kept ? ExitStatus::ok : ExitStatus::failed;
 }
 
 }  // namespace kume::cli

@@ -8,8 +8,8 @@
 #include "config/source.h"
 #include "config/templates.h"
 #include "config/text.h"
-#include "control/json_writer.h"
 #include "daemon/run.h"
+#include "net/json_writer.h"
 
 namespace kume::cli {
 namespace {
@@ -30,7 +30,7 @@ std::string address_setting(const std::string& address) {
 
 // JSON, which is YAML too.
 std::string configuration(const Arguments& arguments, const std::string& name, const std::string& dir) {
-  control::JsonWriter out;
+  net::JsonWriter out;
   out.open('{');
   if (!arguments.status.empty()) {
     out.key("status").open('{').field("listen", address_setting(arguments.status)).close('}');
@@ -56,38 +56,39 @@ std::string configuration(const Arguments& arguments, const std::string& name, c
   return out.close('}').close('}').close('}').line();
 }
 
-int supervise_file(const std::string& path, const std::string& name, bool detach) {
+ExitStatus supervise_file(const std::string& path, const std::string& name, bool detach) {
   const Result<daemon::Checked> checked = daemon::check_config(path);
-  if (!checked) return fail(kBadUsage, config::join(config::without_places(checked.error(), path), "\n"));
-  if (!checked->missing.empty()) return fail(kBadUsage, checked->missing.front());
+  if (!checked)
+    return fail(ExitStatus::bad_input, config::join(config::without_places(checked.error(), path), "\n"));
+  if (!checked->missing.empty()) return fail(ExitStatus::bad_input, checked->missing.front());
   print(
       fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"
                   "  {0} -c {1} restart {2}\n",
                   program_name(), path, name));
   flush_output();
-  return daemon::run(path, detach);
+  return static_cast<ExitStatus>(daemon::run(path, detach));
 }
 
 }  // namespace
 
-int run_one_command(const Arguments& arguments) {
+ExitStatus run_one_command(const Arguments& arguments) {
   if (!arguments.config_option.empty())
-    return fail(kBadUsage, "run makes its own configuration, so it takes no -c");
+    return fail(ExitStatus::bad_input, "run makes its own configuration, so it takes no -c");
   const std::string dir = os::absolute_path(".");
   const std::string given =
       config::join(arguments.operands, " ") + " " + config::join(arguments.listen, " ") + dir;
   if (logs::valid_utf8(given) != given) {
-    return fail(kBadUsage, "the arguments and the working directory's name must be UTF-8");
+    return fail(ExitStatus::bad_input, "the arguments and the working directory's name must be UTF-8");
   }
   const std::string name = arguments.name.empty() ? name_of(arguments.operands[0]) : arguments.name;
   const std::string text = configuration(arguments, name, dir);
   const Result<std::string> root = os::runtime_root();
-  if (!root) return fail(kFailed, root.error().message);
+  if (!root) return fail(ExitStatus::failed, root.error().message);
   const std::string path = fmt::format("{}/run-{}.yaml", *root, os::instance_name(text));
   if (const Result<> written = replace_file(path, text, 0600); !written)
-    return fail(kFailed, written.error().message);
+    return fail(ExitStatus::failed, written.error().message);
 
-  const int status = supervise_file(path, name, arguments.detach);
+  const ExitStatus status = supervise_file(path, name, arguments.detach);
   if (!os::find_runtime_dir(path)) ::unlink(path.c_str());
   return status;
 }

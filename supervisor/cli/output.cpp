@@ -5,10 +5,8 @@
 #include <csignal>
 #include <cstdio>
 
-#include "cli/arguments.h"
 #include "common/environment.h"
 #include "config/text.h"
-#include "control/client.h"
 #include "logs/text.h"
 #include "os/unix_socket.h"
 
@@ -21,7 +19,7 @@ namespace {
   const std::string line =
       fmt::format("{}: {}\n", program_name(), errno_error("cannot write the output").message);
   std::fputs(line.c_str(), stderr);
-  ::_exit(kFailed);
+  ::_exit(static_cast<int>(ExitStatus::failed));
 }
 
 }  // namespace
@@ -43,19 +41,20 @@ void pause_output(std::chrono::milliseconds time) {
   if (os::wait_for(STDOUT_FILENO, 0, static_cast<int>(time.count()))) ::_exit(128 + SIGPIPE);
 }
 
-void tell(std::string_view message) {
+void print_stderr(std::string_view message) {
   flush_output();
   std::fputs((safe_lines(message) + '\n').c_str(), stderr);
 }
 
-int fail(int status, std::string_view message) {
-  tell(fmt::format("{}: {}", program_name(), message));
+ExitStatus fail(ExitStatus status, std::string_view message) {
+  print_stderr(fmt::format("{}: {}", program_name(), message));
   return status;
 }
 
-int fail(const Error& failure) {
-  if (failure.code == control::kNoSupervisor) return fail(kNotRunning, failure.message);
-  return fail(failure.code == control::kBadRequest ? kBadUsage : kFailed, failure.message);
+ExitStatus fail(const api::ClientError& failure) {
+  using enum api::ClientError::Kind;
+  if (failure.kind == no_supervisor) return fail(ExitStatus::not_running, failure.message);
+  return fail(failure.kind == bad_request ? ExitStatus::bad_input : ExitStatus::failed, failure.message);
 }
 
 std::string safe_lines(std::string_view text) {

@@ -4,7 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/result.h"
+#include "api/client.h"
+#include "common/exit_status.h"
 
 namespace kume::cli {
 
@@ -18,11 +19,11 @@ void flush_output();
 void pause_output(std::chrono::milliseconds time);
 
 // To stderr, made safe for a terminal, with a newline after it.
-void tell(std::string_view message);
-// Tells the message as our own, and gives `status` back.
-int fail(int status, std::string_view message);
-// The same for an error of a control::Client, with the exit status that fits it.
-int fail(const Error& failure);
+void print_stderr(std::string_view message);
+// Prints the message after the program's name, and gives `status` back.
+ExitStatus fail(ExitStatus status, std::string_view message);
+// The same, with the exit status that fits it.
+ExitStatus fail(const api::ClientError& failure);
 
 // As logs::terminal_safe, but newlines stay.
 std::string safe_lines(std::string_view text);

@@ -56,9 +56,11 @@ Result<Words> take_options(const Verb& verb, const Words& words, Arguments& argu
   try {
     parser.parse(Words(std::make_reverse_iterator(dashes), words.rend()));
   } catch (const CLI::ArgumentMismatch& failure) {
-    const std::string_view text = failure.what();
-    if (!text.ends_with("missing")) return Error{std::string(text)};
-    return error("{} needs a value", text.substr(0, text.find(':')));
+    // Only the last word can be an option that lacks its value.
+    const std::string& last = *std::prev(dashes);
+    const CLI::Option* option = parser.get_option_no_throw(
+        last.size() < 2 || last.starts_with("--") ? last : std::string{'-', last.back()});
+    return option != nullptr ? error("{} needs a value", option->get_name()) : Error{failure.what()};
   } catch (const CLI::ParseError& failure) {
     return Error{failure.what()};
   }
@@ -88,8 +90,9 @@ Result<> check_operands(const Verb& verb, const Words& operands) {
       verb.name == "reload" ? ": it reads the whole file again; `restart` replaces a service's workers" : "");
 }
 
-int misused(const Verb& verb, const Error& failure) {
-  return fail(kBadUsage, fmt::format("{}\nusage: {}; see --help", failure.message, usage_line(verb)));
+ExitStatus misused(const Verb& verb, const Error& failure) {
+  return fail(ExitStatus::bad_input,
+              fmt::format("{}\nusage: {}; see --help", failure.message, usage_line(verb)));
 }
 
 // A command's own options may stand before it too. The command is then the first word that has nothing but
@@ -108,7 +111,7 @@ Words with_command_first(Words words) {
   return words;
 }
 
-int dispatch(const Words& words) {
+ExitStatus dispatch(const Words& words) {
   Arguments arguments;
   const Verb* verb = &verbs().front();
   Result<Words> rest = take_options(*verb, words, arguments);
@@ -120,7 +123,7 @@ int dispatch(const Words& words) {
   if (!rest) return misused(*verb, rest.error());
   if (arguments.help || arguments.version) {
     print(arguments.help ? help_text(*verb) : "kume " KUME_VERSION "\n");
-    return kDone;
+    return ExitStatus::ok;
   }
   if (arguments.detach && std::none_of(verb->options.begin(), verb->options.end(),
                                        [](const Option& option) { return option.name == "detach"; })) {
@@ -134,9 +137,9 @@ int dispatch(const Words& words) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int status = dispatch(with_command_first(Words(argv + std::min(argc, 1), argv + argc)));
+  const ExitStatus status = dispatch(with_command_first(Words(argv + std::min(argc, 1), argv + argc)));
   flush_output();
-  return status;
+  return static_cast<int>(status);
 }
 
 }  // namespace kume::cli

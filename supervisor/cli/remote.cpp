@@ -4,9 +4,9 @@
 
 namespace kume::cli {
 
-Result<control::Client> find_supervisor(const Arguments& arguments) {
+api::ClientResult<api::Client> find_supervisor(const Arguments& arguments) {
   const std::string config = arguments.config();
-  Result<control::Client> client = control::Client::find(config);
+  api::ClientResult<api::Client> client = api::Client::find(config);
   const os::Presence presence = client ? os::presence(client->runtime_dir()) : os::Presence::none;
   if (presence == os::Presence::supervised) return client;
   std::string message = "no supervisor is running for " + config;
@@ -21,21 +21,22 @@ Result<control::Client> find_supervisor(const Arguments& arguments) {
   } else if (::access(config.c_str(), F_OK) != 0 && errno == ENOENT) {
     message += ", and there is no such file; name the configuration with -c";
   }
-  return Error{message, control::kNoSupervisor};
+  return api::ClientError(Error{message}, api::ClientError::Kind::no_supervisor);
 }
 
-Result<std::string> ask(const Arguments& arguments, const std::string& target) {
-  Result<std::string> answer = KUME_TRY(find_supervisor(arguments)).get(target);
+api::ClientResult<std::string> get(const Arguments& arguments, const std::string& target) {
+  api::ClientResult<std::string> answer = KUME_TRY(find_supervisor(arguments)).get(target);
   // It may have died this very moment.
-  if (!answer && answer.error().code == control::kNoSupervisor) KUME_TRY(find_supervisor(arguments));
+  if (!answer && answer.error().kind == api::ClientError::Kind::no_supervisor)
+    KUME_TRY(find_supervisor(arguments));
   return answer;
 }
 
-Result<std::string> ask_about_services(const Arguments& arguments, std::string target) {
+api::ClientResult<std::string> get_for_services(const Arguments& arguments, std::string target) {
   target += '?';
-  for (const std::string& glob : arguments.operands) target += "service=" + control::query_value(glob) + '&';
+  for (const std::string& glob : arguments.operands) target += "service=" + api::query_value(glob) + '&';
   target.pop_back();
-  return ask(arguments, target);
+  return get(arguments, target);
 }
 
 }  // namespace kume::cli

@@ -8,76 +8,97 @@
 
 #include "config/text.h"
 #include "config/units.h"
+#include "logs/timestamp.h"
 
 namespace kume::cli {
 namespace {
 
-Cell state_cell(const std::string& state) {
-  static const std::map<std::string_view, Style> styles = {
-      {"running", Style::green}, {"ready", Style::green},  {"failed", Style::red},  {"degraded", Style::red},
-      {"backoff", Style::red},   {"blocked", Style::red},  {"stopped", Style::dim}, {"exited", Style::dim},
-      {"done", Style::dim},      {"scheduled", Style::dim}};
-  const auto found = styles.find(state);
-  return {state, found != styles.end() ? found->second : Style::yellow};
+using api::ServiceState;
+using api::WorkerState;
+
+Style style_of(ServiceState state) {
+  using enum ServiceState;
+  if (state == running) return Style::green;
+  if (state == failed || state == degraded) return Style::red;
+  return state == stopped || state == done || state == scheduled ? Style::dim : Style::yellow;
 }
+
+Style style_of(WorkerState state) {
+  using enum WorkerState;
+  if (state == ready) return Style::green;
+  if (state == failed || state == backoff) return Style::red;
+  return state == exited ? Style::dim : Style::yellow;
+}
+
+Cell state_cell(auto state) { return {std::string(name_of(state)), style_of(state)}; }
 
 Cell number_cell(uint64_t number) { return {std::to_string(number)}; }
 Cell cpu_cell(double percent) { return {fmt::format("{:.1f}%", percent)}; }
 
-std::string exit_text(const View::Exit& exit) {
-  return fmt::format("{}, {} ago", exit.reason.substr(exit.reason.starts_with("was ") ? 4 : 0),
-                     span_text(exit.ago_s));
+std::string exit_text(const api::ExitInfo& exit, bool with_detail) {
+  std::string text = exit.summary.empty() ? exit.reason : exit.summary;  // 0.1.1 sends no summary
+  if (with_detail && !exit.detail.empty()) text += ": " + exit.detail;
+  return fmt::format("{}, {} ago", text, span_text(exit.ago));
 }
 
-bool in_trouble(const View::Worker& worker) {
-  return worker.last_exit &&
-         (worker.state == "failed" ||
-          (worker.failures > 0 &&
-           (worker.state == "backoff" || worker.state == "starting" || worker.state == "exited")));
+bool in_trouble(const api::WorkerStatus& worker) {
+  using enum WorkerState;
+  const bool down = worker.state == backoff || worker.state == starting || worker.state == exited;
+  return worker.last_exit && (worker.state == failed || (down && worker.failures > 0));
 }
 
-// The cause of a worker's trouble stands in full below the table, so its cell stays short.
-std::string last_exit_cell(const View::Worker& worker) {
-  if (!worker.last_exit) return "";
-  View::Exit exit = *worker.last_exit;
-  if (in_trouble(worker)) exit.reason.resize(std::min(exit.reason.find(": "), exit.reason.size()));
-  return exit_text(exit);
+std::string notes_text(const api::ServiceStatus& service) {
+  std::vector<std::string> notes;
+  if (const auto& rollout = service.rollout) {
+    notes.push_back(fmt::format("rollout of generation {}: {}, {} of {}", rollout->generation,
+                                name_of(rollout->stage), rollout->done, rollout->total));
+  }
+  if (service.stopped_by_command) notes.emplace_back("stopped by command");
+  if (service.wanted != service.configured)
+    notes.push_back(fmt::format("scaled to {} (the file says {})", service.wanted, service.configured));
+  if (service.next_run)
+    notes.push_back("next run " +
+                    logs::local_stamp(*service.next_run).substr(0, sizeof "2027-01-02 09:55" - 1));
+  if (service.dropped_file_lines > 0)
+    notes.push_back(fmt::format("{} log lines dropped", service.dropped_file_lines));
+  if (!service.note.empty()) notes.push_back(service.note);
+  return config::join(notes, "; ");
 }
 
-std::string trouble_heading(const View::Service& service, const View::Worker& worker, int others) {
+std::string trouble_heading(const api::ServiceStatus& service, const api::WorkerStatus& worker, int others) {
   std::string text =
       fmt::format("{}.{}{}: {}", service.name, worker.slot,
-                  others > 0 ? fmt::format(" and {} more", others) : "", exit_text(*worker.last_exit));
+                  others > 0 ? fmt::format(" and {} more", others) : "", exit_text(*worker.last_exit, true));
   if (worker.failures > 1) text += fmt::format("; {} failures in a row", worker.failures);
-  if (worker.retry_in_s) return text + "; next try in " + span_text(*worker.retry_in_s);
-  if (service.state == "scheduled") return text;
+  if (worker.retry_in) return text + "; next try in " + span_text(*worker.retry_in);
+  if (service.state == ServiceState::scheduled) return text;
   return text + (worker.pid ? "; trying again now" : "; no further try until `start`");
 }
 
 }  // namespace
 
-std::string span_text(double seconds) {
-  const int64_t tenths = static_cast<int64_t>(std::clamp(seconds, 0.0, 1e9) * 10);
+std::string span_text(Duration span) {
+  const int64_t tenths = span / std::chrono::milliseconds(100);
   return config::duration_text(std::chrono::milliseconds(100 * (tenths < 100 ? tenths : tenths / 10 * 10)));
 }
 
-Table service_table(const View& view) {
+Table service_table(const api::Status& cluster) {
   Table table({"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">QUEUED", "NOTE"});
-  for (const View::Service& service : view.services) {
+  for (const api::ServiceStatus& service : cluster.services) {
     double cpu = 0;
     uint64_t memory = 0;
-    for (const View::Worker& worker : service.workers) {
+    for (const api::WorkerStatus& worker : service.workers) {
       cpu += worker.cpu_percent;
       memory += worker.rss_bytes;
     }
     table.add({{service.name, Style::bold},
                state_cell(service.state),
-               {fmt::format("{}/{}", service.ready, service.wanted)},
+               {fmt::format("{}/{}", service.ready_pids().size(), service.wanted)},
                memory > 0 ? cpu_cell(cpu) : Cell{"-"},
                {memory > 0 ? config::size_text(memory) : "-"},
                {config::join(service.listen, ",")},
                service.listen.empty() ? Cell{} : number_cell(service.queued),
-               {config::join(service.notes, "; "), Style::yellow}});
+               {notes_text(service), Style::yellow}});
   }
   return table;
 }
@@ -87,34 +108,36 @@ Table worker_table() {
                 ">CONNS", ">LAG", ">POOL", "LAST EXIT"});
 }
 
-void add_workers(Table& table, const View::Service& service) {
-  for (const View::Worker& worker : service.workers) {
+void add_workers(Table& table, const api::ServiceStatus& service) {
+  for (const api::WorkerStatus& worker : service.workers) {
     const auto live = [&](Cell cell) { return worker.pid ? std::move(cell) : Cell{"-"}; };
     const auto reported = [&](Cell cell) { return worker.figures ? std::move(cell) : Cell{}; };
-    const View::Figures figures = worker.figures.value_or(View::Figures{});
+    const api::Figures figures = worker.figures.value_or(api::Figures{});
     table.add({{fmt::format("{}.{}", service.name, worker.slot)},
                live(number_cell(worker.pid.value_or(0))),
-               state_cell(worker.state),
+               worker.state == WorkerState::ready && worker.blocked ? Cell{"blocked", Style::red}
+                                                                    : state_cell(worker.state),
                number_cell(worker.generation),
                number_cell(worker.restarts),
-               live({span_text(worker.uptime_s)}),
+               live({span_text(worker.uptime)}),
                live(cpu_cell(worker.cpu_percent)),
                live({config::size_text(worker.rss_bytes)}),
                reported(number_cell(figures.requests)),
                reported(number_cell(figures.connections)),
-               reported({fmt::format("{:.0f}ms", figures.loop_lag_ms)}),
+               reported({fmt::format("{:.0f}ms", std::max(figures.loop_lag, figures.busy).count())}),
                reported(number_cell(figures.pool_queue)),
-               {last_exit_cell(worker), Style::dim}});
+               // The detail of a worker in trouble is shown below the table instead.
+               {worker.last_exit ? exit_text(*worker.last_exit, !in_trouble(worker)) : "", Style::dim}});
   }
 }
 
-std::vector<std::string> trouble_lines(const View::Service& service, bool colour) {
+std::vector<std::string> trouble_lines(const api::ServiceStatus& service, bool colour) {
   std::map<std::string_view, int> alike;
-  for (const View::Worker& worker : service.workers) {
+  for (const api::WorkerStatus& worker : service.workers) {
     if (in_trouble(worker)) ++alike[worker.last_exit->reason];
   }
   std::vector<std::string> lines;
-  for (const View::Worker& worker : service.workers) {
+  for (const api::WorkerStatus& worker : service.workers) {
     const int count = in_trouble(worker) ? std::exchange(alike[worker.last_exit->reason], 0) : 0;
     if (count == 0) continue;
     lines.emplace_back();

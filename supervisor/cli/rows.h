@@ -3,21 +3,21 @@
 #include <string>
 #include <vector>
 
+#include "api/status.h"
 #include "cli/table.h"
-#include "cli/view.h"
 
 // What `status` and `top` both show.
 namespace kume::cli {
 
-std::string span_text(double seconds);
+std::string span_text(Duration span);
 
 // A row for each service, with the sums of its workers' usage.
-Table service_table(const View& view);
+Table service_table(const api::Status& cluster);
 
 Table worker_table();
-void add_workers(Table& table, const View::Service& service);
+void add_workers(Table& table, const api::ServiceStatus& service);
 
 // Why workers are down, with the last output and the next try. Workers that fail alike share an entry.
-std::vector<std::string> trouble_lines(const View::Service& service, bool colour);
+std::vector<std::string> trouble_lines(const api::ServiceStatus& service, bool colour);
 
 }  // namespace kume::cli

@@ -5,12 +5,12 @@
 #include <mutex>
 #include <thread>
 
+#include "api/wire.h"
 #include "cli/actions.h"
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "cli/top_screen.h"
 #include "config/text.h"
-#include "control/wire.h"
 #include "logs/text.h"
 
 namespace kume::cli {
@@ -18,14 +18,16 @@ namespace {
 
 constexpr std::chrono::milliseconds kRefresh{500};
 
-// One thread looks and one gives commands, so that the keys work even while the supervisor does not answer.
+// One thread polls and one sends commands, so that the keys work even while the supervisor does not answer.
 class Top {
  public:
-  Top(control::Client client, View first) : client_(std::move(client)) { screen_.view = std::move(first); }
+  Top(api::Client client, api::Status first) : client_(std::move(client)) {
+    screen_.cluster = std::move(first);
+  }
 
   void run(Terminal& terminal) {
-    std::thread(&Top::keep_looking, this).detach();
-    std::thread(&Top::keep_commanding, this).detach();
+    std::thread(&Top::poll_status, this).detach();
+    std::thread(&Top::send_commands, this).detach();
     for (std::vector<std::string> keys;; keys = terminal.wait(redraw_.get())) {
       eventfd_t ignored = 0;
       ::eventfd_read(redraw_.get(), &ignored);
@@ -49,8 +51,8 @@ class Top {
 
   std::vector<std::string> records(const std::string& target) const {
     std::vector<std::string> lines;
-    const Result<> read = client_.stream(target, [&](std::string_view line) {
-      if (Result<logs::Record> record = control::parse_record(line)) {
+    const auto read = client_.stream(target, [&](std::string_view line) {
+      if (Result<logs::Record> record = api::parse_record(line)) {
         record->text.resize(logs::whole_characters(record->text, 1000));
         lines.push_back(logs::render_text(*record, colour_));
       }
@@ -63,15 +65,14 @@ class Top {
     return screen_.showing_log && screen_.service() != nullptr ? screen_.service()->name : "";
   }
 
-  void look(const std::string& log_of) {
-    const Result<std::string> document = client_.get("/api/status");
-    Result<View> view = document ? parse_view(*document) : document.error();
-    if (!view) return update([&] { screen_.lost = logs::terminal_safe(view.error().message); });
+  void refresh(const std::string& log_of) {
+    api::ClientResult<api::Status> cluster = client_.status("/api/status");
+    if (!cluster) return update([&] { screen_.lost = logs::terminal_safe(cluster.error().message); });
     auto lines = records(log_of.empty() ? "/api/events?lines=50"
-                                        : "/api/logs?lines=500&service=" + control::query_value(log_of));
+                                        : "/api/logs?lines=500&service=" + api::query_value(log_of));
     update([&] {
       screen_.lost.clear();
-      show(*std::move(view));
+      show(*std::move(cluster));
       if (log_of.empty())
         screen_.events = std::move(lines);
       else if (log_of == wanted_log() && screen_.scrolled == 0)
@@ -80,30 +81,30 @@ class Top {
   }
 
   // A scale that has yet to be carried out is what the next + or - must count from.
-  void show(View view) {
-    for (const control::Command& command : commands_) {
-      for (View::Service& service : view.services) {
-        if (command.verb == control::Command::Verb::scale && command.services[0] == service.name) {
+  void show(api::Status cluster) {
+    for (const api::Command& command : commands_) {
+      for (api::ServiceStatus& service : cluster.services) {
+        if (command.verb == api::Command::Verb::scale && command.services[0] == service.name) {
           service.wanted = command.number;
         }
       }
     }
-    screen_.view = std::move(view);
+    screen_.cluster = std::move(cluster);
   }
 
-  void keep_looking() {
+  void poll_status() {
     std::unique_lock lock(mutex_);
     while (true) {
       const std::string log_of = wanted_log();
       stale_ = false;
       lock.unlock();
-      look(log_of);
+      refresh(log_of);
       lock.lock();
       changed_.wait_for(lock, kRefresh, [&] { return stale_; });
     }
   }
 
-  void keep_commanding() {
+  void send_commands() {
     const auto say = [&](std::string_view text) {
       update([&] {
         screen_.message = logs::terminal_safe(config::replace_all(config::trim(text), "\n", "; "));
@@ -114,38 +115,37 @@ class Top {
     while (true) {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, [&] { return !commands_.empty(); });
-      const control::Command command = commands_.front();
+      const api::Command command = commands_.front();
       lock.unlock();
-      say(fmt::format("{} {}...", control::verb_name(command.verb), command.services[0]));
-      const Result<control::Outcome> outcome = client_.send(command, say);
+      say(fmt::format("{} {}...", api::verb_name(command.verb), command.services[0]));
+      const api::ClientResult<api::Outcome> outcome = client_.send(command, say);
       update([&] { commands_.pop_front(); });
       say(outcome ? outcome->message : outcome.error().message);
     }
   }
 
-  const control::Client client_;
+  const api::Client client_;
   const bool colour_ = use_colour();
   const Fd redraw_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::mutex mutex_;
   std::condition_variable changed_;
   TopScreen screen_;
-  std::deque<control::Command> commands_;  // the first is under way
+  std::deque<api::Command> commands_;  // the first is under way
   bool stale_ = false;
 };
 
 }  // namespace
 
-int top(const Arguments& arguments) {
-  Result<control::Client> client = find_supervisor(arguments);
-  const Result<std::string> document = client ? client->get("/api/status") : client.error();
-  Result<View> view = document ? parse_view(*document) : document.error();
-  if (!view) return fail(view.error());
+ExitStatus top(const Arguments& arguments) {
+  api::ClientResult<api::Client> client = find_supervisor(arguments);
+  api::ClientResult<api::Status> cluster = client ? client->status("/api/status") : client.error();
+  if (!cluster) return fail(cluster.error());
   Result<std::unique_ptr<Terminal>> terminal = Terminal::open();
-  if (!terminal) return fail(kBadUsage, terminal.error().message);
-  Top session(*std::move(client), *std::move(view));
+  if (!terminal) return fail(ExitStatus::bad_input, terminal.error().message);
+  Top session(*std::move(client), *std::move(cluster));
   session.run(**terminal);
   terminal->reset();
-  ::_exit(kDone);  // the other threads may be waiting for the supervisor
+  ::_exit(static_cast<int>(ExitStatus::ok));  // the other threads may be waiting for the supervisor
 }
 
 }  // namespace kume::cli

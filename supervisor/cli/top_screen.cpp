@@ -5,12 +5,11 @@
 #include <utility>
 
 #include "cli/rows.h"
-#include "control/wire.h"
 
 namespace kume::cli {
 namespace {
 
-using control::Command;
+using api::Command;
 using Lines = std::vector<std::string>;
 
 void append(Lines& to, const Lines& from, size_t first, size_t count) {
@@ -27,11 +26,11 @@ Lines all_folded(const Lines& lines, size_t columns) {
 size_t minus(size_t a, size_t b) { return a - std::min(a, b); }
 
 size_t position(const TopScreen& screen) {
-  return screen.service() != nullptr ? screen.service() - screen.view.services.data() : 0;
+  return screen.service() != nullptr ? screen.service() - screen.cluster.services.data() : 0;
 }
 
 Lines service_pane(const TopScreen& screen, size_t room, bool colour) {
-  Lines all = service_table(screen.view).lines(colour);
+  Lines all = service_table(screen.cluster).lines(colour);
   const size_t at = position(screen);
   for (size_t i = 0; i < all.size(); ++i) all[i].insert(0, i == at + 1 ? "> " : "  ");
   Lines pane{all[0]};
@@ -40,7 +39,7 @@ Lines service_pane(const TopScreen& screen, size_t room, bool colour) {
 }
 
 // Why workers are down. Where room is short, the first cause and the very last rows stay.
-Lines trouble_pane(const View::Service& service, size_t room, size_t columns, bool colour) {
+Lines trouble_pane(const api::ServiceStatus& service, size_t room, size_t columns, bool colour) {
   const Lines lines = trouble_lines(service, colour);
   if (lines.empty()) return {};
   Lines rows = all_folded(lines, columns);
@@ -76,22 +75,22 @@ Lines detail_pane(TopScreen& screen, size_t room, size_t columns, bool colour) {
 
 std::string question(const Command& command) {
   if (command.verb == Command::Verb::scale) return fmt::format("scale {} to 0? y/n", command.services[0]);
-  return fmt::format("{} {}? y/n", control::verb_name(command.verb), command.services[0]);
+  return fmt::format("{} {}? y/n", api::verb_name(command.verb), command.services[0]);
 }
 
 }  // namespace
 
-const View::Service* TopScreen::service() const {
-  for (const View::Service& each : view.services) {
+const api::ServiceStatus* TopScreen::service() const {
+  for (const api::ServiceStatus& each : cluster.services) {
     if (each.name == chosen) return &each;
   }
-  return view.services.empty() ? nullptr : view.services.data();
+  return cluster.services.empty() ? nullptr : cluster.services.data();
 }
 
 std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size size) {
   if (auto asked = std::exchange(proposed, std::nullopt))
     return key == "y" || key == "Y" ? asked : std::nullopt;
-  const View::Service* current = service();
+  const api::ServiceStatus* current = service();
   if (current == nullptr) return std::nullopt;
   const bool up = key == "up" || key == "k";
   const bool down = key == "down" || key == "j";
@@ -99,10 +98,10 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
     const size_t step = up || down ? 1 : std::max<size_t>(size.rows / 4, 1);
     scrolled = (up || key == "pageup") == showing_log ? scrolled + step : minus(scrolled, step);
   } else if (up || down || key == "home" || key == "end") {
-    const size_t last = view.services.size() - 1;
+    const size_t last = cluster.services.size() - 1;
     const size_t next =
         up ? minus(position(*this), 1) : (down ? position(*this) + 1 : (key == "home" ? 0 : last));
-    if (!showing_log) chosen = view.services[std::min(next, last)].name;
+    if (!showing_log) chosen = cluster.services[std::min(next, last)].name;
     scrolled = showing_log && key == "home" ? log.size() : 0;
   } else if (key == "l" || (key == "escape" && showing_log)) {
     showing_log = !showing_log;
@@ -112,15 +111,16 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
     proposed = {.verb = Command::Verb::restart, .services = {current->name}};
   } else if (key == "s") {
     // One in a crash loop is `failed` too, but still trying.
-    const auto trying = [](const View::Worker& worker) { return worker.pid || worker.retry_in_s; };
-    const bool idle =
-        (current->state == "stopped" || current->state == "failed" || current->state == "done") &&
-        std::ranges::none_of(current->workers, trying);
+    const auto trying = [](const api::WorkerStatus& worker) { return worker.pid || worker.retry_in; };
+    using enum api::ServiceState;
+    const bool idle = (current->state == stopped || current->state == failed || current->state == done) &&
+                      std::ranges::none_of(current->workers, trying);
     proposed = {.verb = idle ? Command::Verb::start : Command::Verb::stop, .services = {current->name}};
   } else if (key == "+" || key == "=" || (key == "-" && current->wanted > 0)) {
     Command scale{Command::Verb::scale, {current->name}, false, current->wanted + (key == "-" ? -1 : 1)};
     if (scale.number == 0) return proposed = scale, std::nullopt;
-    view.services[position(*this)].wanted = scale.number;  // the next press may come before the next look
+    cluster.services[position(*this)].wanted =
+        scale.number;  // the next press may come before the next refresh
     return scale;
   }
   return std::nullopt;
@@ -128,7 +128,8 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
 
 Lines TopScreen::lines(Terminal::Size size, bool colour) {
   const std::string title =
-      fmt::format("kume {}  pid {}  {}  up {}", view.version, view.pid, view.state, span_text(view.uptime_s));
+      fmt::format("kume {}  pid {}  {}  up {}", cluster.supervisor.version, cluster.supervisor.pid,
+                  name_of(cluster.supervisor.state), span_text(cluster.supervisor.uptime));
   const auto notice = [&](const std::string& text) {
     Lines rows = folded(text, size.columns);
     rows.resize(std::clamp<size_t>(size.rows / 4, 1, rows.size()));

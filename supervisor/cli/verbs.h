@@ -28,7 +28,7 @@ struct Verb {
   std::string_view name;  // empty for running without a command
   // Words such as `SERVICE`, `[SERVICE]`, `SERVICE...` and `a|b`. Everything from `CMD...` on is an operand.
   std::string_view operands;
-  int (*run)(const Arguments&);
+  ExitStatus (*run)(const Arguments&);
   std::string_view summary;
   std::string_view details;
   std::vector<Option> options;

@@ -48,10 +48,10 @@ void announce(Context& context, const Workers& workers, const core::Action& acti
   const core::Service* service = context.cluster.find(action.service);
   if (service == nullptr) return;
   const std::optional<int> pid = pid_of(workers, action.worker);
-  const auto on_service = [&](Level level, const char* kind, const std::string& text) {
+  const auto on_service = [&](Level level, logs::EventKind kind, const std::string& text) {
     context.journal.write(level, kind, action.service, text);
   };
-  const auto on_worker = [&](Level level, const char* kind, const std::string& text) {
+  const auto on_worker = [&](Level level, logs::EventKind kind, const std::string& text) {
     const std::string who =
         pid ? fmt::format("worker {} (pid {})", action.slot, *pid) : fmt::format("worker {}", action.slot);
     context.journal.write(level, kind, action.service, who + " " + text, action.slot, pid);
@@ -62,45 +62,49 @@ void announce(Context& context, const Workers& workers, const core::Action& acti
   };
 
   if (const auto* spawn = std::get_if<core::Spawn>(&action.what); spawn != nullptr && pid) {
-    on_worker(Level::info, "start", fmt::format("started, generation {}", spawn->generation));
+    on_worker(Level::info, logs::EventKind::start, fmt::format("started, generation {}", spawn->generation));
   }
   const auto* report = std::get_if<core::Report>(&action.what);
   if (report == nullptr) return;
   const std::string& detail = report->detail;
   switch (report->kind) {
     case Kind::ready:
-      return on_worker(Level::info, "ready", "is ready" + after());
+      return on_worker(Level::info, logs::EventKind::ready, "is ready" + after());
     case Kind::exit:
-      return on_worker(Level::info, "exit", detail + after() + sequel(*service, workers, action));
+      return on_worker(Level::info, logs::EventKind::exit,
+                       detail + after() + sequel(*service, workers, action));
     case Kind::crash: {
       const core::Worker* state = service->find(action.slot, action.worker);
       const bool ended = state != nullptr && state->is<core::Remains>();
-      on_worker(Level::error, "crash", detail + (ended ? after() : "") + sequel(*service, workers, action));
+      on_worker(Level::error, logs::EventKind::crash,
+                detail + (ended ? after() : "") + sequel(*service, workers, action));
       if (has_given_up(*service, action))
-        on_worker(Level::error, "gave_up", "will not be tried again; the last time it " + detail);
+        on_worker(Level::error, logs::EventKind::gave_up,
+                  "will not be tried again; the last time it " + detail);
       return;
     }
     case Kind::crash_loop:
       return on_worker(
-          Level::error, "crash_loop",
+          Level::error, logs::EventKind::crash_loop,
           fmt::format("has failed {} times in a row; the last time it {}", core::kCrashLoop, detail));
     case Kind::stopped:
-      return on_worker(Level::info, "stop", "has stopped: it " + detail);
+      return on_worker(Level::info, logs::EventKind::stop, "has stopped: it " + detail);
     case Kind::unhealthy:
-      return on_worker(Level::warning, "unhealthy", detail);
+      return on_worker(Level::warning, logs::EventKind::unhealthy, detail);
     case Kind::rollout_started:
-      return on_service(Level::info, "rollout_started", "rolling out " + detail);
+      return on_service(Level::info, logs::EventKind::rollout_started, "rolling out " + detail);
     case Kind::rollout_done:
-      return on_service(Level::info, "rollout_done", detail + " is in service");
+      return on_service(Level::info, logs::EventKind::rollout_done, detail + " is in service");
     case Kind::rollout_failed:
-      return on_service(Level::error, "rollout_failed", "rolling back: a worker of " + detail);
+      return on_service(Level::error, logs::EventKind::rollout_failed, "rolling back: a worker of " + detail);
     case Kind::skipped:
-      return on_service(Level::warning, "skipped", "skipped a scheduled run: " + detail);
+      return on_service(Level::warning, logs::EventKind::skipped, "skipped a scheduled run: " + detail);
     case Kind::ended:
       if (service->policy().essential)
-        return on_service(Level::warning, "ended", "has ended and is essential, so everything stops");
+        return on_service(Level::warning, logs::EventKind::ended,
+                          "has ended and is essential, so everything stops");
       if (!service->is_ready())
-        on_service(Level::error, "ended", "has failed for good: its last worker " + detail);
+        on_service(Level::error, logs::EventKind::ended, "has failed for good: its last worker " + detail);
   }
 }
 

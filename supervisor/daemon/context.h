@@ -22,7 +22,7 @@ struct Context {
         cluster(pid_table.last_id() + 1),
         journal(loop),
         keeper(loop, spawner, claim, [this](std::string message) {
-          journal.write(logs::Level::warning, "keeper", "", std::move(message));
+          journal.write(logs::Level::warning, logs::EventKind::keeper, "", std::move(message));
         }) {}
 
   EventLoop loop;

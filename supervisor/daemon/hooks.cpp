@@ -10,7 +10,7 @@ constexpr size_t kMaxWaiting = 64;
 Hooks::Hooks(Context& context, Errands& errands) : context_(context), errands_(errands) {
   context.journal.subscribe([this](const logs::Event& event) {
     for (const config::Hook& hook : context_.root.config.hooks) {
-      if (std::ranges::count(hook.on, event.kind) == 0) continue;
+      if (std::ranges::count(hook.on, name_of(event.kind)) == 0) continue;
       if (waiting_.size() < kMaxWaiting) {
         waiting_.push_back({hook, event});
       } else {
@@ -26,7 +26,7 @@ void Hooks::launch() {
       complain(waiting_.front(), "could not start: " + started.error().message);
   }
   if (skipped_ == 0 || waiting_.size() == kMaxWaiting) return;
-  context_.journal.write(logs::Level::warning, "hook", "",
+  context_.journal.write(logs::Level::warning, logs::EventKind::hook, "",
                          fmt::format("{} hook runs were skipped, as {} were waiting already",
                                      std::exchange(skipped_, 0), kMaxWaiting));
 }
@@ -38,7 +38,7 @@ Result<> Hooks::run(const Call& call) {
   const int slot = call.event.slot.value_or(0);
   const Invocation invocation(release, context_.surroundings, slot);
   config::Environment environment = KUME_TRY(invocation.environment());
-  environment["KUME_EVENT"] = call.event.kind;
+  environment["KUME_EVENT"] = name_of(call.event.kind);
   os::SpawnRequest request = KUME_TRY(invocation.request(call.hook.command, std::move(environment)));
   const Fd input = KUME_TRY(memory_file(logs::to_json(call.event) + "\n"));
   request.fds = {input.get()};
@@ -55,8 +55,8 @@ Result<> Hooks::run(const Call& call) {
 }
 
 void Hooks::complain(const Call& call, const std::string& failure) {
-  context_.journal.write(logs::Level::warning, "hook", call.event.service,
-                         fmt::format("the hook for {} {}", call.event.kind, failure));
+  context_.journal.write(logs::Level::warning, logs::EventKind::hook, call.event.service,
+                         fmt::format("the hook for {} {}", name_of(call.event.kind), failure));
 }
 
 }  // namespace kume::daemon

@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "daemon/public_text.h"
 #include "logs/capture.h"
 #include "logs/text.h"
 
@@ -24,13 +25,15 @@ Result<> Journal::open(keeper::Link& link, std::vector<Fd> pipe, Fd spool) {
   return {};
 }
 
-void Journal::write(logs::Level level, std::string kind, std::string service, std::string message,
+void Journal::write(logs::Level level, logs::EventKind kind, std::string service, std::string message,
                     std::optional<int> slot, std::optional<int> pid) {
   constexpr size_t kMaxMessage = 2000;
   constexpr size_t kMaxUnsent = size_t{4} << 20;
   message.resize(logs::whole_characters(message, kMaxMessage));
-  const logs::Event event{WallClock::now(),  level, std::move(kind), std::move(service), slot, pid,
-                          std::move(message)};
+  logs::Event event{WallClock::now(), level, kind, std::move(service), slot, pid, std::move(message)};
+  const bool own_error = event.service.empty() && level == logs::Level::error;
+  if (!own_error && kind != logs::EventKind::hook && kind != logs::EventKind::hint)
+    event.public_message = public_text(event.message);
   if (unsent_.size() < kMaxUnsent) {
     unsent_.append(logs::to_json(event)).push_back('\n');
   } else {
@@ -52,7 +55,7 @@ void Journal::flush() {
   unsent_ = std::string(rest);
   if (unsent_.empty()) unsent_.shrink_to_fit();
   if (unsent_.empty() && dropped_ > 0) {
-    write(logs::Level::warning, "dropped", "",
+    write(logs::Level::warning, logs::EventKind::dropped, "",
           fmt::format("{} events were dropped while the keeper read none", std::exchange(dropped_, 0)));
   }
   if (!unsent_.empty()) retry_.after(10ms);

@@ -22,7 +22,7 @@ class Journal {
     subscribers_.push_back(std::move(subscriber));
   }
 
-  void write(logs::Level level, std::string kind, std::string service, std::string message,
+  void write(logs::Level level, logs::EventKind kind, std::string service, std::string message,
              std::optional<int> slot = {}, std::optional<int> pid = {});
   // Never blocks. While the keeper reads nothing, a bounded amount waits here.
   void flush();

@@ -36,7 +36,9 @@ std::string name_processes(const std::vector<pid_t>& pids) {
 }
 
 void LossReport::add(const logs::Event& event) {
-  if (event.kind != "cut" && event.kind != "killed" && event.kind != "port" && event.kind != "queued") return;
+  if (event.kind != logs::EventKind::cut && event.kind != logs::EventKind::killed &&
+      event.kind != logs::EventKind::port && event.kind != logs::EventKind::queued)
+    return;
   if (++count_ <= kMaxLines) lines_ += fmt::format("\n{}: {}", event.service, event.message);
 }
 

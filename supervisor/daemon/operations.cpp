@@ -4,7 +4,7 @@
 
 namespace kume::daemon {
 
-using Verb = control::Command::Verb;
+using Verb = api::Command::Verb;
 
 bool Operations::Operation::meets(const Operation& other) const {
   return !services ||
@@ -22,23 +22,25 @@ Operations::Operations(Context& context, Planner& planner, Releases& releases, U
   });
 }
 
-void Operations::submit(control::Command command, control::Reply reply) {
+void Operations::submit(api::Command command, server::Reply reply) {
   constexpr size_t kMaxWaiting = 256;
   Operation operation{std::move(command), std::move(reply)};
   const Verb verb = operation.command.verb;
   if (verb != Verb::reload && verb != Verb::upgrade) {
     const auto names = planner_.select(operation.command);
-    if (!names) return operation.reply.finish({names.error().code, names.error().message});
+    if (!names)
+      return operation.reply.finish({static_cast<ExitStatus>(names.error().code), names.error().message});
     const bool starts = verb == Verb::start || verb == Verb::restart;
     const auto touched = starts ? planner_.with_stopped_dependencies(*names) : *names;
     operation.services.emplace(touched.begin(), touched.end());
   }
   if (verb != Verb::stop && operations_.size() >= kMaxWaiting) {
-    return operation.reply.finish({kFailed, fmt::format("{} commands are waiting already", kMaxWaiting)});
+    return operation.reply.finish(
+        {ExitStatus::failed, fmt::format("{} commands are waiting already", kMaxWaiting)});
   }
   for (Operation& earlier : operations_) {
     if (verb != Verb::stop || !earlier.services || !earlier.meets(operation)) continue;
-    if (!earlier.begun) earlier.outcome = {kFailed, "cancelled by a later `stop`"};
+    if (!earlier.begun) earlier.outcome = {ExitStatus::failed, "cancelled by a later `stop`"};
     if (earlier.plan && earlier.command.verb != Verb::stop)
       earlier.plan->cut_short("interrupted by a later `stop`");
   }
@@ -93,8 +95,8 @@ bool Operations::advance() {
 
     // Listeners that only this command held are closed before its client hears of the end.
     const bool held = operation.begun && !operation.command.dry_run;
-    const control::Reply reply = std::move(operation.reply);
-    const control::Outcome outcome = *std::move(operation.outcome);
+    const server::Reply reply = std::move(operation.reply);
+    const api::Outcome outcome = *std::move(operation.outcome);
     const auto services = std::move(operation.services);
     each = operations_.erase(each);
     if (held) services ? releases_.prune(*services) : releases_.prune_all();
@@ -113,15 +115,15 @@ void Operations::begin(Operation& operation) {
   if (operation.command.verb == Verb::upgrade) {
     return upgrade_(operation.reply, [this, waiting = &operation](const std::string& failure) {
       for (Operation& each : operations_) {
-        if (&each == waiting) each.outcome = {kFailed, failure};
+        if (&each == waiting) each.outcome = {ExitStatus::failed, failure};
       }
     });
   }
   auto order = planner_.plan(operation.command);
   if (!order) {
-    operation.outcome = {order.error().code, order.error().message};
+    operation.outcome = {static_cast<ExitStatus>(order.error().code), order.error().message};
     if (operation.command.verb == Verb::reload && !operation.command.dry_run) {
-      context_.journal.write(logs::Level::error, "reload_failed", "",
+      context_.journal.write(logs::Level::error, logs::EventKind::reload_failed, "",
                              "the reload changed nothing: " + order.error().message);
     }
     return;
@@ -137,8 +139,8 @@ void Operations::conclude(Operation& operation) {
   if (operation.order.end) operation.order.end(!failure);
   const uint64_t cut =
       std::max(total(operation, &core::Header::connections_cut), operation.cut_before) - operation.cut_before;
-  operation.outcome = failure ? control::Outcome{kFailed, failure->message, failure->last_lines}
-                              : control::Outcome{0, operation.order.summary};
+  operation.outcome = failure ? api::Outcome{ExitStatus::failed, failure->message, failure->last_lines}
+                              : api::Outcome{ExitStatus::ok, operation.order.summary};
   operation.outcome->connections_cut = static_cast<int>(cut);
 
   const auto add_warnings = [&] {
@@ -149,29 +151,32 @@ void Operations::conclude(Operation& operation) {
   if (!failure) {
     std::string line = operation.outcome->message;
     for (size_t at = 0; (at = line.find('\n', at)) != std::string::npos;) line.replace(at, 1, "; ");
-    context_.journal.write(logs::Level::info, reload ? "reload" : "command", "", line);
+    context_.journal.write(logs::Level::info, reload ? logs::EventKind::reload : logs::EventKind::command, "",
+                           line);
   } else if (reload) {
     operation.outcome->message += "\nthe reload was undone";
     // A failure's hint may quote the worker, so only the client sees that.
-    context_.journal.write(logs::Level::error, "reload_failed", "", "the reload failed and was undone");
+    context_.journal.write(logs::Level::error, logs::EventKind::reload_failed, "",
+                           "the reload failed and was undone");
   }
   add_warnings();
   operation.outcome->message += operation.losses.text();
   const bool promises_no_loss = reload || operation.command.verb == Verb::restart;
   if (!failure && promises_no_loss && total(operation, &core::Header::work_lost) > operation.lost_before)
-    operation.outcome->status = control::kDoneWithLosses;
+    operation.outcome->status = ExitStatus::done_with_losses;
 }
 
 void Operations::abort(const std::string& why) {
   for (const Operation& operation : std::exchange(operations_, {}))
-    finished_.emplace_back(operation.reply, control::Outcome{kFailed, why});
+    finished_.emplace_back(operation.reply, api::Outcome{ExitStatus::failed, why});
   releases_.prune_all();
 }
 
 void Operations::abort_waiting(const std::string& why) {
   for (Operation& operation : operations_) {
-    if (!operation.begun || operation.command.verb != Verb::upgrade) operation.reply.finish({kFailed, why});
-    operation.reply = {[](const std::string&) {}, [](const control::Outcome&) {}};
+    if (!operation.begun || operation.command.verb != Verb::upgrade)
+      operation.reply.finish({ExitStatus::failed, why});
+    operation.reply = {[](const std::string&) {}, [](const api::Outcome&) {}};
     if (!operation.begun) operation.outcome.emplace();
   }
 }

@@ -7,6 +7,7 @@
 
 #include "daemon/loss_report.h"
 #include "daemon/planner.h"
+#include "server/backend.h"
 
 namespace kume::daemon {
 
@@ -15,11 +16,11 @@ namespace kume::daemon {
 class Operations {
  public:
   // `upgrade` is called when that command's turn comes, and must call its argument with any failure.
-  using Upgrade = std::function<void(const control::Reply&, std::function<void(const std::string&)> failed)>;
+  using Upgrade = std::function<void(const server::Reply&, std::function<void(const std::string&)> failed)>;
 
   Operations(Context& context, Planner& planner, Releases& releases, Upgrade upgrade);
 
-  void submit(control::Command command, control::Reply reply);
+  void submit(api::Command command, server::Reply reply);
   bool empty() const { return operations_.empty(); }
   // Call it after each `Cluster::step`. True if anything moved on.
   bool advance();
@@ -33,8 +34,8 @@ class Operations {
 
  private:
   struct Operation {
-    control::Command command;
-    control::Reply reply;
+    api::Command command;
+    server::Reply reply;
     std::optional<std::set<std::string>> services;  // unset for all
     bool begun = false;
     bool told_to_wait = false;
@@ -43,7 +44,7 @@ class Operations {
     uint64_t cut_before = 0;
     uint64_t lost_before = 0;
     LossReport losses;
-    std::optional<control::Outcome> outcome;
+    std::optional<api::Outcome> outcome;
 
     bool touches(const std::string& service) const { return !services || services->contains(service); }
     bool meets(const Operation& other) const;
@@ -61,7 +62,7 @@ class Operations {
   Releases& releases_;
   Upgrade upgrade_;
   std::list<Operation> operations_;
-  std::vector<std::pair<control::Reply, control::Outcome>> finished_;
+  std::vector<std::pair<server::Reply, api::Outcome>> finished_;
 };
 
 }  // namespace kume::daemon

@@ -12,7 +12,7 @@
 namespace kume::daemon {
 namespace {
 
-using Verb = control::Command::Verb;
+using Verb = api::Command::Verb;
 
 std::string listed(const std::vector<std::string>& names) {
   if (names.size() > 12) return fmt::format("{} services", names.size());
@@ -21,7 +21,7 @@ std::string listed(const std::vector<std::string>& names) {
 
 }  // namespace
 
-Result<std::vector<std::string>> Planner::select(const control::Command& command) const {
+Result<std::vector<std::string>> Planner::select(const api::Command& command) const {
   std::vector<std::string> names;
   std::set<std::string> unmatched(command.services.begin(), command.services.end());
   const auto ordered = context_.cluster.in_order();
@@ -60,7 +60,7 @@ std::vector<std::string> Planner::with_stopped_dependencies(const std::vector<st
   return found;
 }
 
-Result<Order> Planner::plan(const control::Command& command) {
+Result<Order> Planner::plan(const api::Command& command) {
   if (command.verb == Verb::reload) {
     config::Host host = context_.surroundings.host;
     host.cpus = os::usable_cpus();

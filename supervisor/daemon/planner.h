@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "control/backend.h"
-#include "control/server.h"
+#include "api/command.h"
 #include "core/plan.h"
 #include "daemon/releases.h"
 
@@ -29,10 +28,10 @@ class Planner {
       : context_(context), releases_(releases), configure_(std::move(configure)) {}
 
   // The services that the command names, in dependency order.
-  Result<std::vector<std::string>> select(const control::Command& command) const;
+  Result<std::vector<std::string>> select(const api::Command& command) const;
   // These, and the stopped services that starting them would start too.
   std::vector<std::string> with_stopped_dependencies(const std::vector<std::string>& names) const;
-  Result<Order> plan(const control::Command& command);
+  Result<Order> plan(const api::Command& command);
 
   // planner_reload.cpp
   // Fills an empty cluster and starts its services. One that cannot start is marked as failed, and is an

@@ -26,7 +26,7 @@ void mark_failed(Context& context, const std::string& name, std::string cause) {
   core::Service& service = context.cluster.edit(name);
   const core::Exit* last = service.failure();
   if (last != nullptr ? last->reason != exit.reason : service.is_down())
-    context.journal.write(logs::Level::error, "crash", name, exit.reason);
+    context.journal.write(logs::Level::error, logs::EventKind::crash, name, exit.reason);
   const core::Slot slot{.vacancy = core::Backoff{exit.at + kBootRetry},
                         .failures = 1,
                         .first_try = core::FirstTry::failed,
@@ -137,7 +137,7 @@ Result<Order> Planner::apply(config::Config next, bool dry_run, bool prune) {
       context_.root.config = next;
       save(context_.keeper, context_.root);
     } else if (const auto restored = configure_(before); !restored) {
-      context_.journal.write(logs::Level::error, "reload", "", restored.error().message);
+      context_.journal.write(logs::Level::error, logs::EventKind::reload, "", restored.error().message);
     }
   };
   return order;

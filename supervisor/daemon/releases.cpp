@@ -36,7 +36,8 @@ void Releases::adopt(Release release) {
   if (auto opened = open(shared, {})) {
     adopted.open = *std::move(opened);
   } else {
-    context_.journal.write(logs::Level::error, "listener", service->name(), opened.error().message);
+    context_.journal.write(logs::Level::error, logs::EventKind::listener, service->name(),
+                           opened.error().message);
   }
 }
 

@@ -70,7 +70,7 @@ Result<> adopt(keeper::Inheritance inheritance, Purpose purpose, Context& contex
   if (state_lock) return {};
   // Kume 0.1.1 took no lock. Workers that already run are not given up for want of one.
   if (const auto held = hold_state_dir(context, context.root.config.state_dir, state_lock); !held)
-    context.journal.write(logs::Level::error, "state_dir", "", held.error().message);
+    context.journal.write(logs::Level::error, logs::EventKind::state_dir, "", held.error().message);
   return {};
 }
 
@@ -81,7 +81,7 @@ Result<> start_afresh(const Process& process, Context& context, Supervisor& supe
   config::Config config = KUME_TRY(or_status(
       config::load_with_warnings(context.surroundings.runtime_dir.config, host, warnings), kBadInput));
   for (const std::string& line : warnings) {
-    context.journal.write(logs::Level::warning, "config", "", line);
+    context.journal.write(logs::Level::warning, logs::EventKind::config, "", line);
     if (process.warn_caller) process.warn_caller(line);
   }
   const std::string warning = KUME_TRY(or_status(make_state_dir(host, config), kFailed));
@@ -92,10 +92,10 @@ Result<> start_afresh(const Process& process, Context& context, Supervisor& supe
     patience = std::max(patience, service.policy.stop_timeout);
   if (const size_t count = stop_leftovers(context.pid_table, patience)) {
     context.journal.write(
-        logs::Level::warning, "leftovers", "",
+        logs::Level::warning, logs::EventKind::leftovers, "",
         fmt::format("stopped {} processes that were left when both supervisor and keeper died", count));
   }
-  if (!warning.empty()) context.journal.write(logs::Level::warning, "state_dir", "", warning);
+  if (!warning.empty()) context.journal.write(logs::Level::warning, logs::EventKind::state_dir, "", warning);
   return supervisor.start(config);
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "control/backend.h"
 #include "daemon/schedules.h"
 #include "daemon/workers.h"
+#include "server/backend.h"
 
 namespace kume::daemon {
 
 // Everything but the supervisor's own `state`.
-control::Snapshot take_snapshot(const Context& context, const Workers& workers, const Sockets& sockets,
-                                const Schedules& schedules, const control::Scope& scope);
+api::Status take_snapshot(const Context& context, const Workers& workers, const Sockets& sockets,
+                          const Schedules& schedules, const server::Scope& scope);
 
 }  // namespace kume::daemon

@@ -100,7 +100,7 @@ void Sockets::repair(Socket& socket) {
   const Address& address = socket.listener.options().address;
   const std::string fault = done ? "" : done.error().message;
   if (!fault.empty() && fault != socket.fault)
-    context_.journal.write(logs::Level::error, "listener", socket.service, fault);
+    context_.journal.write(logs::Level::error, logs::EventKind::listener, socket.service, fault);
   socket.fault = fault;
 
   if (done && *done == Repair::rebound) {
@@ -113,7 +113,7 @@ void Sockets::repair(Socket& socket) {
   const char* harm = *done == Repair::revived    ? "was shut down"
                      : *done == Repair::relinked ? "was unlinked"
                                                  : "was destroyed";
-  context_.journal.write(logs::Level::warning, "listener", socket.service,
+  context_.journal.write(logs::Level::warning, logs::EventKind::listener, socket.service,
                          fmt::format("{} {}, and has been restored", address.text(), harm));
 }
 

@@ -27,9 +27,7 @@ Supervisor::Supervisor(Context& context, const os::InstanceLock& claim, const Fd
       workers_(context, sockets_, releases_, sweeper_, errands_),
       hooks_(context, errands_),
       schedules_(context),
-      planner_(
-          context, releases_,
-          [this](const config::Config& config) { return server_ ? server_->configure(config) : Result<>(); }),
+      planner_(context, releases_, [this](const config::Config& config) { return configure_server(config); }),
       operations_(context, planner_, releases_,
                   [this](const auto& reply, const auto& failed) { upgrade(reply, failed); }),
       systemd_(context.loop),
@@ -48,12 +46,12 @@ int Supervisor::run(Started started) {
   reap();  // those that ended during an upgrade
   for (settle(); !has_finished(); settle()) context_.loop.run_once();
 
-  context_.journal.write(logs::Level::info, "shutdown", "", "everything has stopped");
+  context_.journal.write(logs::Level::info, logs::EventKind::shutdown, "", "everything has stopped");
   context_.journal.flush();
   context_.keeper.quit();
   reap();
-  for (const control::Reply& reply : shutdown_replies_)
-    reply.finish({0, "shut down" + shutdown_losses_.text()});
+  for (const server::Reply& reply : shutdown_replies_)
+    reply.finish({ExitStatus::ok, "shut down" + shutdown_losses_.text()});
   close_server();
   return *context_.cluster.exit_status();
 }
@@ -149,7 +147,7 @@ bool Supervisor::advance_start_up() {
   if (start_up_->failure()) start_up_failure_ = start_up_->failure();
   start_up_.reset();
   context_.journal.write(
-      start_up_failure_ ? logs::Level::warning : logs::Level::info, "started", "",
+      start_up_failure_ ? logs::Level::warning : logs::Level::info, logs::EventKind::started, "",
       start_up_failure_ ? "start-up has ended, with failures; see `status`" : "every service is ready");
   tell_systemd();
   systemd_.send("READY=1");

@@ -7,18 +7,18 @@
 #include <vector>
 
 #include "common/notifier.h"
-#include "control/server.h"
 #include "daemon/hooks.h"
 #include "daemon/operations.h"
 #include "daemon/schedules.h"
 #include "daemon/upgrade.h"
 #include "daemon/workers.h"
+#include "server/server.h"
 
 namespace kume::daemon {
 
 // The supervising thread. It feeds what happens to the lifecycle, records the result at the keeper, and
 // carries out the actions. supervisor_start.cpp gets it going, and supervisor_commands.cpp takes requests.
-class Supervisor final : public control::Backend {
+class Supervisor final : public server::Backend {
  public:
   // `activated` are listeners from systemd.
   Supervisor(Context& context, const os::InstanceLock& claim, const Fd& signals, const CommandLine& command,
@@ -36,8 +36,8 @@ class Supervisor final : public control::Backend {
   // It has finished a shutdown that the previous supervisor began, and nobody has asked for another.
   bool should_start_afresh() const { return finishing_shutdown_; }
 
-  std::optional<control::Snapshot> snapshot(const control::Scope& scope) override;
-  void submit(control::Command command, control::Reply reply) override;
+  std::optional<api::Status> snapshot(const server::Scope& scope) override;
+  void submit(api::Command command, server::Reply reply) override;
 
  private:
   void take_signals();
@@ -49,17 +49,18 @@ class Supervisor final : public control::Backend {
   void tell_systemd();
   bool has_finished();
 
+  Result<> configure_server(const config::Config& config);
   Result<> open_server(bool with_status);
   void close_server();
   void adopt_activated();
   void retry_boot();
 
-  void obey(control::Command command, control::Reply reply);
+  void obey(api::Command command, server::Reply reply);
   void reload_unasked();
-  void send_signal(const control::Command& command, const control::Reply& reply);
+  void send_signal(const api::Command& command, const server::Reply& reply);
   void shut_down(const std::string& why, bool kill);
-  void upgrade(const control::Reply& reply, const std::function<void(const std::string&)>& failed);
-  std::string become_new_program(const control::Reply& reply, const NewProgram& program);
+  void upgrade(const server::Reply& reply, const std::function<void(const std::string&)>& failed);
+  std::string become_new_program(const server::Reply& reply, const NewProgram& program);
 
   Context& context_;
   const os::InstanceLock& claim_;
@@ -86,13 +87,13 @@ class Supervisor final : public control::Backend {
   bool reloading_at_start_ = false;
   std::optional<core::Failure> start_up_failure_;
   Started started_;
-  std::vector<control::Reply> shutdown_replies_;
+  std::vector<server::Reply> shutdown_replies_;
   LossReport shutdown_losses_;
   std::optional<TimePoint> give_up_;  // after SIGKILL for all
   bool finishing_shutdown_ = false;
   std::string systemd_status_;
   std::atomic<bool> closing_ = false;
-  std::unique_ptr<control::Server> server_;  // last, as its threads use the rest
+  std::unique_ptr<server::Server> server_;  // last, as its threads use the rest
 };
 
 }  // namespace kume::daemon

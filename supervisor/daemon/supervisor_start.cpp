@@ -5,12 +5,17 @@
 
 namespace kume::daemon {
 
+Result<> Supervisor::configure_server(const config::Config& config) {
+  if (!server_) return {};
+  return server_->configure(KUME_TRY(server::prepare_settings(config)));
+}
+
 Result<> Supervisor::open_server(bool with_status) {
-  server_ = KUME_TRY(control::Server::open(*this, claim_.runtime_dir));
+  server_ = KUME_TRY(server::Server::open(*this, claim_.runtime_dir));
   if (!with_status) return {};
   // The workers matter more than the status page.
-  if (const auto configured = server_->configure(context_.root.config); !configured) {
-    context_.journal.write(logs::Level::error, "status", "", configured.error().message);
+  if (const auto configured = configure_server(context_.root.config); !configured) {
+    context_.journal.write(logs::Level::error, logs::EventKind::status, "", configured.error().message);
   }
   return {};
 }
@@ -67,7 +72,7 @@ Result<> Supervisor::start(const config::Config& config) {
     return Error{begun.error().message, begun.error().code == kBadInput ? kBadInput : kFailed};
   }
   context_.journal.write(
-      logs::Level::info, "supervisor", "",
+      logs::Level::info, logs::EventKind::supervisor, "",
       fmt::format("Kume {} started as pid {} on {}", KUME_VERSION, ::getpid(), claim_.runtime_dir.config));
   return {};
 }
@@ -111,7 +116,8 @@ Result<> Supervisor::adopt(keeper::Inheritance inheritance, Purpose purpose) {
   };
   if (const auto taken = take_charge(); !taken) return Error{taken.error().message, kFailed};
 
-  context_.journal.write(logs::Level::info, purpose == Purpose::upgrade ? "upgrade" : "adopt", "",
+  context_.journal.write(logs::Level::info,
+                         purpose == Purpose::upgrade ? logs::EventKind::upgrade : logs::EventKind::adopt, "",
                          fmt::format("Kume {} as pid {} has adopted {} running workers", KUME_VERSION,
                                      ::getpid(), workers_.running()));
   perform(unfinished);
@@ -129,11 +135,11 @@ Result<> Supervisor::adopt(keeper::Inheritance inheritance, Purpose purpose) {
 
   reloading_at_start_ = true;
   operations_.submit(
-      {.verb = control::Command::Verb::reload},
+      {.verb = api::Command::Verb::reload},
       {[](const std::string&) {},
-       [this](const control::Outcome& outcome) {
+       [this](const api::Outcome& outcome) {
          reloading_at_start_ = false;
-         if (outcome.status != 0 && outcome.status != control::kDoneWithLosses)
+         if (outcome.status != ExitStatus::ok && outcome.status != ExitStatus::done_with_losses)
            start_up_failure_ = {
                "the running workers were adopted, but the file was not applied:\n" + outcome.message,
                outcome.last_lines};

@@ -72,7 +72,7 @@ std::string Worker::diagnose(const std::vector<std::string>& last_lines) const {
   return hint;
 }
 
-void Worker::note(logs::Level level, const std::string& kind, const std::string& message) const {
+void Worker::note(logs::Level level, logs::EventKind kind, const std::string& message) const {
   context().journal.write(level, kind, record_.service,
                           fmt::format("worker {} (pid {}) {}", record_.slot, record_.pid, message),
                           record_.slot, record_.pid);
@@ -82,7 +82,7 @@ void Worker::note(logs::Level level, const std::string& kind, const std::string&
 void Worker::log_hint(const std::string& hint) {
   if (hint.empty() || std::exchange(tools_.hinted[record_.service], record_.generation) == record_.generation)
     return;
-  note(logs::Level::warning, "hint", "has not got ready: " + hint);
+  note(logs::Level::warning, logs::EventKind::hint, "has not got ready: " + hint);
 }
 
 void Worker::cancel_checks() {
@@ -152,7 +152,7 @@ void Worker::report_losses() {
   const std::string text = describe(losses);
   if (text.empty()) return;
   service().count_losses(losses.requests + losses.streams, losses.requests);
-  note(logs::Level::warning, "cut", text);
+  note(logs::Level::warning, logs::EventKind::cut, text);
 }
 
 void Worker::signal_stop() {
@@ -160,7 +160,7 @@ void Worker::signal_stop() {
   if (!running_ || record_.signalled) return;
   if (const Duration waited = Clock::now() - retired_at_.value_or(Clock::now());
       waited > 5s && service().is_up() && !policy().overlap && has_unserved_queue()) {
-    note(logs::Level::warning, "queued",
+    note(logs::Level::warning, logs::EventKind::queued,
          fmt::format("kept new clients waiting for up to {} while its connections ended; lower "
                      "`drain_timeout`, or set `overlap: true` if two can run at once",
                      config::duration_text(waited)));
@@ -184,7 +184,7 @@ void Worker::kill() {
   if (!doomed.empty()) {
     const bool timed_out = record_.signalled || !running_;
     service().count_losses(0, 1);
-    note(logs::Level::warning, "killed",
+    note(logs::Level::warning, logs::EventKind::killed,
          fmt::format("{}, so SIGKILL went to {}",
                      !timed_out ? "had to end at once"
                      : running_ ? "had not stopped in time (stop_timeout)"
@@ -238,7 +238,8 @@ void Worker::sweep(std::function<void()> gone) {
   const Sweeper::Ending ending{.reaped = reaped_, .expected = planned};
   tools_.sweeper.sweep(record_.tag, ending, signal, [this, part_done](size_t survivors) {
     if (survivors > 0)
-      note(logs::Level::error, "killed", fmt::format("left {} processes that cannot be killed", survivors));
+      note(logs::Level::error, logs::EventKind::killed,
+           fmt::format("left {} processes that cannot be killed", survivors));
     part_done();
   });
   context().keeper.ask_last_lines(record_.id, [this, part_done](const std::vector<std::string>& lines) {

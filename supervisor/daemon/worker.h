@@ -81,7 +81,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   Result<os::SpawnRequest> prepare(const OpenRelease& open, bool original);
   void listen_to_second_notify();
   void save_record(bool with_fds);
-  void note(logs::Level level, const std::string& kind, const std::string& message) const;
+  void note(logs::Level level, logs::EventKind kind, const std::string& message) const;
 
   Result<> lend(config::Environment& environment);
   TimePoint settled_at() const;

@@ -42,7 +42,8 @@ void Worker::hear_library(const os::Notification& notification) {
   reported_port_ = progress.taken_port;
   if (old != nullptr &&
       probes::WorkerView(old->record().pid, old->processes()).listening_ports().contains(progress.taken_port))
-    note(logs::Level::warning, "port", preloader::explain_port_of_predecessor(progress.taken_port));
+    note(logs::Level::warning, logs::EventKind::port,
+         preloader::explain_port_of_predecessor(progress.taken_port));
   if (release_->spec.process.ready == Ready::automatic) check_readiness();
 }
 
@@ -155,7 +156,7 @@ void Worker::check_exec_probe() {
 // For a probe that reaches the shared listener by a way that can't be redirected, and would wait there for
 // ever.
 void Worker::admit_for_probe() {
-  note(logs::Level::warning, "hint",
+  note(logs::Level::warning, logs::EventKind::hint,
        "takes connections before it is ready, since its probe seems to wait on the shared listener; give "
        "`ready` an `http` path to avoid that");
   admit();

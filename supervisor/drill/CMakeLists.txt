@@ -1,1 +1,1 @@
-kume_library(drill PUBLIC kume_control PRIVATE kume_os Boost::json)
+kume_library(drill PUBLIC kume_api PRIVATE kume_os Boost::json)

@@ -7,15 +7,14 @@
 
 #include "drill/report.h"
 #include "drill/steps.h"
-#include "drill/subject.h"
 #include "logs/text.h"
 
 namespace kume::drill {
 namespace {
 
 template <class... Args>
-Error unfit(fmt::format_string<Args...> format, Args&&... args) {
-  return {fmt::format(format, std::forward<Args>(args)...), control::kBadRequest};
+api::ClientError reject(fmt::format_string<Args...> format, Args&&... args) {
+  return api::bad_request(error(format, std::forward<Args>(args)...));
 }
 
 bool confirmed(const std::string& service, size_t workers) {
@@ -30,38 +29,44 @@ bool confirmed(const std::string& service, size_t workers) {
 }
 
 // Nothing is killed unless the service can be expected to come back, and its answers can be judged.
-Result<Drill> prepare(const control::Client& client, const Options& options) {
+api::ClientResult<Drill> prepare(const api::Client& client, const Options& options) {
   const std::string& name = options.service;
   if (!options.path.starts_with('/') ||
       std::ranges::any_of(options.path, [](char c) { return c <= ' ' || c > '~'; })) {
-    return unfit("--path must start with / and have its spaces and special characters percent-encoded");
+    return reject("--path must start with / and have its spaces and special characters percent-encoded");
   }
-  const Subject subject = KUME_TRY(observe(client, name));
-  if (!subject.listener) return unfit("{} has no `listen`, so there is nothing to send requests to", name);
-  if (!subject.respawns) {
-    return unfit("{} might stay down after a kill, because of its `restart` or `max_restarts`", name);
+  const api::ServiceStatus service = KUME_TRY(service_status(client, name));
+  if (service.listen.empty())
+    return reject("{} has no `listen`, so there is nothing to send requests to", name);
+  if (!service.respawns) {
+    return reject("{} might stay down after a kill, because of its `restart` or `max_restarts`", name);
   }
-  if (!subject.steady) {
+  if (!is_steady(service)) {
     return error("a drill needs every worker ready and no rollout under way, but {} is {}", name,
-                 subject.state);
+                 name_of(service.state));
   }
-  const Target target{*subject.listener, options.path};
-  HttpClient first(target, true);
-  const Attempt trial = first.get(Clock::now() + kAnswerTimeout);
-  if (trial.fate != Fate::answered) {
+  // The first listener that is declared as HTTP, or else the first.
+  const size_t index = std::ranges::find(service.protocols, api::Protocol::http) - service.protocols.begin();
+  const bool http = index < std::min(service.protocols.size(), service.listen.size());
+  const Target target{KUME_TRY(parse_address(service.listen[http ? index : 0])).reachable(), options.path};
+  const std::atomic<TimePoint> give_up = Clock::now() + kAnswerTimeout;
+  Requester first(target, true, give_up);
+  const Attempt trial = first.get();
+  if (trial.kind != AttemptKind::answered) {
     return error("GET {} on {} fails before any drill ({}); it needs plain HTTP, and a --path that works",
                  options.path, target.address.text(), trial.detail);
   }
-  if (!options.yes && !confirmed(name, subject.ready.size())) {
-    return unfit("nothing was killed; answer y, or give --yes");
+  if (!options.yes && !confirmed(name, service.wanted)) {
+    return reject("nothing was killed; answer y, or give --yes");
   }
   // Users' clients reuse connections whenever the server lets them, however the listener is declared.
-  return Drill{client, name, target, subject.http || first.connected()};
+  return Drill{client, name, target, http || first.connected()};
 }
 
 }  // namespace
 
-Result<bool> run(const control::Client& client, const Options& options, void (*show)(std::string_view)) {
+api::ClientResult<bool> run(const api::Client& client, const Options& options,
+                            void (*show)(std::string_view)) {
   const Drill drill = KUME_TRY(prepare(client, options));
   if (!options.json) {
     show(logs::terminal_safe(fmt::format(
@@ -69,14 +74,14 @@ Result<bool> run(const control::Client& client, const Options& options, void (*s
         drill.keep_alive ? "half with keep-alive" : "one request a connection")));
     show("\n\n" + table_head());
   }
-  std::vector<Finding> findings;
+  std::vector<StepResult> results;
   for (const Step step : {Step::kill_one, Step::kill_all, Step::restart}) {
-    findings.push_back(KUME_TRY(perform(drill, step)));
-    if (!options.json) show(table_row(findings.back()));
-    if (!findings.back().recovery) break;
+    results.push_back(KUME_TRY(perform(drill, step)));
+    if (!options.json) show(table_row(results.back()));
+    if (!results.back().recovery) break;
   }
-  show(options.json ? json_report(drill, findings) : "\n" + verdict(findings));
-  return all_kept(findings);
+  show(options.json ? json_report(drill, results) : "\n" + verdict(results));
+  return all_kept(results);
 }
 
 }  // namespace kume::drill

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "api/client.h"
 #include "common/result.h"
-#include "control/client.h"
 
 // `supervisor drill`: kills and restarts a service's workers under load, and reports what was lost.
 namespace kume::drill {
@@ -16,8 +16,8 @@ struct Options {
   bool json = false;
 };
 
-// Gives the report to `show` as it grows, and says whether every promise was kept. An error's code is as a
-// control::Client's.
-Result<bool> run(const control::Client& client, const Options& options, void (*show)(std::string_view));
+// Gives the report to `show` as it grows, and says whether every promise was kept.
+api::ClientResult<bool> run(const api::Client& client, const Options& options,
+                            void (*show)(std::string_view));
 
 }  // namespace kume::drill

@@ -24,9 +24,10 @@ Name name_of(Step step) {
       return {"kill_one", "kill one worker"};
     case Step::kill_all:
       return {"kill_all", "kill all"};
-    default:
+    case Step::restart:
       return {"restart", "rolling restart"};
   }
+  return {};
 }
 
 int64_t whole_milliseconds(Duration duration) {
@@ -37,9 +38,9 @@ std::string rounded(Duration duration) {
   return config::duration_text(std::chrono::milliseconds(whole_milliseconds(duration)));
 }
 
-std::map<std::string, int> causes(const Tally& tally) {
+std::map<std::string, int> causes(const RequestTotals& totals) {
   std::map<std::string, int> counts;
-  for (const Attempt& lost : tally.lost) ++counts[lost.detail];
+  for (const Attempt& lost : totals.lost) ++counts[lost.detail];
   return counts;
 }
 
@@ -49,56 +50,54 @@ std::string table_head() {
   return fmt::format(kRow, "STEP", "SENT", "LOST", "WORST LATENCY", "RECOVERY", "PROMISE");
 }
 
-std::string table_row(const Finding& finding) {
-  return fmt::format(kRow, name_of(finding.step).title, finding.tally.sent, finding.tally.lost.size(),
-                     rounded(finding.tally.worst_latency),
-                     finding.recovery ? rounded(*finding.recovery) : "-",
-                     finding.broken.empty() ? "kept" : "BROKEN");
+std::string table_row(const StepResult& result) {
+  return fmt::format(kRow, name_of(result.step).title, result.totals.sent, result.totals.lost.size(),
+                     rounded(result.totals.worst_latency), result.recovery ? rounded(*result.recovery) : "-",
+                     result.broken.empty() ? "kept" : "BROKEN");
 }
 
-bool all_kept(std::span<const Finding> findings) {
-  return std::ranges::all_of(findings, [](const Finding& finding) { return finding.broken.empty(); });
+bool all_kept(std::span<const StepResult> results) {
+  return std::ranges::all_of(results, [](const StepResult& result) { return result.broken.empty(); });
 }
 
-std::string verdict(std::span<const Finding> findings) {
-  if (all_kept(findings)) {
+std::string verdict(std::span<const StepResult> results) {
+  if (all_kept(results)) {
     return "Every promise was kept: a kill lost at most what its victims had accepted, and the restart "
            "nothing.\n";
   }
   std::string text;
-  for (const Finding& finding : findings) {
-    if (finding.broken.empty()) continue;
-    for (const std::string& promise : finding.broken) {
-      text += fmt::format("{}: {}\n", name_of(finding.step).title, logs::terminal_safe(promise));
+  for (const StepResult& result : results) {
+    if (result.broken.empty()) continue;
+    for (const std::string& promise : result.broken) {
+      text += fmt::format("{}: {}\n", name_of(result.step).title, logs::terminal_safe(promise));
     }
-    for (const auto& [cause, count] : causes(finding.tally)) text += fmt::format("{:>8}  {}\n", count, cause);
+    for (const auto& [cause, count] : causes(result.totals)) text += fmt::format("{:>8}  {}\n", count, cause);
   }
   return text;
 }
 
-std::string json_report(const Drill& drill, std::span<const Finding> findings) {
+std::string json_report(const Drill& drill, std::span<const StepResult> results) {
   namespace json = boost::json;
   json::array steps;
-  for (const Finding& finding : findings) {
+  for (const StepResult& result : results) {
     json::array broken;
-    for (const std::string& promise : finding.broken) broken.emplace_back(logs::terminal_safe(promise));
-    steps.emplace_back(
-        json::object{{"step", name_of(finding.step).key},
-                     {"sent", finding.tally.sent},
-                     {"lost", finding.tally.lost.size()},
-                     {"causes", json::value_from(causes(finding.tally))},
-                     {"worst_latency_ms", whole_milliseconds(finding.tally.worst_latency)},
-                     {"recovery_ms",
-                      finding.recovery ? json::value(whole_milliseconds(*finding.recovery)) : json::value()},
-                     {"kept", finding.broken.empty()},
-                     {"broken", broken}});
+    for (const std::string& promise : result.broken) broken.emplace_back(logs::terminal_safe(promise));
+    steps.emplace_back(json::object{
+        {"step", name_of(result.step).key},
+        {"sent", result.totals.sent},
+        {"lost", result.totals.lost.size()},
+        {"causes", json::value_from(causes(result.totals))},
+        {"worst_latency_ms", whole_milliseconds(result.totals.worst_latency)},
+        {"recovery_ms", result.recovery ? json::value(whole_milliseconds(*result.recovery)) : json::value()},
+        {"kept", result.broken.empty()},
+        {"broken", broken}});
   }
   return json::serialize(json::object{{"service", drill.service},
                                       {"address", logs::valid_utf8(drill.target.address.text())},
                                       {"path", drill.target.path},
                                       {"clients", kClients},
                                       {"keep_alive", drill.keep_alive},
-                                      {"kept", all_kept(findings)},
+                                      {"kept", all_kept(results)},
                                       {"steps", steps}}) +
          "\n";
 }

@@ -14,7 +14,7 @@ constexpr auto kPause = 2ms;
 
 Traffic::Traffic(const Target& target, bool keep_alive) {
   for (int index = 0; index < kClients; ++index) {
-    threads_.emplace_back(&Traffic::run, this, HttpClient(target, keep_alive && index % 2 == 1));
+    threads_.emplace_back(&Traffic::run, this, target, keep_alive && index % 2 == 1);
   }
 }
 
@@ -23,20 +23,21 @@ Traffic::~Traffic() {
   give_up_ = Clock::now();
 }
 
-Tally Traffic::finish() {
+RequestTotals Traffic::finish() {
   stopping_ = true;
   give_up_ = Clock::now() + kAnswerTimeout;
   threads_.clear();
-  return std::move(tally_);
+  return std::move(totals_);
 }
 
-void Traffic::run(HttpClient client) {
+void Traffic::run(const Target& target, bool keep_alive) {
+  Requester client(target, keep_alive, give_up_);
   for (; !stopping_; std::this_thread::sleep_for(kPause)) {
-    Attempt attempt = client.get(give_up_);
+    Attempt attempt = client.get();
     const std::lock_guard lock(mutex_);
-    ++tally_.sent;
-    tally_.worst_latency = std::max(tally_.worst_latency, attempt.latency);
-    if (attempt.fate != Fate::answered) tally_.lost.push_back(std::move(attempt));
+    ++totals_.sent;
+    totals_.worst_latency = std::max(totals_.worst_latency, attempt.latency);
+    if (attempt.kind != AttemptKind::answered) totals_.lost.push_back(std::move(attempt));
   }
 }
 

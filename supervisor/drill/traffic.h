@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "drill/http_client.h"
+#include "drill/requester.h"
 
 namespace kume::drill {
 
@@ -13,7 +13,7 @@ inline constexpr int kClients = 8;
 // How long an answer may take once nothing is being done to the service.
 inline constexpr std::chrono::seconds kAnswerTimeout{30};
 
-struct Tally {
+struct RequestTotals {
   uint64_t sent = 0;
   Duration worst_latency{};
   std::vector<Attempt> lost;
@@ -27,15 +27,15 @@ class Traffic {
   ~Traffic();
 
   // Waits for the requests under way.
-  Tally finish();
+  RequestTotals finish();
 
  private:
-  void run(HttpClient client);
+  void run(const Target& target, bool keep_alive);
 
   std::atomic<bool> stopping_ = false;
   std::atomic<TimePoint> give_up_ = TimePoint::max();
   std::mutex mutex_;
-  Tally tally_;
+  RequestTotals totals_;
   std::vector<std::jthread> threads_;
 };
 

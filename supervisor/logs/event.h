@@ -2,10 +2,9 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "common/clock.h"
-#include "common/result.h"
+#include "logs/event_kind.h"
 
 namespace kume::logs {
 
@@ -15,15 +14,16 @@ enum class Level { info, warning, error };
 struct Event {
   WallTime time;
   Level level = Level::info;
-  std::string kind;     // a fixed word: start, ready, exit, crash, rollout_done...
+  EventKind kind{};
   std::string service;  // empty for the supervisor itself
   std::optional<int> slot;
   std::optional<int> pid;
   std::string message;  // a whole sentence, which needs only the service's name before it
+  // The message for clients without the token: it quotes no path, command or configuration. Never logged.
+  std::optional<std::string> public_message;
 };
 
 // One JSON object on one line, without the newline.
 std::string to_json(const Event& event);
-Result<Event> parse_event(std::string_view json);
 
 }  // namespace kume::logs

@@ -137,7 +137,8 @@ void Outputs::drop(Service& to, const std::string& name, const LogFile::Shortfal
   losses.file += shortfall.lines;
   losses.unreported += shortfall.lines;
   if (std::exchange(to.failure, shortfall.cause.message).empty() && !to.failure.empty()) {
-    announce(Level::error, "log_failed", name, to.failure + "; lines are dropped until it can be written");
+    announce(Level::error, EventKind::log_failed, name,
+             to.failure + "; lines are dropped until it can be written");
   }
 }
 
@@ -150,7 +151,7 @@ bool Outputs::report_file_losses(Service& to, const std::string& name) {
   Record note{.time = WallClock::now(), .service = name, .stream = Stream::kume};
   std::string line;
   if (name.empty()) {
-    line = to_json({*note.time, Level::warning, "log_dropped", name, {}, {}, message}) + '\n';
+    line = to_json({*note.time, Level::warning, EventKind::log_dropped, name, {}, {}, message}) + '\n';
   } else {
     const bool json = to.settings.format == config::LogFormat::json;
     frame(file_framing(note, json ? config::LogFormat::json : config::LogFormat::text), message, line);
@@ -159,14 +160,13 @@ bool Outputs::report_file_losses(Service& to, const std::string& name) {
   if (!to.file.has_space() || to.file.append(line)) return false;
   found->second->unreported = 0;
   to.failure.clear();
-  if (!name.empty()) announce(Level::warning, "log_dropped", name, message);
+  if (!name.empty()) announce(Level::warning, EventKind::log_dropped, name, message);
   return true;
 }
 
 // An event of the capture's own. It is not spooled: a kill may lose it, but not the counts it tells of.
-void Outputs::announce(Level level, std::string kind, const std::string& name, std::string message) {
-  const std::string line =
-      to_json({WallClock::now(), level, std::move(kind), name, {}, {}, std::move(message)}) + '\n';
+void Outputs::announce(Level level, EventKind kind, const std::string& name, std::string message) {
+  const std::string line = to_json({WallClock::now(), level, kind, name, {}, {}, std::move(message)}) + '\n';
   Service& events = service("");
   if (events.settings.files && events.file.prepare()) events.file.append(line);
   show(events, {.stream = Stream::event}, line);
@@ -181,7 +181,7 @@ bool Outputs::tidy() {
   collect_console_losses();
   if (console_.queue().empty()) {
     for (const auto& [name, count] : std::exchange(unshown_, {})) {
-      announce(Level::warning, "console_dropped", name,
+      announce(Level::warning, EventKind::console_dropped, name,
                fmt::format("dropped {} from the console, which did not keep up", lines_text(count)));
     }
   }

@@ -48,7 +48,7 @@ class Outputs {
   void drop(Service& to, const std::string& name, const LogFile::Shortfall& shortfall);
   bool report_file_losses(Service& to, const std::string& name);
   void collect_console_losses();
-  void announce(Level level, std::string kind, const std::string& name, std::string message);
+  void announce(Level level, EventKind kind, const std::string& name, std::string message);
 
   Spool& spool_;
   Console console_;

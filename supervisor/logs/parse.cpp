@@ -77,7 +77,7 @@ std::optional<Record> parse_json(const std::string& service, std::string_view li
 
 }  // namespace
 
-Result<Event> parse_event(std::string_view json) {
+Result<Record> parse_event(std::string_view json) {
   const Members members(json);
   const auto time = parse_stamp(members.text("time").value_or(""));
   const auto level = from_word<Level>(kLevelWords, members.text("level").value_or(""));
@@ -86,18 +86,19 @@ Result<Event> parse_event(std::string_view json) {
   if (!time || !level || !kind || !message) {
     return error("an event must be a JSON object with a time, level, kind and message");
   }
-  return Event{.time = *time,
-               .level = *level,
-               .kind = std::string(*kind),
-               .service = std::string(members.text("service").value_or("")),
-               .slot = members.number("slot"),
-               .pid = members.number("pid"),
-               .message = std::string(*message)};
+  return Record{.time = *time,
+                .service = std::string(members.text("service").value_or("")),
+                .slot = members.number("slot"),
+                .pid = members.number("pid"),
+                .stream = Stream::event,
+                .text = std::string(*message),
+                .level = *level,
+                .kind = std::string(*kind)};
 }
 
 Record parse_line(const std::string& service, std::string_view line) {
   if (service.empty()) {
-    if (auto event = parse_event(line)) return to_record(*std::move(event));
+    if (auto event = parse_event(line)) return *std::move(event);
   } else if (auto record = line.starts_with('{') ? parse_json(service, line) : parse_text(service, line)) {
     return *std::move(record);
   }

@@ -55,7 +55,7 @@ Record to_record(Event event) {
           .stream = Stream::event,
           .text = std::move(event.message),
           .level = event.level,
-          .kind = std::move(event.kind)};
+          .kind = std::string(name_of(event.kind))};
 }
 
 std::string label(const Record& record, bool colour) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/clock.h"
+#include "common/result.h"
 #include "logs/event.h"
 
 namespace kume::logs {
@@ -25,10 +26,12 @@ struct Record {
   Stream stream = Stream::unknown;
   std::string text;           // any bytes, without the newline; an event's message
   Level level = Level::info;  // of an event
-  std::string kind;           // of an event
+  std::string kind;           // of an event; text, since another version may have written it
 };
 
 Record to_record(Event event);
+// Reads what `to_json` wrote.
+Result<Record> parse_event(std::string_view json);
 
 // What stands before the text: `web.0[3070] out: `, or `web crash: ` for an event.
 std::string label(const Record& record, bool colour);

@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(fuzz ${sources} ../../supervisor/preload/framing.cpp ../../supervisor/daemon/saved.cpp)
 target_include_directories(fuzz PRIVATE $<TARGET_PROPERTY:kume_daemon,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(fuzz PRIVATE KUME_FUZZ_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(fuzz kume_control kume_core kume_framing kume_http kume_import kume_keeper kume_preloader
+target_link_libraries(fuzz kume_api kume_core kume_framing kume_http kume_import kume_keeper kume_preloader
                       kume_logs)
 target_link_options(fuzz PRIVATE LINKER:--wrap=open,--wrap=access,--wrap=glob,--wrap=getaddrinfo)
 

@@ -2,15 +2,16 @@
 #include <csignal>
 #include <tuple>
 
-#include "../unit/control/recorded.h"
+#include "../unit/net/recorded.h"
+#include "api/wire.h"
 #include "config/text.h"
-#include "control/wire.h"
 #include "targets.h"
 
 namespace kume::fuzz {
 namespace {
 
-using namespace control;
+using namespace kume::api;
+using namespace kume::net;
 
 void check_command(Command::Verb verb, std::string_view body) {
   const Result<Command> command = parse_command(verb, body);
@@ -49,7 +50,7 @@ void check_log_request(const Parameters& parameters) {
 
 }  // namespace
 
-// The control plane's HTTP, from either end.
+// The API's HTTP, from either end.
 void messages(std::string_view input) {
   parse_target(input);
   const auto side = input.starts_with("HTTP") ? HttpReader::Side::responses : HttpReader::Side::requests;

@@ -69,12 +69,21 @@ TEST_CASE("the formats are as documented") {
 }
 
 TEST_CASE("an event survives its JSON") {
-  const std::string json = to_json({kStart + 5us, Level::error, "crash", "web", 1, std::nullopt, "a\n\"b\""});
+  const std::string json =
+      to_json({kStart + 5us, Level::error, EventKind::crash, "web", 1, std::nullopt, "a\n\"b\""});
   const auto event = parse_event(json);
   REQUIRE(event);
-  CHECK(event->message == "a\n\"b\"");
-  CHECK(to_json(*event) == json);
+  CHECK(event->text == "a\n\"b\"");
+  CHECK(render_json(*event) == json);
   for (const char* bad : {"", "[]", "{", R"({"time":1})"}) CHECK(!parse_event(bad));
+}
+
+TEST_CASE("an event of a kind that only another version writes is still shown") {
+  const std::string json =
+      R"({"time":"2027-01-02T06:55:23.000000Z","level":"info","kind":"novel","service":"web",)"
+      R"("slot":null,"pid":null,"message":"hello"})";
+  CHECK(!find_event_kind("novel"));
+  CHECK(render_json(parse_line("", json)) == json);
 }
 
 TEST_CASE("queries cross rotated files and changes of format") {
@@ -111,7 +120,7 @@ TEST_CASE("services merge by time, and events filter by service") {
     const std::string service = number % 3 == 0 ? "a" : "b";
     scratch.append(log_name(service), stored(service, number, std::to_string(number)));
     scratch.append(log_name(""),
-                   to_json({kStart, {}, "start", service, {}, {}, std::to_string(number)}) + "\n");
+                   to_json({kStart, {}, EventKind::start, service, {}, {}, std::to_string(number)}) + "\n");
   }
   const std::vector<Log> logs = {{scratch.dir, "a"}, {scratch.dir, "b"}};
   CHECK(texts({.logs = logs}) == numbers(0, 30));

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "net/json_writer.h"
+#include "net/target.h"
+
+namespace kume::net {
+
+inline constexpr const char* kJson = "application/json; charset=utf-8";
+inline constexpr const char* kJsonLines = "application/x-ndjson";
+
+// One HTTP request, read in full, and its answer: one call of `answer`, or `begin` and any number of `write`.
+class Exchange : public Target {
+ public:
+  std::string method;  // GET stands for HEAD too
+  std::string body;
+  int socket = -1;
+  bool trusted = false;  // the client may give commands; known once it has been let in
+
+  virtual std::optional<std::string> header(const std::string& name) const = 0;
+  virtual void set_header(const std::string& name, const std::string& value) = 0;
+  virtual void answer(int status, const char* type, std::string_view content) = 0;
+  virtual void begin(const char* type) = 0;
+  // Sends at once, however slowly the client reads. False if it has gone.
+  virtual bool write(std::string_view content) = 0;
+  virtual bool client_gone() const = 0;
+  // At the limit on connections, this one is closed last to make room.
+  virtual void prioritize() = 0;
+
+  void refuse(int status, std::string_view why) {
+    answer(status, kJson, JsonWriter().open('{').field("error", why).close('}').line());
+  }
+
+ protected:
+  ~Exchange() = default;
+};
+
+}  // namespace kume::net

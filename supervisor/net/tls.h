@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/result.h"
+#include "net/transport.h"
+
+// TLS lives in a module, so that a supervisor that does not use it never pays for loading OpenSSL.
+namespace kume::net {
+
+class Tls {
+ public:
+  virtual ~Tls() = default;
+  // The server's end. The handshake happens at the first read. Null if memory has run out.
+  virtual std::unique_ptr<Transport> wrap(int socket) const = 0;
+};
+
+// What the module exports. It gives null, and says why, if the PEM files cannot be used.
+using TlsFactory = Tls*(const std::string& cert, const std::string& key, std::string& failure);
+inline constexpr const char* kTlsFactory = "kume_open_tls_2";
+
+Result<std::shared_ptr<const Tls>> load_tls(const std::string& cert, const std::string& key);
+
+}  // namespace kume::net

@@ -1,0 +1,27 @@
+#include "server/redact.h"
+
+namespace kume::server {
+
+void redact(api::Status& status) {
+  for (api::ServiceStatus& service : status.services) {
+    service.note = service.public_note;
+    for (api::WorkerStatus& worker : service.workers) {
+      if (worker.last_exit) worker.last_exit->reason = worker.last_exit->public_reason;
+    }
+  }
+}
+
+std::string redacted_message(const logs::Record& event) {
+  using enum logs::EventKind;
+  constexpr const char* kDetails = "`supervisor events` has the details";
+  constexpr logs::EventKind kMayQuote[] = {crash,     crash_loop, gave_up,   ended,      rollout_failed, hook,
+                                           unhealthy, config,     state_dir, log_failed, log_dropped};
+  const std::optional<logs::EventKind> kind = logs::find_event_kind(event.kind);
+  if (!kind) return kDetails;
+  if (kind == hint) return fmt::format("has a worker that needs attention; {}", kDetails);
+  const bool supervisor_error = event.service.empty() && event.level == logs::Level::error;
+  if (!supervisor_error && std::ranges::count(kMayQuote, *kind) == 0) return event.text;
+  return fmt::format("had an error ({}); {}", event.kind, kDetails);
+}
+
+}  // namespace kume::server

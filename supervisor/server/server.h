@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/result.h"
+#include "config/spec.h"
+#include "logs/event.h"
+#include "net/tls.h"
+#include "os/runtime_dir.h"
+#include "server/access.h"
+#include "server/backend.h"
+
+namespace kume::server {
+
+// What the servers need from a configuration, with its files already read.
+struct Settings {
+  std::optional<gid_t> control_group;
+  std::optional<Address> address;  // `status.listen`
+  StatusAccess access;
+  std::shared_ptr<const net::Tls> tls;
+};
+
+// Looks up the group, loads the certificate, and reads or creates the token file. Any of these may block,
+// so it is not for the supervising thread; any other may call it.
+Result<Settings> prepare_settings(const config::Config& config);
+
+// The control socket and the `status.listen` server, on threads of their own. Its calls come from the
+// supervising thread, and none waits for a client.
+class Server {
+ public:
+  // Listens on the runtime directory's control socket, for its owner and root.
+  static Result<std::unique_ptr<Server>> open(Backend& backend, const os::RuntimeDir& runtime_dir);
+  // Gives finished replies a moment to reach their clients, then closes everything.
+  virtual ~Server() = default;
+
+  // Binds what has changed, and reads no file. On an error nothing changes.
+  virtual Result<> configure(Settings settings) = 0;
+  // Makes the control socket again, with the same mode and group, after the runtime directory has been
+  // deleted and recreated. Open connections stay.
+  virtual Result<> rebind_control_socket() = 0;
+  // Adds to the recent events that clients can read and follow.
+  virtual void publish(const logs::Event& event) = 0;
+};
+
+// What `prepare_settings` would refuse in the certificate and the token. It binds and creates nothing.
+std::vector<std::string> check_settings(const config::Config& config);
+
+}  // namespace kume::server
