@@ -38,8 +38,8 @@ Result<std::vector<logs::Log>> choose_logs(const std::vector<std::string>& globs
   return found;
 }
 
-// A misspelt name must not look like a service to which nothing has happened. One that has since been
-// removed is known by its events.
+// Refuses a glob that matches neither a configured service nor one in the event log, so that a misspelt
+// name does not look like a service without events.
 Result<> check_event_selection(const std::vector<std::string>& globs, const std::vector<LogDir>& dirs) {
   std::vector<std::string> names;
   for (const LogDir& entry : dirs) {

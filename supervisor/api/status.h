@@ -1,14 +1,13 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "common/clock.h"
+#include "common/named_enum.h"
 #include "config/spec.h"
 
 // The state of the cluster, as the supervisor reports it and as its clients read it. See docs/api.md.
@@ -17,55 +16,15 @@
 // in /api/status but not in /durum. A member that is not listed stays inside the supervisor.
 namespace kume::api {
 
-// `words` spells each enumeration, in its order. A word from a later version reads as `unknown`.
-enum class SupervisorState { unknown, starting, running, stopping };
-constexpr auto words(SupervisorState) {
-  return std::to_array<std::string_view>({"unknown", "starting", "running", "stopping"});
-}
-
+// A name from a later version reads as `unknown`.
+KUME_NAMED_ENUM(SupervisorState, unknown, starting, running, stopping)
 // `waiting` is for dependencies; `done` has ended for good, with success.
-enum class ServiceState {
-  unknown,
-  waiting,
-  starting,
-  running,
-  degraded,
-  failed,
-  stopping,
-  stopped,
-  scheduled,
-  done
-};
-constexpr auto words(ServiceState) {
-  return std::to_array<std::string_view>({"unknown", "waiting", "starting", "running", "degraded", "failed",
-                                          "stopping", "stopped", "scheduled", "done"});
-}
-
-enum class WorkerState { unknown, starting, ready, draining, stopping, backoff, exited, failed };
-constexpr auto words(WorkerState) {
-  return std::to_array<std::string_view>(
-      {"unknown", "starting", "ready", "draining", "stopping", "backoff", "exited", "failed"});
-}
-
-enum class RolloutStage { unknown, canary, proving, replacing, draining, rolling_back };
-constexpr auto words(RolloutStage) {
-  return std::to_array<std::string_view>(
-      {"unknown", "canary", "proving", "replacing", "draining", "rolling_back"});
-}
-
-enum class ExitKind { unknown, code, signal, not_started, timeout, unhealthy };
-constexpr auto words(ExitKind) {
-  return std::to_array<std::string_view>(
-      {"unknown", "code", "signal", "not_started", "timeout", "unhealthy"});
-}
-
-enum class Protocol { unknown, tcp, http };
-constexpr auto words(Protocol) { return std::to_array<std::string_view>({"unknown", "tcp", "http"}); }
-
-template <class Enum>
-constexpr auto name_of(Enum value) -> decltype(words(value))::value_type {
-  return words(value)[static_cast<size_t>(value)];
-}
+KUME_NAMED_ENUM(ServiceState, unknown, waiting, starting, running, degraded, failed, stopping, stopped,
+                scheduled, done)
+KUME_NAMED_ENUM(WorkerState, unknown, starting, ready, draining, stopping, backoff, exited, failed)
+KUME_NAMED_ENUM(RolloutStage, unknown, canary, proving, replacing, draining, rolling_back)
+KUME_NAMED_ENUM(ExitKind, unknown, code, signal, not_started, timeout, unhealthy)
+KUME_NAMED_ENUM(Protocol, unknown, tcp, http)
 
 // A Duration is written in seconds; this is written in milliseconds.
 using Milliseconds = std::chrono::duration<double, std::milli>;

@@ -89,7 +89,7 @@ struct Reader {
     } else if constexpr (std::same_as<T, ExitStatus>) {
       value = static_cast<ExitStatus>(source.to_number<int>());
     } else if constexpr (std::is_enum_v<T>) {
-      value = logs::from_word<T>(words(value), source.as_string()).value_or(T::unknown);
+      value = logs::from_word<T>(names_of(value), source.as_string()).value_or(T::unknown);
     } else if constexpr (std::same_as<T, Duration>) {
       value = std::chrono::round<Duration>(
           std::chrono::duration<double>(std::clamp(source.to_number<double>(), 0.0, 1e9)));

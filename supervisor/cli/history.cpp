@@ -146,7 +146,7 @@ ClientResult<> show_history(const Arguments& arguments, bool events) {
   const LogRequest request = KUME_TRY(request_from(arguments, events));
   const std::vector<LogDir> dirs = KUME_TRY(find_log_dirs(arguments));
   const Printer show(arguments.json);
-  // A supervisor that writes no events, or cannot, still remembers the latest.
+  // Where there is no event log, the supervisor still has the latest events in memory.
   if (events && (!dirs.front().files || (arguments.dir.empty() && lacks_events(dirs.front().dir)))) {
     const api::ClientResult<api::Client> client = find_supervisor(arguments);
     if (client) return read_through(*client, "/api/events", request, show);

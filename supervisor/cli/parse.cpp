@@ -84,7 +84,7 @@ Result<> check_operands(const Verb& verb, const Words& operands) {
     most += word.find("...") != std::string_view::npos ? INT_MAX : 1;
   }
   if (operands.size() <= most) return {};
-  // Other managers' `reload APP` is a deploy.
+  // In other process managers `reload APP` deploys that app, so point to `restart`.
   return error(
       "{} does not expect {}{}", verb.name, config::quote(operands[most]),
       verb.name == "reload" ? ": it reads the whole file again; `restart` replaces a service's workers" : "");

@@ -26,7 +26,7 @@ api::ClientResult<api::Client> find_supervisor(const Arguments& arguments) {
 
 api::ClientResult<std::string> get(const Arguments& arguments, const std::string& target) {
   api::ClientResult<std::string> answer = KUME_TRY(find_supervisor(arguments)).get(target);
-  // It may have died this very moment.
+  // If it has just died, the error should say what has become of its workers.
   if (!answer && answer.error().kind == api::ClientError::Kind::no_supervisor)
     KUME_TRY(find_supervisor(arguments));
   return answer;

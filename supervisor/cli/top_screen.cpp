@@ -110,7 +110,7 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
   } else if (key == "r") {
     proposed = {.verb = Command::Verb::restart, .services = {current->name}};
   } else if (key == "s") {
-    // One in a crash loop is `failed` too, but still trying.
+    // A service in a crash loop is `failed` too, but still trying.
     const auto trying = [](const api::WorkerStatus& worker) { return worker.pid || worker.retry_in; };
     using enum api::ServiceState;
     const bool idle = (current->state == stopped || current->state == failed || current->state == done) &&
@@ -119,8 +119,8 @@ std::optional<Command> TopScreen::press(const std::string& key, Terminal::Size s
   } else if (key == "+" || key == "=" || (key == "-" && current->wanted > 0)) {
     Command scale{Command::Verb::scale, {current->name}, false, current->wanted + (key == "-" ? -1 : 1)};
     if (scale.number == 0) return proposed = scale, std::nullopt;
-    cluster.services[position(*this)].wanted =
-        scale.number;  // the next press may come before the next refresh
+    // The next key may come before the next refresh.
+    cluster.services[position(*this)].wanted = scale.number;
     return scale;
   }
   return std::nullopt;

@@ -33,7 +33,7 @@ template <bool kRequest>
 class Parser final : public HttpReader::Message, beast::http::basic_parser<kRequest> {
  public:
   Parser() {
-    this->header_limit(2 * HttpReader::kMaxHead);  // the reader has counted, before it added any CR
+    this->header_limit(2 * HttpReader::kMaxHead);  // head_text enforces the limit, then adds CRs
     this->body_limit(UINT64_MAX);
     this->eager(true);
   }

@@ -66,8 +66,7 @@ struct HttpServer::Shared : std::enable_shared_from_this<Shared> {
 
   void admit(Fd socket, bool serve_inline_if_needed) {
     std::unique_lock lock(mutex);
-    if (connections.size() >= 2 * kMaxConnections)
-      return;  // the threads of closed connections have yet to end
+    if (connections.size() >= 2 * kMaxConnections) return;  // too many threads are still ending
     if (std::count_if(connections.begin(), connections.end(),
                       [](const Connection& each) { return !each.cut; }) >= std::ptrdiff_t{kMaxConnections}) {
       std::min_element(connections.begin(), connections.end(), [](const Connection& a, const Connection& b) {

@@ -31,7 +31,7 @@ std::string service_label(const std::string& name) {
 Summary summarise(const api::ServiceStatus& service) {
   Summary sum{service, service_label(service.name)};
   sum.reports = service.total_requests > 0;
-  for (const std::string_view state : words(api::WorkerState{})) sum.states[state] = 0;
+  for (const std::string_view state : names_of(api::WorkerState{})) sum.states[state] = 0;
   sum.states.erase(name_of(api::WorkerState::unknown));
   for (const api::WorkerStatus& worker : service.workers) {
     ++sum.states[name_of(worker.state)];

@@ -1,5 +1,7 @@
 #include "server/redact.h"
 
+#include "logs/words.h"
+
 namespace kume::server {
 
 void redact(api::Status& status) {
@@ -16,8 +18,8 @@ std::string redacted_message(const logs::Record& event) {
   constexpr const char* kDetails = "`supervisor events` has the details";
   constexpr logs::EventKind kMayQuote[] = {crash,     crash_loop, gave_up,   ended,      rollout_failed, hook,
                                            unhealthy, config,     state_dir, log_failed, log_dropped};
-  const std::optional<logs::EventKind> kind = logs::find_event_kind(event.kind);
-  if (!kind) return kDetails;
+  const auto kind = logs::from_word<logs::EventKind>(logs::kEventKindNames, event.kind);
+  if (!kind) return kDetails;  // only another version writes it
   if (kind == hint) return fmt::format("has a worker that needs attention; {}", kDetails);
   const bool supervisor_error = event.service.empty() && event.level == logs::Level::error;
   if (!supervisor_error && std::ranges::count(kMayQuote, *kind) == 0) return event.text;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr const char* kText = "text/plain; charset=utf-8";
 constexpr const char* kNotAnswering = "the supervisor is not answering: it is ending, upgrading or stuck";
-constexpr std::chrono::seconds kDisconnectCheckInterval{1};  // while there is nothing to send it
+constexpr std::chrono::seconds kDisconnectCheckInterval{1};  // while there is nothing to send
 
 std::optional<api::Command::Verb> verb_at(std::string_view path) {
   return path.starts_with("/api/") ? api::find_verb(path.substr(5)) : std::nullopt;
@@ -173,9 +173,8 @@ void Routes::durum(net::Exchange& exchange) {
     return exchange.refuse(404, known.error().message);
   }
   api::Status status = *snapshot;
-  if (std::erase_if(status.services, [&](const auto& each) { return !api::is_selected(globs, each.name); }) >
-      0)
-    status.whole = false;
+  std::erase_if(status.services, [&](const auto& each) { return !api::is_selected(globs, each.name); });
+  status.whole = status.whole && globs.empty();
   status.supervisor.version = KUME_VERSION;
   status.supervisor.events = published;
   meter_.measure(status);

@@ -5,6 +5,7 @@
 #include "../unit/net/recorded.h"
 #include "api/wire.h"
 #include "config/text.h"
+#include "net/json_writer.h"
 #include "targets.h"
 
 namespace kume::fuzz {

@@ -82,7 +82,6 @@ TEST_CASE("an event of a kind that only another version writes is still shown") 
   const std::string json =
       R"({"time":"2027-01-02T06:55:23.000000Z","level":"info","kind":"novel","service":"web",)"
       R"("slot":null,"pid":null,"message":"hello"})";
-  CHECK(!find_event_kind("novel"));
   CHECK(render_json(parse_line("", json)) == json);
 }
 
