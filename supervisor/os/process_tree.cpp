@@ -7,33 +7,15 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include <charconv>
 #include <memory>
 #include <span>
 #include <string_view>
 
+#include "common/environment.h"
+#include "os/proc.h"
+
 namespace kume::os {
 namespace {
-
-std::string_view read_proc(pid_t pid, const char* name, std::span<char> buffer) {
-  const Fd file(::open(fmt::format("/proc/{}/{}", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
-  const ssize_t size = file ? ::read(file.get(), buffer.data(), buffer.size()) : 0;
-  return {buffer.data(), size > 0 ? static_cast<size_t>(size) : 0};
-}
-
-// 0 if the text does not start with a number.
-uint64_t leading_number(std::string_view text) {
-  uint64_t number = 0;
-  std::from_chars(text.begin(), text.end(), number);
-  return number;
-}
-
-uint64_t number_after(std::string_view text, std::string_view label) {
-  const size_t found = text.find(label);
-  const size_t start =
-      found == std::string_view::npos ? found : text.find_first_not_of(' ', found + label.size());
-  return start == std::string_view::npos ? 0 : leading_number(text.substr(start));
-}
 
 // prlimit is the quicker, but only /proc shows another user's process.
 uint64_t soft_lock_limit(pid_t pid) {
@@ -56,7 +38,7 @@ std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_
   std::map<Tag, std::vector<pid_t>> found;
   const std::unique_ptr<DIR, int (*)(DIR*)> proc(::opendir("/proc"), ::closedir);
   while (const dirent* entry = proc ? ::readdir(proc.get()) : nullptr) {
-    const auto pid = static_cast<pid_t>(leading_number(entry->d_name));
+    const auto pid = static_cast<pid_t>(whole_number(entry->d_name).value_or(0));
     if (pid == 0 || skip(pid)) continue;
     if (const auto tag = tag_of(pid); tag && (!wanted || wanted(*tag)) && process_info(pid))
       found[*tag].push_back(pid);
@@ -80,15 +62,12 @@ bool signal_process(const Fd& process, int signal) {
 }
 
 std::optional<int> foreign_exit_status(const Fd& process, pid_t pid) {
-  // The last field. It reads 0 to those who may not trace the process, so a 0 counts only if we may.
-  char buffer[1024];
-  const std::string_view stat = read_proc(pid, "stat", buffer);
-  const bool zombie = stat.find(") Z ") != std::string_view::npos;
-  const auto status = static_cast<int>(leading_number(stat.substr(stat.rfind(' ') + 1)));
+  // The status reads 0 to those who may not trace the process, so a 0 counts only if we may.
+  const ProcStat stat = read_stat(pid).value_or(ProcStat{});
   char link[64];
   const bool may_trace = ::readlink(fmt::format("/proc/{}/ns/pid", pid).c_str(), link, sizeof link) > 0;
   // A signal still reaches it only if it has not been reaped, and so the pid was still its own.
-  if (zombie && (status != 0 || may_trace) && signal_process(process, 0)) return status;
+  if (stat.state == 'Z' && (stat.wait_status != 0 || may_trace) && signal_process(process, 0)) return stat.wait_status;
 
   struct {                    // the first version of the kernel's pidfd_info
     uint64_t mask = 1U << 3;  // PIDFD_INFO_EXIT
@@ -107,24 +86,9 @@ bool signal_tagged(pid_t pid, Tag tag, int signal) {
 }
 
 std::optional<ProcessInfo> process_info(pid_t pid) {
-  char buffer[1024];
-  std::string_view rest = read_proc(pid, "stat", buffer);
-  const size_t name_end = rest.rfind(") ");
-  if (name_end == std::string_view::npos) return std::nullopt;
-  rest.remove_prefix(name_end + 2);
-  const char state = rest.front();
-  uint64_t field[25] = {};  // numbered as in proc(5)
-  for (size_t i = 3; i < std::size(field); ++i) {
-    field[i] = leading_number(rest);
-    rest.remove_prefix(rest.find(' ') + 1);
-  }
-  // A process whose first thread has ended shows as a zombie while the others run.
-  if (state == 'X' || (state == 'Z' && field[20] <= 1)) return std::nullopt;
-  static const Duration tick = Duration(std::chrono::seconds(1)) / ::sysconf(_SC_CLK_TCK);
-  return ProcessInfo{.started = static_cast<int64_t>(field[22]) * tick,
-                     .cpu = static_cast<int64_t>(field[14] + field[15]) * tick,
-                     .rss_bytes = field[24] * ::getpagesize(),
-                     .parent = static_cast<pid_t>(field[4])};
+  const auto stat = read_stat(pid);
+  if (!stat || stat->has_ended()) return std::nullopt;
+  return ProcessInfo{.started = stat->started, .cpu = stat->user_time + stat->system_time, .rss_bytes = stat->rss_bytes, .parent = stat->parent};
 }
 
 uint64_t proportional_memory(pid_t pid) {

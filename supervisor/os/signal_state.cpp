@@ -4,29 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <csignal>
 #include <filesystem>
 
-#include "common/file.h"
+#include "common/result.h"
+#include "os/proc.h"
 
 namespace kume::os {
-namespace {
-
-// The rest of the line of /proc/PID/status that has this label.
-std::string_view field(std::string_view status, std::string_view label) {
-  const std::string start = fmt::format("\n{}:\t", label);
-  const size_t found = status.find(start);
-  return found == std::string_view::npos ? "" : status.substr(found + start.size());
-}
-
-uint64_t number(std::string_view text, int base) {
-  uint64_t value = 0;
-  std::from_chars(text.begin(), text.end(), value, base);
-  return value;
-}
-
-}  // namespace
 
 bool SignalState::is_shell() const {
   constexpr std::array kShells{"sh", "dash", "bash", "ash", "ksh", "mksh", "yash", "zsh", "fish"};
@@ -34,19 +18,17 @@ bool SignalState::is_shell() const {
 }
 
 std::optional<SignalState> signal_state(pid_t pid, int signal) {
-  const auto status = read_file(fmt::format("/proc/{}/status", pid));
-  if (!status) return std::nullopt;
-  const std::string_view state = field(*status, "State");
-  // A process whose first thread has ended shows as a zombie while the others run.
-  if (state.starts_with('Z') && number(field(*status, "Threads"), 10) <= 1) return std::nullopt;
+  const std::string status = read_proc(pid, "status");
+  const auto stat = read_stat(pid);
+  if (status.empty() || !stat || stat->has_ended()) return std::nullopt;
   const auto has = [&](std::string_view mask, int which) {
-    return (number(field(*status, mask), 16) >> (which - 1) & 1) != 0;
+    return (number_after(status, fmt::format("\n{}:", mask), 16) >> (which - 1) & 1) != 0;
   };
-  const auto arguments = read_file(fmt::format("/proc/{}/cmdline", pid));
-  return SignalState{.program = std::filesystem::path(arguments ? arguments->c_str() : "").filename(),
-                     .parent = static_cast<pid_t>(number(field(*status, "PPid"), 10)),
+  const std::string arguments = read_proc(pid, "cmdline");
+  return SignalState{.program = std::filesystem::path(arguments.substr(0, arguments.find('\0'))).filename(),
+                     .parent = stat->parent,
                      .in_first_group = ::getpgid(pid) == ::getsid(pid),
-                     .stopped = state.starts_with('T'),
+                     .stopped = stat->state == 'T',
                      .catches = has("SigCgt", signal),
                      .blocks = has("SigBlk", signal),
                      .ignores = has("SigIgn", signal),

@@ -9,11 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <memory>
 #include <tuple>
 
-#include "common/file.h"
+#include "os/proc.h"
 #include "os/sock_diag.h"
 
 namespace kume::probes {
@@ -66,30 +65,6 @@ void for_each_descriptor(pid_t pid, Visit visit) {
   });
 }
 
-std::string read_proc(pid_t pid, const std::string& name) {
-  auto content = read_file(fmt::format("/proc/{}/{}", pid, name), size_t{64} << 20);
-  return content ? *std::move(content) : "";
-}
-
-// Skips past `key`, and gives the number that follows. Without one, it empties `text`.
-uint64_t take_number(std::string_view& text, std::string_view key, int base = 10) {
-  const size_t found = text.find(key);
-  const size_t digits =
-      found == std::string_view::npos ? found : text.find_first_not_of(" \t", found + key.size());
-  text.remove_prefix(std::min(digits, text.size()));
-  uint64_t number = 0;
-  std::from_chars(text.begin(), text.end(), number, base);
-  return number;
-}
-
-uint64_t system_ticks(pid_t pid) {
-  const std::string content = read_proc(pid, "stat");
-  std::string_view rest = std::string_view(content).substr(content.rfind(')') + 1);
-  uint64_t value = 0;
-  for (int field = 3; field <= 15; ++field) value = take_number(rest, " ");  // numbered as in proc(5)
-  return value;
-}
-
 }  // namespace
 
 WorkerView::WorkerView(pid_t main, std::vector<pid_t> tree) : pids_(std::move(tree)) {
@@ -103,7 +78,7 @@ Result<std::set<uint64_t>> WorkerView::sockets() const {
   for (const pid_t pid : pids_) {
     for_each_descriptor(pid, [&](const char*, std::string_view target) {
       visible = true;
-      if (target.starts_with("socket:[")) inodes.insert(take_number(target, "["));
+      if (target.starts_with("socket:[")) inodes.insert(os::number_after(target, "["));
     });
   }
   if (!visible) return error("cannot read /proc/{}/fd", pids_.back());
@@ -132,14 +107,12 @@ std::set<uint16_t> WorkerView::ports(bool listening) const {
 }
 
 WorkerView::Activity WorkerView::activity() const {
-  static const Duration tick = Duration(std::chrono::seconds(1)) / ::sysconf(_SC_CLK_TCK);
   Activity total;
   for (const pid_t pid : pids_) {
-    total.system_time += static_cast<int64_t>(system_ticks(pid)) * tick;
+    total.system_time += os::read_stat(pid).value_or(os::ProcStat{}).system_time;
     for_each_entry(pid, "task", [&](int, const char* thread) {
-      const std::string status = read_proc(pid, fmt::format("task/{}/status", thread));
-      std::string_view rest = status;
-      total.sleeps += take_number(rest, "\nvoluntary_ctxt_switches:");
+      const std::string status = os::read_proc(pid, fmt::format("task/{}/status", thread));
+      total.sleeps += os::number_after(status, "\nvoluntary_ctxt_switches:");
     });
   }
   return total;
@@ -148,12 +121,12 @@ WorkerView::Activity WorkerView::activity() const {
 bool WorkerView::waits_its_turn() const {
   bool found = false;
   for (const pid_t pid : pids_) {
-    if (read_proc(pid, "status").find("\nState:\tS") == std::string::npos) continue;
+    if (os::read_stat(pid).value_or(os::ProcStat{}).state != 'S') continue;
     for_each_descriptor(pid, [&](const char* number, std::string_view target) {
       if (target != "anon_inode:[eventpoll]") return;
-      const std::string watches = read_proc(pid, fmt::format("fdinfo/{}", number));
+      const std::string watches = os::read_proc(pid, fmt::format("fdinfo/{}", number));
       for (std::string_view rest = watches; !rest.empty();) {
-        found |= (take_number(rest, "events:", 16) & EPOLLEXCLUSIVE) != 0;
+        found |= (os::take_number(rest, "events:", 16) & EPOLLEXCLUSIVE) != 0;
       }
     });
   }
