@@ -64,8 +64,8 @@ Result<int> serve(const Options& options, std::unique_ptr<store::Backend> backen
   store::Store store(loop, std::move(backend), options.store_timeout);
   // A store that is down may come back. One that will never do fails the start, and with it a rollout.
   enum class Verdict { kPending, kUsable, kWrong } verdict = Verdict::kPending;
-  store.open([&](const Result<store::Outcome>& opened) {
-    verdict = !opened && opened.error().code == store::kWrongStore ? Verdict::kWrong : Verdict::kUsable;
+  store.open([&](const store::StoreResult<store::Outcome>& opened) {
+    verdict = !opened && opened.error().kind == store::StoreError::Kind::kPermanent ? Verdict::kWrong : Verdict::kUsable;
   });
   ThreadPool pool(loop, {.threads = options.pool_threads,
                          .queue = options.pool_queue.value_or(kQueuePerThread * options.pool_threads),

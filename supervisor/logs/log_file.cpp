@@ -24,17 +24,20 @@ LogFile::LogFile(std::string dir, std::string service, int keep)
       path_(dir_ + "/" + log_name(service_)),
       keep_(keep) {}
 
-Result<> LogFile::open(int dir, int flags) {
+Result<std::monostate, LogFile::OpenError> LogFile::open(int dir, int flags) {
   flags |= O_RDWR | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
   fd_.reset(::openat(dir, log_name(service_).c_str(), flags, 0640));
   struct stat status{};
-  if (!fd_ || ::fstat(fd_.get(), &status) != 0) return errno_error("cannot open {}", path_);
+  if (!fd_ || ::fstat(fd_.get(), &status) != 0) {
+    const Error cause = errno_error("cannot open {}", path_);
+    return OpenError{cause, cause.code == ELOOP || cause.code == EACCES || cause.code == ENXIO};
+  }
   // Some file systems give our own files another owner, hence the exceptions.
   const bool ours = status.st_uid == ::geteuid() || (flags & O_EXCL) != 0 || mark_.same_file(mark_of(status));
   const bool linked = status.st_nlink > 1 && !mark_.same_file(mark_of(status));
   if (!S_ISREG(status.st_mode) || !ours || linked) {
     close();
-    return Error{path_ + " is not a file of ours", ELOOP};
+    return OpenError{error("{} is not a file of ours", path_), true};
   }
   mark_ = mark_of(status);
   return {};
@@ -49,9 +52,7 @@ Result<FileMark> LogFile::prepare() {
   const Fd dir = KUME_TRY(open_log_directory(dir_));
   if (const auto opened = open(dir.get(), O_CREAT); !opened) {
     // What someone else has put in the log's place is moved aside, never written to.
-    const int code = opened.error().code;
-    if (code == ELOOP || code == EACCES || code == ENXIO) return rotate();
-    return opened.error();
+    return opened.error().foreign ? rotate() : opened.error().cause;
   }
   // A power cut may have left half a line.
   char last = '\n';
@@ -90,7 +91,7 @@ Result<FileMark> LogFile::rotate() {
   close();
   const Fd dir = KUME_TRY(open_log_directory(dir_));
   KUME_TRY(shift(dir.get()));
-  KUME_TRY(open(dir.get(), O_CREAT | O_EXCL));
+  if (const auto opened = open(dir.get(), O_CREAT | O_EXCL); !opened) return opened.error().cause;
   return mark_;
 }
 

@@ -46,7 +46,12 @@ class LogFile {
   void close() { fd_.reset(); }
 
  private:
-  Result<> open(int dir, int flags);
+  struct OpenError {
+    Error cause;
+    bool foreign = false;  // something that we may not write to has the log's name
+  };
+
+  Result<std::monostate, OpenError> open(int dir, int flags);
   Result<> shift(int dir) const;
 
   std::string dir_;

@@ -38,12 +38,6 @@ void discard(std::string& buffer, size_t count) {
 
 }  // namespace
 
-void Reply::send(const Response& response) const {
-  if (link_->connection != nullptr) link_->connection->answer(response);
-}
-
-bool Reply::client_gone() const { return link_->connection == nullptr || link_->connection->client_gone(); }
-
 Connection::Connection(Server& server, Fd socket, const sockaddr_storage& address)
     : server_(server),
       socket_(std::move(socket)),

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/event_loop.h"
-#include "http/message.h"
+#include "http/reply.h"
 #include "http/parser.h"
 
 namespace kume::http {

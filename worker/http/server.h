@@ -7,7 +7,7 @@
 #include "common/event_loop.h"
 #include "common/peers.h"
 #include "http/acceptor.h"
-#include "http/message.h"
+#include "http/reply.h"
 
 namespace kume::http {
 

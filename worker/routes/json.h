@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "http/message.h"
+#include "http/reply.h"
 
 namespace kume::routes {
 

@@ -24,14 +24,14 @@ void Services::derive(const http::Reply& reply, std::string password, std::strin
 
 void Services::ask(const http::Reply& reply, store::Operation operation,
                    std::function<void(const store::Outcome&)> then) const {
-  store_.submit(std::move(operation), [reply, then = std::move(then)](const Result<store::Outcome>& outcome) {
+  store_.submit(std::move(operation), [reply, then = std::move(then)](const store::StoreResult<store::Outcome>& outcome) {
     if (!outcome) return reply.fail(503, "depo_yok", kRetrySoon);
     then(*outcome);
   });
 }
 
 void Services::tell(store::Operation operation) const {
-  store_.submit(std::move(operation), [](const Result<store::Outcome>&) {});
+  store_.submit(std::move(operation), [](const store::StoreResult<store::Outcome>&) {});
 }
 
 }  // namespace kume::routes

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/thread_pool.h"
-#include "http/message.h"
+#include "http/reply.h"
 #include "routes/crypto.h"
 #include "store/store.h"
 

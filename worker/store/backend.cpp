@@ -16,10 +16,9 @@ Result<std::unique_ptr<Backend>> make_backend(const std::string& location, Durat
   return error("the store must be sqlite:PATH or redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]");
 }
 
-Error unknown_schema(std::string_view store, std::string_view version) {
-  return {fmt::format("{} has schema version {}, and this worker knows only version {}: run a newer worker",
-                      store, version, kSchemaVersion),
-          kWrongStore};
+StoreError unknown_schema(std::string_view store, std::string_view version) {
+  return permanent(error("{} has schema version {}, and this worker knows only version {}: run a newer worker",
+                      store, version, kSchemaVersion));
 }
 
 }  // namespace kume::store

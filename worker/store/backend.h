@@ -19,9 +19,23 @@ inline constexpr Lifetime kForever{0};
 // Of the layout in both back ends, and of the values that the routes put there.
 inline constexpr int kSchemaVersion = 1;
 
-// The code of an error that waiting will not cure: a newer schema, a wrong password or path, no right to
-// write.
-inline constexpr int kWrongStore = -1;
+struct StoreError {
+  enum class Kind {
+    kTemporary,  // the store is down, busy or full, and may come back
+    kPermanent,  // waiting will not help: a newer schema, a wrong password or path, no right to write
+  };
+
+  explicit StoreError(Error cause, Kind how = Kind::kTemporary) : message(std::move(cause.message)), kind(how) {}
+
+  std::string message;
+  Kind kind;
+};
+
+inline StoreError permanent(Error cause) { return StoreError(std::move(cause), StoreError::Kind::kPermanent); }
+
+// A plain Error that is returned as one of these counts as temporary.
+template <class T = std::monostate>
+using StoreResult = Result<T, StoreError>;
 
 struct Operation {
   enum class Kind {
@@ -63,7 +77,7 @@ class Backend {
   // Carries out the operations in order, with no other worker's in between, and commits them together.
   // After an error they may or may not have been committed. Nobody waits
   // for the answer past `deadline`.
-  virtual Result<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) = 0;
+  virtual StoreResult<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) = 0;
 };
 
 // For `sqlite:PATH`, `sqlite::memory:` or a `redis://` URL. It touches nothing yet. `timeout` bounds each
@@ -71,6 +85,6 @@ class Backend {
 Result<std::unique_ptr<Backend>> make_backend(const std::string& location, Duration timeout);
 
 // The refusal of a store whose schema is not ours.
-Error unknown_schema(std::string_view store, std::string_view version);
+StoreError unknown_schema(std::string_view store, std::string_view version);
 
 }  // namespace kume::store

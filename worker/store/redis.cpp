@@ -75,14 +75,14 @@ class Redis final : public Backend {
         timeout_(timeout) {}
 
   // A batch is never sent twice: if its reply was cut off, it may have run.
-  Result<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) override {
+  StoreResult<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) override {
     auto outcomes = try_run(batch, deadline);
     if (!outcomes) context_.reset();  // or a late reply would be taken for the next batch's
     return outcomes;
   }
 
  private:
-  Result<std::vector<Outcome>> try_run(std::span<const Operation> batch, TimePoint deadline) {
+  StoreResult<std::vector<Outcome>> try_run(std::span<const Operation> batch, TimePoint deadline) {
     if (!is_connected()) KUME_TRY(connect());
     if (Clock::now() > deadline) return error("{} took too long to connect to", name_);
     std::vector<std::string> command{"EVALSHA", script_hash_, "0", std::to_string(kSchemaVersion)};
@@ -112,7 +112,7 @@ class Redis final : public Backend {
     return ::poll(&query, 1, 0) == 0;
   }
 
-  Result<> connect() {
+  StoreResult<> connect() {
     const int64_t us = timeout_ / std::chrono::microseconds(1);
     const timeval timeout{.tv_sec = us / 1'000'000, .tv_usec = us % 1'000'000};
     context_.reset(::redisConnectWithTimeout(location_.host.c_str(), location_.port, timeout));
@@ -129,18 +129,18 @@ class Redis final : public Backend {
     return load_script();
   }
 
-  Result<> load_script() {
+  StoreResult<> load_script() {
     script_hash_ = KUME_TRY(ask({"SCRIPT", "LOAD", std::string(kRedisScript)}));
     return {};
   }
 
-  Result<std::string> ask(const std::vector<std::string>& command) {
+  StoreResult<std::string> ask(const std::vector<std::string>& command) {
     const Reply reply = KUME_TRY(exchange(command));
     if (reply->type == REDIS_REPLY_ERROR) return explain(text_of(*reply));
     return std::string(text_of(*reply));
   }
 
-  Result<Reply> exchange(const std::vector<std::string>& command) {
+  StoreResult<Reply> exchange(const std::vector<std::string>& command) {
     std::vector<const char*> words;
     std::vector<size_t> sizes;
     for (const std::string& word : command) {
@@ -152,18 +152,17 @@ class Redis final : public Backend {
     if (reply) return reply;
     const bool timed_out = context_->err == REDIS_ERR_IO && errno == EAGAIN;
     if (context_->err == REDIS_ERR_PROTOCOL) {
-      return Error{fmt::format("{} is another kind of server: {}", name_, context_->errstr), kWrongStore};
+      return permanent(error("{} is another kind of server: {}", name_, context_->errstr));
     }
     return error("{} did not answer: {}", name_, timed_out ? "timed out" : context_->errstr);
   }
 
-  Error explain(std::string_view refusal) const {
+  StoreError explain(std::string_view refusal) const {
     constexpr std::string_view kSchema = "SCHEMA ";
     if (refusal.starts_with(kSchema)) return unknown_schema(name_, refusal.substr(kSchema.size()));
     // An "unknown command" error goes on to quote the arguments, a password among them.
-    Error failure = error("{} refused: {}", name_, refusal.substr(0, refusal.find(", with args")));
-    if (!is_temporary(refusal)) failure.code = kWrongStore;
-    return failure;
+    const Error failure = error("{} refused: {}", name_, refusal.substr(0, refusal.find(", with args")));
+    return is_temporary(refusal) ? StoreError(failure) : permanent(failure);
   }
 
   Location location_;

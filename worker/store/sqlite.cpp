@@ -129,7 +129,7 @@ class Sqlite final : public Backend {
     if (turns_ && !std::exchange(has_turn_, true)) ::flock(turns_.get(), LOCK_EX);
   }
 
-  Result<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) override {
+  StoreResult<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) override {
     auto outcomes = try_run(batch, deadline);
     if (!outcomes) roll_back();
     if (std::exchange(has_turn_, false)) ::flock(turns_.get(), LOCK_UN);
@@ -137,7 +137,7 @@ class Sqlite final : public Backend {
   }
 
  private:
-  Result<std::vector<Outcome>> try_run(std::span<const Operation> batch, TimePoint deadline) try {
+  StoreResult<std::vector<Outcome>> try_run(std::span<const Operation> batch, TimePoint deadline) try {
     if (!opened_) KUME_TRY(open());
     if (has_lost_its_name()) {
       return error("{} has been deleted or replaced: put it back, or restart the workers", path_);
@@ -160,15 +160,15 @@ class Sqlite final : public Backend {
   }
 
   // Poco keeps SQLite's message, but not always its code.
-  Error explain(const std::string& message) const {
+  StoreError explain(const std::string& message) const {
     Error failure = error("cannot use {}: {}", path_, message);
     const auto says = [&](const char* words) { return message.find(words) != std::string::npos; };
     if (says("readonly database") || says("unable to open database")) {
       failure.message += "; its directory and its -wal and -shm files must be writable too";
-      failure.code = kWrongStore;
+      return permanent(failure);
     }
-    if (says("not a database") || says("malformed") || says("no such table")) failure.code = kWrongStore;
-    return failure;
+    if (says("not a database") || says("malformed") || says("no such table")) return permanent(failure);
+    return StoreError(failure);
   }
 
   // SQLite would go on committing to a file that no new worker can open.
@@ -184,7 +184,7 @@ class Sqlite final : public Backend {
   } catch (const Poco::Exception&) {  // NOLINT(bugprone-empty-catch): no transaction was open
   }
 
-  Result<> open() {
+  StoreResult<> open() {
     const bool on_disk = path_ != kInMemory;
     if (!session_) {
       if (on_disk) KUME_TRY(open_privately(path_));  // SQLite's other files take this one's mode
@@ -208,18 +208,18 @@ class Sqlite final : public Backend {
     return {};
   }
 
-  static Result<Fd> open_privately(const std::string& path) {
+  static StoreResult<Fd> open_privately(const std::string& path) {
     Fd file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
     if (file) return file;
     Error failure = errno_error("cannot open {}", path);
-    for (const int lasting : {ENOENT, EACCES, EPERM, EROFS, EISDIR, ENOTDIR, ELOOP, ENAMETOOLONG}) {
-      if (failure.code == lasting) failure.code = kWrongStore;
+    for (const int code : {ENOENT, EACCES, EPERM, EROFS, EISDIR, ENOTDIR, ELOOP, ENAMETOOLONG}) {
+      if (failure.code == code) return permanent(failure);
     }
     return failure;
   }
 
   // False for an empty database. It writes nothing.
-  Result<bool> has_schema() {
+  StoreResult<bool> has_schema() {
     int version = 0;
     int tables = 0;
     execute(*session_, "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version",
@@ -227,7 +227,7 @@ class Sqlite final : public Backend {
     if (version == kSchemaVersion) return true;
     if (version != 0) return unknown_schema(path_, std::to_string(version));
     if (tables == 0) return false;
-    return Error{fmt::format("{} is another program's database: name a new file", path_), kWrongStore};
+    return permanent(error("{} is another program's database: name a new file", path_));
   }
 
   // The file remembers it, but a restored copy may not.
@@ -239,7 +239,7 @@ class Sqlite final : public Backend {
     execute(*session_, "PRAGMA journal_mode = WAL", into(mode));
   }
 
-  Result<> create_schema() {
+  StoreResult<> create_schema() {
     await_turn();
     if (KUME_TRY(has_schema())) return {};
     execute(*session_, "BEGIN IMMEDIATE");

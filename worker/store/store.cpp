@@ -100,7 +100,7 @@ Store::Batch Store::take_batch() {
 // The thread is idle, so no lock is needed.
 void Store::finish(const Outcomes& outcomes) {
   if (!outcomes) {
-    note(outcomes.error());
+    log_failure(outcomes.error());
   } else if (!std::exchange(last_failure_, {}).empty()) {
     say("the store works again");
   }
@@ -147,13 +147,13 @@ void Store::expire() {
   lock.unlock();
   if (next != TimePoint::max()) deadline_timer_.at(next);
 
-  const Error failure{"the store did not answer in time"};
-  if (!late.empty() && last_failure_.empty()) note(failure);
+  const StoreError failure(error("the store did not answer in time"));
+  if (!late.empty() && last_failure_.empty()) log_failure(failure);
   for (const Done& done : late) done(failure);
 }
 
 // An outage is logged once, not once for each request.
-void Store::note(const Error& failure) {
+void Store::log_failure(const StoreError& failure) {
   if (std::exchange(last_failure_, failure.message) != failure.message) say("{}", failure.message);
 }
 

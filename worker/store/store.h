@@ -14,7 +14,7 @@ class Store {
  public:
   // Called once, later, on the loop: after the commit, or with an error by the timeout, whatever the back end
   // is stuck in.
-  using Done = std::function<void(const Result<Outcome>&)>;
+  using Done = std::function<void(const StoreResult<Outcome>&)>;
 
   Store(EventLoop& loop, std::unique_ptr<Backend> backend, Duration timeout);
 
@@ -37,7 +37,7 @@ class Store {
     std::vector<Operation> operations;
     TimePoint deadline = TimePoint::max();  // the last of its callers'
   };
-  using Outcomes = Result<std::vector<Outcome>>;
+  using Outcomes = StoreResult<std::vector<Outcome>>;
 
   void send(std::function<Outcomes()> run);
   Outcomes run_batch();
@@ -45,7 +45,7 @@ class Store {
   void finish(const Outcomes& outcomes);
   void discount_blocked_loop();
   void expire();
-  void note(const Error& failure);
+  void log_failure(const StoreError& failure);
 
   EventLoop& loop_;
   std::unique_ptr<Backend> backend_;

@@ -13,7 +13,7 @@ namespace {
 
 // A real back end whose commits wait for permission.
 struct Gate final : Backend {
-  Result<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint /*deadline*/) override {
+  StoreResult<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint /*deadline*/) override {
     entered.release();
     permits.acquire();
     sizes.push_back(batch.size());
@@ -31,7 +31,7 @@ struct Bench {
 
   void add(const std::string& key, int64_t number) {
     store.submit({.kind = Operation::Kind::kAdd, .key = key, .number = number},
-                 [this](const Result<Outcome>& outcome) { counts.push_back(outcome ? outcome->count : -1); });
+                 [this](const StoreResult<Outcome>& outcome) { counts.push_back(outcome ? outcome->count : -1); });
   }
   void begin_commit() {
     loop.run_once();
