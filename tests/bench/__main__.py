@@ -8,12 +8,14 @@ import time
 import traceback
 
 from . import docs, markdown, processes, setting
+from .managers import RELEASE_BUILD
 from .results import Results
 from .sections import deploy, drills, fleet, growth, idle, log_growth, logs, preload, scaling, store, worker
 
 SECTIONS = {run.__name__: run for run in (
     fleet.respawn, fleet.start, fleet.pss, fleet.status, idle.idle, logs.logs, worker.worker, scaling.scaling,
     store.store, drills.drills, deploy.deploy, preload.preload, growth.growth, log_growth.log_growth)}
+REGRESSION_SECTIONS = ("respawn", "start", "pss", "status")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Settings:
     sections: tuple
     workers: tuple
     quick: bool
+    regression: bool
 
     def rounds(self, usual):
         return 1 if self.quick else usual
@@ -31,6 +34,9 @@ def parse_arguments():
     parser.add_argument("sections", nargs="*", metavar="SECTION",
                         help=f"{', '.join(SECTIONS)} (default: all, in about 9 minutes)")
     parser.add_argument("--quick", action="store_true", help="one round and small sizes: rough figures")
+    parser.add_argument("--regression", action="store_true",
+                        help="only respawn, start, pss and status, and only beside the last release, at 10 and "
+                             "100 workers: about a minute")
     parser.add_argument("--workers", type=int, action="append", metavar="N",
                         help="a size for respawn, start, pss and status (default: 10, 100 and 1000)")
     parser.add_argument("--json", action="store_true", help="print one document, with the samples")
@@ -43,9 +49,13 @@ def parse_arguments():
         parser.error(f"no section {name!r}; choose from {', '.join(SECTIONS)}")
     if not all(1 <= count <= 1000 for count in arguments.workers or []):
         parser.error("--workers must be from 1 to 1000, the most that runit takes")
-    arguments.full = not arguments.quick and not arguments.workers
+    if arguments.regression and not set(arguments.sections) <= set(REGRESSION_SECTIONS):
+        parser.error(f"--regression takes only these sections: {', '.join(REGRESSION_SECTIONS)}")
+    if arguments.regression and not RELEASE_BUILD:
+        parser.error("--regression needs the last release, which ./dev bench builds from the git history")
+    arguments.full = not (arguments.quick or arguments.workers or arguments.regression)
     if arguments.update_docs and not arguments.full:
-        parser.error("--update-docs takes full runs only, without --quick or --workers")
+        parser.error("--update-docs takes full runs only, without --quick, --workers or --regression")
     return arguments
 
 
@@ -63,10 +73,11 @@ def measure(name, settings):
 
 def main():
     arguments = parse_arguments()
-    settings = Settings(tuple(dict.fromkeys(arguments.sections or SECTIONS)),
-                        tuple(arguments.workers or ([100] if arguments.quick else [10, 100, 1000])),
-                        arguments.quick)
-    processes.take_charge()
+    sections = arguments.sections or (REGRESSION_SECTIONS if arguments.regression else SECTIONS)
+    sizes = [100] if arguments.quick else [10, 100] if arguments.regression else [10, 100, 1000]
+    settings = Settings(tuple(dict.fromkeys(sections)), tuple(arguments.workers or sizes), arguments.quick,
+                        arguments.regression)
+    processes.become_subreaper()
     machine, found = setting.describe(), {}
     for name in settings.sections:
         if section := measure(name, settings):

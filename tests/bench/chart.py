@@ -4,6 +4,7 @@ import math
 from html import escape
 from typing import NamedTuple
 
+from .managers import LastRelease
 from .markdown import figure
 
 COLUMNS, WIDTH, HEIGHT, MARGIN = 2, 430, 186, 20
@@ -34,7 +35,8 @@ def text(x, y, words, style=""):
     return f'<text x="{x:.0f}" y="{y}" {style}>{escape(words)}</text>'
 
 
-def draw_panel(panel, values):
+def draw_panel(panel, row):
+    values = {name: value for name, value in row.items() if name != LastRelease.name}
     yield text(0, 14, panel.title, 'font-size="15" font-weight="bold"')
     yield text(0, 32, f"{panel.unit}; {'more' if panel.more_is_better else 'less'} is better",
                f'fill="{FAINT}"')

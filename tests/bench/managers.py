@@ -2,14 +2,17 @@
 
 import functools
 import json
+import os
 import struct
 import subprocess
+from pathlib import Path
 
 from support.basics import BUILD, PROGRAMS, SUPERVISOR, wait_for
 
 from .processes import tree
 
 CHILD = PROGRAMS / "bench_child"
+RELEASE_BUILD = os.environ.get("KUME_RELEASE")  # `./dev bench` builds the last release there
 PM2_VERSION = "7.0.4"
 EXPRESS_VERSION = "5.3.0"
 REPORT = struct.Struct("qq")  # what bench_child appends: its pid, and the time in nanoseconds
@@ -40,10 +43,10 @@ def pm2_daemon(trial):
     return int((trial.dir / ".pm2/pm2.pid").read_text())
 
 
-def prepare_kume(trial, services, name="kume", **top):
+def prepare_kume(trial, services, name="kume", program=SUPERVISOR, **top):
     """Gives the command that runs the supervisor, to which a subcommand can be added."""
     config = trial.write(f"{name}/kume.yaml", json.dumps({"state_dir": "state", **top, "services": services}))
-    command = [SUPERVISOR, "-c", config]
+    command = [program, "-c", config]
     trial.at_end.append([*command, "shutdown", "--kill"])
     return command
 
@@ -87,12 +90,22 @@ class Floor(Manager):
 
 class Kume(Manager):
     name = "Kume"
+    program = SUPERVISOR
 
     def prepare(self):
-        command = prepare_kume(self.trial, {"child": {"command": [str(CHILD)], "workers": self.workers}})
+        command = prepare_kume(self.trial, {"child": {"command": [str(CHILD)], "workers": self.workers}},
+                               program=self.program)
         self.status = [*command, "status"]
         self.log = self.trial.dir / "kume/state/logs/child.log"
         return command
+
+
+class LastRelease(Kume):
+    name = "Kume 0.1.1"
+
+    @property
+    def program(self):
+        return Path(RELEASE_BUILD) / "bin/supervisor"
 
 
 class ScanDirectory(Manager):

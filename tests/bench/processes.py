@@ -1,4 +1,4 @@
-"""Starts, weighs and ends the benchmark's processes.
+"""Starts, measures and ends the benchmark's processes.
 
 The benchmark is a subreaper, so whatever it starts remains its descendant, even a daemon.
 """
@@ -19,7 +19,8 @@ PR_SET_CHILD_SUBREAPER = 36
 INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
-def take_charge():
+def become_subreaper():
+    """Also makes SIGTERM and SIGHUP unwind as Ctrl-C does, and raises the limit on open files."""
     if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
     for number in INTERRUPTS:

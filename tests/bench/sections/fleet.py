@@ -1,4 +1,4 @@
-"""Start, respawn, status and memory. One life of a manager serves all four sections."""
+"""Start, respawn, status and memory. One run of a manager serves all four sections."""
 
 import collections
 import contextlib
@@ -9,11 +9,11 @@ import time
 
 from support.basics import send_signal
 
-from ..managers import PEERS, Floor, Kume
+from ..managers import PEERS, RELEASE_BUILD, Floor, Kume, LastRelease
 from ..processes import Trial, all_pids, pss_bytes
 from ..sampling import Samples, interleaved, milliseconds, within
 
-OLD_ENOUGH = 1.2  # seconds; every peer holds back the restart of a worker that lived for less than 1
+MINIMUM_AGE = 1.2  # seconds; every peer holds back the restart of a worker that lived for less than 1
 BETWEEN_KILLS = 0.04
 
 
@@ -31,7 +31,7 @@ def respawn_times(manager):
     return times
 
 
-def one_life(kind, workers, wanted):
+def measure_once(kind, workers, wanted):
     """Gives the samples of each wanted section."""
     with Trial() as trial:
         manager = kind(trial, workers)
@@ -40,10 +40,10 @@ def one_life(kind, workers, wanted):
         last_main = max(when for _, when in manager.mains(workers))
         found = {"start": [(last_main - launched) / 1e6]}
         if wanted & {"respawn", "status", "pss"}:
-            time.sleep(max(0, last_main / 1e9 + OLD_ENOUGH - time.monotonic()))
+            time.sleep(max(0, last_main / 1e9 + MINIMUM_AGE - time.monotonic()))
         if "status" in wanted and manager.status:
             # supervisorctl exits with 3 until its next tick has seen the workers run.
-            list_workers = functools.partial(trial.run, manager.status, check=kind is Kume)
+            list_workers = functools.partial(trial.run, manager.status, check=issubclass(kind, Kume))
             found["status"] = [milliseconds(list_workers) for _ in within(0.2, range(7))]
         if "respawn" in wanted:
             found["respawn"] = respawn_times(manager)
@@ -53,42 +53,54 @@ def one_life(kind, workers, wanted):
 
 
 @functools.cache
-def survey(settings):
+def all_samples(settings):
     samples = collections.defaultdict(Samples)
+    if settings.regression:
+        kinds, rounds, allowance = [Kume, LastRelease], 10, 20
+    else:
+        kinds, rounds, allowance = [Kume, *([LastRelease] if RELEASE_BUILD else []), *PEERS, Floor], 3, 7
     for workers in settings.workers:
-        for kind in interleaved([Kume, *PEERS, Floor], settings.rounds(3), allowance=7):
-            for section, values in one_life(kind, workers, set(settings.sections)).items():
+        for kind in interleaved(kinds, settings.rounds(rounds), allowance):
+            for section, values in measure_once(kind, workers, set(settings.sections)).items():
                 samples[section].add(label(workers), kind.name, *values)
     return samples
 
 
 def compare(results, samples, measure, unit, relation, limits, kinds=PEERS):
-    """Sets a target for each number of workers in `limits` that was run."""
+    """Sets a target for each number of workers in `limits` that was run, against those of `kinds` that ran."""
     for workers, limit in limits.items():
-        if label(workers) in samples.rows:
-            medians = samples.medians(label(workers))
-            others = {kind.name: medians[kind.name] for kind in kinds}
+        medians = samples.medians(label(workers)) if label(workers) in samples.rows else {}
+        if others := {kind.name: medians[kind.name] for kind in kinds if kind.name in medians}:
             results.ratio(f"{measure}, {label(workers)}", medians[Kume.name], unit, relation, limit, others)
 
 
+def no_worse_than_release(settings, results, samples, measure, unit):
+    compare(results, samples, measure, unit, "at most", dict.fromkeys(settings.workers, 1), [LastRelease])
+    if not RELEASE_BUILD:
+        results.notes.append(f"{LastRelease.name} was not measured: building it needs the git history.")
+
+
 def respawn(settings, results):
-    samples = survey(settings)["respawn"]
+    samples = all_samples(settings)["respawn"]
     results.medians("SIGKILL to the replacement's `main`, ms", samples)
     compare(results, samples, "Respawn", "ms", "at most", {100: 0.5, 1000: 0.5})
     compare(results, samples, "Respawn", "ms", "at most", {100: 1.3, 1000: 1.3}, [Floor])
+    no_worse_than_release(settings, results, samples, "Respawn", "ms")
 
 
 def start(settings, results):
-    samples = survey(settings)["start"]
+    samples = all_samples(settings)["start"]
     results.medians("Launch to the last worker's `main`, ms", samples)
     compare(results, samples, "Start", "ms", "at most", dict.fromkeys(settings.workers, 0.5))
+    no_worse_than_release(settings, results, samples, "Start", "ms")
 
 
 def status(settings, results):
-    samples = survey(settings)["status"]
+    samples = all_samples(settings)["status"]
     results.medians("Listing every worker, ms", samples)
     compare(results, samples, "`status`", "ms", "faster by", {100: 15, 1000: 15},
             [kind for kind in PEERS if kind.name in ("supervisord", "PM2")])
+    no_worse_than_release(settings, results, samples, "`status`", "ms")
 
 
 def other_kume_programs():
@@ -100,8 +112,9 @@ def other_kume_programs():
 
 
 def pss(settings, results):
-    samples = survey(settings)["pss"]
+    samples = all_samples(settings)["pss"]
     results.medians("PSS of the manager's own processes, MB", samples)
     compare(results, samples, "Memory", "MB", "at most", {100: 1, 1000: 0.5})
+    no_worse_than_release(settings, results, samples, "Memory", "MB")
     if count := other_kume_programs():
         results.notes.append(f"Kume's figures are too low: {count} other Kume programs shared its pages.")

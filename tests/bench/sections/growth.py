@@ -24,7 +24,7 @@ LINEAR_COMMANDS = ["check", "status", "status --json", "logs -n 20", "reload --d
 LINEAR_PATHS = ["/readyz", "/durum", "/api/status", "/metrics", "/api/log-dirs"]
 
 
-class Stand:
+class RunningKume:
     """A running supervisor, whose commands and endpoints can be timed."""
 
     def __init__(self, trial, services, **top):
@@ -61,7 +61,7 @@ def time_jobs(samples, column, jobs):
         samples.add(row, column, *(milliseconds(job) for _ in within(0.15, range(5))))
 
 
-def judge(results, measure, samples, small, large, allowed):
+def check_growth(results, measure, samples, small, large, allowed):
     """Counts the jobs that took over `allowed(job)` times as long, with 3 ms to spare for noise."""
     medians = {row: samples.medians(row) for row in samples.rows}
     outgrown = [row for row, times in medians.items() if times[large] > allowed(row) * times[small] + 3]
@@ -75,17 +75,17 @@ def time_services(count, samples, column):
     # With the default min_uptime, every start would show that second and nothing else.
     service = {"command": [str(CHILD)], "min_uptime": 0, "env": {"BENCH_LINES": "20"}}
     with Trial() as trial:
-        stand = Stand(trial, {f"s{number}": service for number in range(count)})
+        kume = RunningKume(trial, {f"s{number}": service for number in range(count)})
         procfile = trial.write("Procfile", "".join(f"s{number}: sleep 1\n" for number in range(count)))
-        samples.add("`--detach`", column, milliseconds(stand.run, "--detach"))
+        samples.add("`--detach`", column, milliseconds(kume.run, "--detach"))
         time.sleep(0.2)
-        fixed = stand.jobs(FIXED_COMMANDS, FIXED_PATHS)
+        fixed = kume.jobs(FIXED_COMMANDS, FIXED_PATHS)
         time_jobs(samples, column, {
             **fixed,
-            "`top`, to its first screen": lambda: stand.first_output("top", b"s0"),
+            "`top`, to its first screen": lambda: kume.first_output("top", b"s0"),
             "`import Procfile`": lambda: trial.run([SUPERVISOR, "import", procfile]),
-            **stand.jobs([], LINEAR_PATHS), **stand.jobs(LINEAR_COMMANDS, [])})
-        samples.add("`shutdown`", column, milliseconds(stand.run, "shutdown"))
+            **kume.jobs([], LINEAR_PATHS), **kume.jobs(LINEAR_COMMANDS, [])})
+        samples.add("`shutdown`", column, milliseconds(kume.run, "shutdown"))
     return set(fixed)
 
 
@@ -97,5 +97,5 @@ def growth(settings, results):
         fixed = time_services(count, samples, column)
     results.medians("Time, ms", samples)
     _, tenth, most = columns.values()
-    judge(results, f"Jobs that outgrow their work, to {most}", samples, tenth, most,
+    check_growth(results, f"Jobs that outgrow their work, to {most}", samples, tenth, most,
           lambda row: 2 if row in fixed else 20)

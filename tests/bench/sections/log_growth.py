@@ -6,7 +6,7 @@ import shutil
 from ..managers import CHILD
 from ..processes import Trial
 from ..sampling import Samples, milliseconds
-from .growth import Stand, judge, time_jobs
+from .growth import RunningKume, check_growth, time_jobs
 
 FILES = 10
 LINE = "{:%Y-%m-%dT%H:%M:%S}.000000Z s0.0[3070] out: " + "x" * 55 + "\n"  # 100 bytes
@@ -35,14 +35,14 @@ def time_log(size, samples, column):
     with Trial() as trial:
         if shutil.disk_usage(trial.dir).free < 2 * size:
             raise RuntimeError(f"this section needs {2 * size / 1e9:.0f} GB free in {trial.dir.parent}")
-        stand = Stand(trial, {"s0": {"command": [str(CHILD)], "min_uptime": 0}}, logs={"max_size": "1GB"})
-        since = write_log(stand.state / "logs", size)
-        samples.add("`--detach`", column, milliseconds(stand.run, "--detach"))
+        kume = RunningKume(trial, {"s0": {"command": [str(CHILD)], "min_uptime": 0}}, logs={"max_size": "1GB"})
+        since = write_log(kume.state / "logs", size)
+        samples.add("`--detach`", column, milliseconds(kume.run, "--detach"))
         time_jobs(samples, column, {
-            **stand.jobs(COMMANDS, ["/api/logs?lines=20"]),
-            "`logs --since`, 20 lines": lambda: stand.run(f"logs --since {since}"),
-            "`logs -f`, to its first line": lambda: stand.first_output("logs -f", b"xxx"),
-            SEARCH: lambda: stand.run("logs --grep timeout|refused")})
+            **kume.jobs(COMMANDS, ["/api/logs?lines=20"]),
+            "`logs --since`, 20 lines": lambda: kume.run(f"logs --since {since}"),
+            "`logs -f`, to its first line": lambda: kume.first_output("logs -f", b"xxx"),
+            SEARCH: lambda: kume.run("logs --grep timeout|refused")})
 
 
 def log_growth(settings, results):
@@ -51,5 +51,5 @@ def log_growth(settings, results):
     time_log(10**4, samples, "10 kB")
     time_log(size, samples, large)
     results.medians("Time, ms", samples)
-    judge(results, f"Jobs that outgrow their work, to a log of {large}", samples, "10 kB", large,
+    check_growth(results, f"Jobs that outgrow their work, to a log of {large}", samples, "10 kB", large,
           lambda row: size / 10**4 if row == SEARCH else 2)
