@@ -8,6 +8,7 @@ set(KUME_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,und
 include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Library.cmake)
+include(cmake/StartUp.cmake)
 
 find_package(Threads REQUIRED)
 find_package(OpenSSL REQUIRED)

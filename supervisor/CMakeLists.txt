@@ -4,6 +4,7 @@ endforeach()
 
 add_executable(supervisor main.cpp)
 target_link_libraries(supervisor PRIVATE kume_cli kume_daemon)
+kume_reduce_start_up(supervisor)
 
 # Code that runs once for a command is built for size, which is memory in the supervisor and its keeper.
 foreach(part config import drill cli control)

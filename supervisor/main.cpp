@@ -4,6 +4,8 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
+#include <malloc.h>
+
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -11,7 +13,10 @@
 #include "daemon/run.h"
 
 int main(int argc, char** argv) {
-  // A reader that has left is then an error like any other.
+  // The threads allocate little, so an arena for each would only hold on to memory.
+  ::mallopt(M_ARENA_MAX, 1);
+
+  // Writing to a closed pipe then fails with EPIPE instead of killing the process.
   sigset_t pipe;
   ::sigemptyset(&pipe);
   ::sigaddset(&pipe, SIGPIPE);
