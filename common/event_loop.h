@@ -30,7 +30,7 @@ class EventLoop {
   // Runs `task` on the loop's thread. The only call that other threads may make.
   void post(std::function<void()> task);
 
-  // When the loop last woke: the time, for a callback that need not be exact.
+  // When epoll_wait last returned. Callbacks that need no exact time can use it instead of reading the clock.
   TimePoint woke_at() const { return woke_at_; }
   // Calls `observer` with true when the loop wakes, and with false once it has run every callback.
   void observe(std::function<void(bool busy)> observer) { observer_ = std::move(observer); }
@@ -70,7 +70,7 @@ class Watch {
   void change(uint32_t events);
   // From now on its handler runs before the others of a batch.
   void put_first() { subscription_->first = true; }
-  // Goes to the back of the kernel's line of those that watch the same file with EPOLLEXCLUSIVE.
+  // Re-adds the fd, which moves this process to the end of the file's EPOLLEXCLUSIVE wait queue.
   void requeue();
 
  private:

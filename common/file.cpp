@@ -60,8 +60,8 @@ Result<> make_directories(const std::string& path, mode_t mode) {
     if (errno == EEXIST) return {};
     return errno_error("cannot create the directory {}", path);
   }
-  // The mode holds whatever the umask. It is not set by path, since a worker may have put a link there by
-  // now.
+  // mkdir applies the umask, so set the mode again. Use the fd, since a worker may have replaced the path
+  // with a symlink by now.
   const Fd made(::openat(parent.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   if (!made) return errno_error("cannot open the new directory {}", path);
   ::fchmod(made.get(), mode);

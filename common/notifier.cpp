@@ -36,7 +36,7 @@ void Notifier::send(std::string_view line) {
   flush();
 }
 
-// False if a later try may succeed.
+// False if the receiver's queue is full, so that it is worth trying again. Other errors are ignored.
 bool Notifier::try_send(std::string_view message) const {
   sockaddr_un target{.sun_family = AF_UNIX};
   address_.copy(target.sun_path, address_.size());

@@ -8,7 +8,7 @@
 namespace kume {
 
 // The sending side of systemd's notification protocol; it does nothing without NOTIFY_SOCKET. Under
-// WATCHDOG_USEC it sends WATCHDOG=1 for as long as the loop turns. It never blocks.
+// WATCHDOG_USEC it sends WATCHDOG=1 for as long as the event loop keeps running. It never blocks.
 class Notifier {
  public:
   explicit Notifier(EventLoop& loop);

@@ -21,23 +21,25 @@ struct PeerHeader {
 };
 
 enum PeerFlags : uint32_t {
-  kPeerAccepting = 1,  // takes turns at accept: set once it listens, cleared when it drains
-  kPeerReporting = 2,  // fills in the figures
+  kPeerAccepting = 1,  // accepts from the shared listener; cleared when it drains
+  kPeerReporting = 2,  // the worker keeps the counters of its entry up to date
 };
 
 struct PeerEntry {
-  // The supervisor's part. It zeroes the entry before a spawn and after the exit.
+  // Written by the supervisor, which zeroes the entry before a spawn and after the exit.
   int32_t pid;  // 0 in a free entry, and for a moment after the spawn
-  // The worker's part.
+  // Written by the worker.
   uint32_t flags;
   uint64_t busy_since_ns;  // CLOCK_MONOTONIC when its loop last woke; 0 while it waits
   uint64_t requests;       // answered since it started
   uint32_t connections;    // open now
   uint32_t loop_lag_us;    // how long its loop has lately kept events waiting
   uint32_t pool_queue;     // jobs that wait for a thread
-  // The preloaded library's part.
-  uint32_t takes_turns;         // it accepts from the shared listener
-  uint64_t recent_connections;  // a period's number, above the count of those opened less those closed in it
+  // Written by the preloaded library, to balance connections (see preload/balance.h).
+  uint32_t accepts_shared;  // it accepts from the shared listener
+  // High 32 bits: the number of the current counting period. Low 32 bits: connections opened minus
+  // connections closed in that period.
+  uint64_t recent_connections;
   uint8_t reserved[16];
 };
 

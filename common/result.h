@@ -10,7 +10,7 @@
 
 namespace kume {
 
-// The message names the operation, the thing and, where there is one, the way out.
+// The message names the operation that failed, what it was applied to and, if possible, how to fix it.
 struct Error {
   std::string message;
   int code = 0;  // an errno, or 0; never an exit status or a code of our own

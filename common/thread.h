@@ -8,14 +8,14 @@
 
 namespace kume {
 
-// Starts a thread that takes no signal, so that each reaches the loop's signalfd and SIGPIPE is an error. It
-// fails at the limit on tasks.
+// Starts a thread with all signals blocked, so that they reach the loop's signalfd and a broken pipe gives
+// EPIPE. Returns an error if the limit on tasks has been reached.
 template <class... Call>
 Result<std::thread> start_thread(Call&&... call) {
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);  // a thread starts with its maker's mask
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);  // a new thread inherits this mask
   Result<std::thread> started;
   try {
     started = std::thread(std::forward<Call>(call)...);

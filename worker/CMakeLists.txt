@@ -3,6 +3,6 @@ add_subdirectory(http)
 add_subdirectory(store)
 add_subdirectory(routes)
 
-add_executable(worker main.cpp options.cpp vitals.cpp)
+add_executable(worker main.cpp options.cpp loop_monitor.cpp)
 target_link_libraries(worker kume_routes)
 install(TARGETS worker)

@@ -3,20 +3,20 @@
 
 #include <csignal>
 
-#include "base/say.h"
+#include "base/log.h"
 #include "common/environment.h"
 #include "common/file.h"
 #include "common/notifier.h"
+#include "loop_monitor.h"
 #include "options.h"
-#include "routes/desk.h"
 #include "routes/holds.h"
-#include "vitals.h"
+#include "routes/public_routes.h"
 
 namespace kume {
 namespace {
 
 constexpr size_t kQueuePerThread = 8;
-constexpr int kPoolNice = 5;  // the loop's short turns go ahead of scrypt
+constexpr int kPoolNice = 5;  // so that the event loop runs ahead of scrypt
 // Accepting waits this long for the store to open, so that a worker that refuses its store takes no request.
 constexpr Duration kWaitForStore = std::chrono::milliseconds(100);
 
@@ -45,7 +45,7 @@ std::string store_location(const Options& options) {
   if (!options.store.empty()) return options.store;
   const std::string_view state_dir = environment("KUME_STATE_DIR");
   if (!state_dir.empty()) return fmt::format("sqlite:{}/odunc.db", state_dir);
-  say("the store is in memory and ends with this process; --store sqlite:PATH keeps it");
+  log_message("the store is in memory and ends with this process; --store sqlite:PATH keeps it");
   return "sqlite::memory:";
 }
 
@@ -54,18 +54,20 @@ Result<int> serve(const Options& options, std::unique_ptr<store::Backend> backen
   const Fd signals = KUME_TRY(catch_stop_signals());
   allow_many_connections();
   http::Listeners listeners = KUME_TRY(http::open_listeners(options.listen));
-  if (!listeners.shared) say("listening on {}", options.listen.text());
+  if (!listeners.shared) log_message("listening on {}", options.listen.text());
   Peers peers;
-  if (const Result<> joined = peers.join(); !joined) say("{}; going on without it", joined.error().message);
+  if (const Result<> joined = peers.join(); !joined)
+    log_message("{}; going on without it", joined.error().message);
 
   EventLoop loop;
-  const Vitals vitals(loop, peers);
+  const LoopMonitor monitor(loop, peers);
   Notifier notifier(loop);
   store::Store store(loop, std::move(backend), options.store_timeout);
-  // A store that is down may come back. One that will never do fails the start, and with it a rollout.
+  // A store that is down may come back. A permanent error fails the start, and with it a rollout.
   enum class Verdict { kPending, kUsable, kWrong } verdict = Verdict::kPending;
   store.open([&](const store::StoreResult<store::Outcome>& opened) {
-    verdict = !opened && opened.error().kind == store::StoreError::Kind::kPermanent ? Verdict::kWrong : Verdict::kUsable;
+    verdict = !opened && opened.error().kind == store::StoreError::Kind::kPermanent ? Verdict::kWrong
+                                                                                    : Verdict::kUsable;
   });
   ThreadPool pool(loop, {.threads = options.pool_threads,
                          .queue = options.pool_queue.value_or(kQueuePerThread * options.pool_threads),
@@ -73,14 +75,14 @@ Result<int> serve(const Options& options, std::unique_ptr<store::Backend> backen
                          .on_queue_change = [&](size_t jobs) { publish(peers.self().pool_queue, jobs); }});
   const routes::Services services(pool, store);
   routes::Router router;
-  routes::Desk desk(router, services, peers);
-  routes::Attempts attempts(loop, services, options.policy);
+  routes::PublicRoutes public_routes(router, services, peers);
+  routes::AttemptLimiter attempts(loop, services, options.policy);
   const routes::Members members(router, services, attempts, options.policy);
   const routes::Holds holds(router, services, members, options.policy);
 
-  Timer patience(loop, [] {});
-  patience.after(kWaitForStore);
-  while (verdict == Verdict::kPending && patience.armed()) loop.run_once();
+  Timer store_wait(loop, [] {});
+  store_wait.after(kWaitForStore);
+  while (verdict == Verdict::kPending && store_wait.armed()) loop.run_once();
   if (verdict == Verdict::kWrong) return 1;
 
   http::Server server(loop, peers, std::move(listeners), options.timeouts, std::ref(router));
@@ -97,12 +99,12 @@ Result<int> serve(const Options& options, std::unique_ptr<store::Backend> backen
   while (!server.drained()) loop.run_once();
 
   const int status = verdict == Verdict::kWrong ? 1 : 0;
-  if (!pool.idle() || !store.idle()) std::_Exit(status);  // nobody is left to hear what they are working on
+  if (!pool.idle() || !store.idle()) std::_Exit(status);  // no client awaits the jobs that still run
   return status;
 }
 
 int complain(const Error& failure, int status) {
-  say("{}", failure.message);
+  log_message("{}", failure.message);
   return status;
 }
 

@@ -37,7 +37,7 @@ using Values = std::bitset<64>;
 struct Schedule {
   Values minutes, hours, days, months, weekdays;
   bool either_day = false;   // both day fields are restricted, and one match is enough
-  bool fixed_hours = false;  // it names times of day, rather than a rhythm
+  bool fixed_hours = false;  // it names times of day, not an interval such as every hour
 };
 
 Result<int> parse_value(std::string_view text, const Field& field) {
@@ -109,7 +109,7 @@ Result<Schedule> parse(std::string_view expression) {
   return schedule;
 }
 
-// The first match after a reading of the local clock. Readings count seconds as if the zone were UTC.
+// The first local time after `after` that matches. Both count seconds as if the local zone were UTC.
 std::optional<time_t> next_reading(const Schedule& schedule, time_t after) {
   const time_t today = after - after % kDay;
   // The rarest date, 29 February on one given weekday, can be 40 years away.

@@ -10,8 +10,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "config/slips.h"
 #include "config/text.h"
+#include "config/yaml_hints.h"
 
 namespace kume::config {
 namespace {
@@ -21,12 +21,12 @@ constexpr size_t kMaxExpandedSize = size_t{64} << 20;
 constexpr size_t kValueSize = 32;  // what a value counts for, beside its text
 
 // Ends the parse from inside an event.
-struct Refusal : YAML::ParserException {
+struct ParseError : YAML::ParserException {
   using ParserException::ParserException;
 };
 
 // yaml-cpp decodes the escapes \_ and \N to the last byte of their character alone.
-std::string mend_escapes(std::string_view text) {
+std::string fix_escapes(std::string_view text) {
   std::string mended;
   while (const std::optional<size_t> stray = find_non_text(text)) {
     mended.append(text.substr(0, *stray)).append({'\xC2', text[*stray]});
@@ -47,7 +47,7 @@ class Builder final : public YAML::EventHandler {
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     // At a stray comma, yaml-cpp starts one empty document after another without moving on.
-    if (mark.pos == last_start_) throw Refusal(mark, "this character cannot stand here");
+    if (mark.pos == last_start_) throw ParseError(mark, "this character cannot stand here");
     last_start_ = mark.pos;
     anchors_.clear();
   }
@@ -74,7 +74,7 @@ class Builder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     Node& node = make(Node::Kind::scalar, mark, tag);
-    node.text = mend_escapes(value);
+    node.text = fix_escapes(value);
     node.plain = tag == "?";
     if (value.find('\0') != std::string::npos) problems_.add(node.place, "a value cannot hold a NUL byte");
     add({&node, kValueSize + value.size(), 0}, mark, anchor);
@@ -82,7 +82,7 @@ class Builder final : public YAML::EventHandler {
 
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
-    if (found == anchors_.end()) throw Refusal(mark, "this alias is inside its own anchor");
+    if (found == anchors_.end()) throw ParseError(mark, "this alias is inside its own anchor");
     add(found->second, mark, YAML::NullAnchor);
   }
 
@@ -97,7 +97,7 @@ class Builder final : public YAML::EventHandler {
     open(make(Node::Kind::map, mark, tag), mark, anchor);
   }
   void OnMapEnd() override {
-    settle(*open_.back().node);
+    resolve_keys(*open_.back().node);
     close();
   }
 
@@ -126,7 +126,7 @@ class Builder final : public YAML::EventHandler {
 
   void check_depth(size_t below, const YAML::Mark& mark) const {
     if (open_.size() + below <= kMaxDepth) return;
-    throw Refusal(mark, fmt::format("nested deeper than the limit of {} levels", kMaxDepth));
+    throw ParseError(mark, fmt::format("nested deeper than the limit of {} levels", kMaxDepth));
   }
 
   void open(Node& node, const YAML::Mark& mark, YAML::anchor_t anchor) {
@@ -137,17 +137,17 @@ class Builder final : public YAML::EventHandler {
   void close() {
     const Open done = open_.back();
     open_.pop_back();
-    const size_t inside = expanded_ - done.expanded_before;
+    const size_t contents = expanded_ - done.expanded_before;
     expanded_ = done.expanded_before;
-    add({done.node, kValueSize + inside, done.height}, done.mark, done.anchor);
+    add({done.node, kValueSize + contents, done.height}, done.mark, done.anchor);
   }
 
   void add(Built built, const YAML::Mark& mark, YAML::anchor_t anchor) {
     check_depth(built.height, mark);
     expanded_ += built.size;
     if (expanded_ > kMaxExpandedSize) {
-      throw Refusal(mark, fmt::format("aliases expand the configuration past the limit of {}MiB",
-                                      kMaxExpandedSize >> 20));
+      throw ParseError(mark, fmt::format("aliases expand the configuration past the limit of {}MiB",
+                                         kMaxExpandedSize >> 20));
     }
     if (anchor != YAML::NullAnchor) anchors_[anchor] = built;
     if (open_.empty()) return add_document(*built.node, mark);
@@ -166,12 +166,12 @@ class Builder final : public YAML::EventHandler {
     if (root_ == nullptr || root_->kind == Node::Kind::empty) {
       root_ = &node;
     } else if (node.kind != Node::Kind::empty) {
-      throw Refusal(mark, "a second YAML document starts here; a file holds only one");
+      throw ParseError(mark, "a second YAML document starts here; a file holds only one");
     }
   }
 
   // Drops bad and repeated keys, and puts the entries that `<<` brings where it stands.
-  void settle(Node& map) {
+  void resolve_keys(Node& map) {
     std::unordered_map<std::string_view, const Node*> keys;
     std::vector<Node::Entry> own;
     for (const Node::Entry& entry : std::exchange(map.entries, {})) {
@@ -239,7 +239,7 @@ const Node* Documents::parse(Source source, Problems& problems) {
     problems.report({&kept}, "the files together are larger than the limit of {}MiB", kMaxTotalSize >> 20);
     return nullptr;
   }
-  if (!screen_yaml(kept, problems)) return nullptr;
+  if (!check_yaml_text(kept, problems)) return nullptr;
   // Without a comment after it, yaml-cpp lets a final newline close an open quote.
   std::istringstream stream(kept.text + (kept.text.ends_with('\n') ? "#" : ""));
   Builder builder(kept, nodes_, expanded_, problems);
@@ -249,7 +249,7 @@ const Node* Documents::parse(Source source, Problems& problems) {
     }
   } catch (const YAML::Exception& failure) {
     const Place place{&kept, std::min<size_t>(failure.mark.pos, kept.text.size())};
-    if (dynamic_cast<const Refusal*>(&failure)) {
+    if (dynamic_cast<const ParseError*>(&failure)) {
       problems.add(place, failure.msg);
     } else {
       problems.report(place, "not valid YAML: {}{}", failure.msg, yaml_advice(failure.msg, place));

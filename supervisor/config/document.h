@@ -7,7 +7,7 @@
 
 #include "config/source.h"
 
-// YAML as a tree that keeps its places, with aliases followed and `<<` merged.
+// YAML as a tree whose nodes know their position in the file, with aliases followed and `<<` merged.
 namespace kume::config {
 
 struct Node {

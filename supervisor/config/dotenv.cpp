@@ -48,7 +48,7 @@ std::string to_template(std::string_view value, bool has_escapes) {
       const size_t end = std::min(value.find_first_not_of('$', at), value.size());
       const std::string_view dollars = value.substr(at, end - at);
       const bool opens = value.substr(end).starts_with('{') && last_brace != value.npos && last_brace > end;
-      // A lone one is not doubled, so that a `$NAME` can be told from an escaped one.
+      // A lone `$` is not doubled, so that `$NAME` can be told from an escaped `$$NAME`.
       const bool alone = dollars.size() == 1 && value.substr(end).find_first_of("{\\") != 0;
       result += opens || alone ? std::string(dollars) : literal(dollars);
       at = end - 1;

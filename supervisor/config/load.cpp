@@ -84,9 +84,9 @@ class Loader {
   Result<> include(const Node& node) {
     const std::string pattern = KUME_TRY(reader_.word(node));
     KUME_TRY(refuse_tilde(pattern));
-    std::vector<std::string> paths = {path_from(home_of(node), pattern)};
+    std::vector<std::string> paths = {path_from(source_directory(node), pattern)};
     if (pattern.find_first_of("*?[") != std::string::npos)
-      paths = KUME_TRY(matching_files(home_of(node), pattern));
+      paths = KUME_TRY(matching_files(source_directory(node), pattern));
     for (const std::string& path : paths) {
       if (!files_.insert(path).second) continue;
       if (files_.size() > kMaxServices) return error("more files than the limit of {}", kMaxServices);

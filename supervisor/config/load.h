@@ -10,7 +10,7 @@ namespace kume::config {
 
 inline constexpr size_t kMaxServices = 10000;
 
-// What the meaning of a file depends on, beside its text.
+// The facts about this machine and process that loading a configuration depends on.
 struct Host {
   Environment environment;  // the supervisor's own
   std::string bin_dir;      // KUME_BIN
@@ -21,12 +21,13 @@ struct Host {
   bool allow_incomplete = false;
 };
 
-// Any of its settings may depend on the env file that it lacked, so it must be loaded again before it runs.
+// Whether the service was loaded without one of its env files (see Host::allow_incomplete). Any setting may
+// depend on that file, so it must be loaded again before it runs.
 inline bool is_incomplete(const Service& service) { return service.process.command == Command{}; }
 
-// Reads the file at the absolute `path`, with those it includes. The error lists every fault, one to a
+// Reads the file at the absolute `path`, with those it includes. The error lists every error, one to a
 // line, as `file:line:column: message`. `warnings` gets lines of that form for what is valid but
-// probably not meant, whether or not there are faults.
+// probably not meant, whether or not there are errors.
 Result<Config> load(const std::string& path, const Host& host, std::vector<std::string>* warnings = nullptr);
 
 // The same, but since a warning often explains an error, as with `listen: $PORT`, the error includes them.

@@ -58,7 +58,7 @@ std::string Reader::location() const {
   return " in " + quote(key) + (owner.empty() ? "" : " of " + owner);
 }
 
-Inside::Inside(Reader& reader, std::string_view key) : reader_(reader), length_(reader.key.size()) {
+KeyScope::KeyScope(Reader& reader, std::string_view key) : reader_(reader), length_(reader.key.size()) {
   reader.key.append(length_ ? "." : "").append(key);
 }
 
@@ -76,7 +76,7 @@ Error expected(std::string_view what, const Node& found) {
   return error("expected {}, not a mapping; text that holds \": \" or starts with {{ needs quotes", what);
 }
 
-std::string home_of(const Node& node) { return directory_of(node.place.source->path); }
+std::string source_directory(const Node& node) { return directory_of(node.place.source->path); }
 
 Result<> refuse_tilde(std::string_view path) {
   if (path.starts_with('~')) return error("only a shell expands ~; write ${{HOME}} or the whole path");

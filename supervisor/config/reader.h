@@ -19,7 +19,7 @@ using EnvFileCache = std::map<std::vector<std::string>, EnvFiles>;
 
 inline const Environment kNoVariables;
 
-// What reading a value needs to know of its surroundings, and where its faults go.
+// The context for reading one value: the variables in scope, the key's name, and where errors go.
 struct Reader {
   const Host& host;
   Problems& problems;
@@ -51,12 +51,12 @@ struct Reader {
 };
 
 // Extends the reader's key for as long as it lives.
-class Inside {
+class KeyScope {
  public:
-  Inside(Reader& reader, std::string_view key);
-  ~Inside() { reader_.key.resize(length_); }
-  Inside(const Inside&) = delete;
-  Inside& operator=(const Inside&) = delete;
+  KeyScope(Reader& reader, std::string_view key);
+  ~KeyScope() { reader_.key.resize(length_); }
+  KeyScope(const KeyScope&) = delete;
+  KeyScope& operator=(const KeyScope&) = delete;
 
  private:
   Reader& reader_;
@@ -67,7 +67,7 @@ class Inside {
 Error expected(std::string_view what, const Node& found);
 
 // The directory of the file that holds the node.
-std::string home_of(const Node& node);
+std::string source_directory(const Node& node);
 
 // An error for a path that starts with `~`, which only a shell expands.
 Result<> refuse_tilde(std::string_view path);

@@ -14,7 +14,7 @@ void check_policy(const Node& node, const Service& service, Reader& reader) {
   const Policy& policy = service.policy;
   const auto refuse = [&](bool broken, const char* key, std::string_view message) {
     if (!broken || !node.find(key)) return;
-    const Inside inside(reader, key);
+    const KeyScope scope(reader, key);
     reader.report(node.place_of(key), message);
   };
   refuse(!policy.oneshot && !policy.schedule.empty(), "schedule",
@@ -49,25 +49,25 @@ bool collide(const Address& a, const Address& b) {
 
 void check_addresses(const Node& root, const Status& status, const std::vector<PlacedService>& services,
                      Problems& problems) {
-  struct Claim {
+  struct Binding {
     Address address;
     std::string owner;
     Place place;
   };
-  std::map<std::pair<uint16_t, std::string>, std::vector<Claim>> claims;  // by port and path
-  const auto claim = [&](const Address& address, const std::string& owner, Place place) {
+  std::map<std::pair<uint16_t, std::string>, std::vector<Binding>> bindings;  // by port and path
+  const auto add_binding = [&](const Address& address, const std::string& owner, Place place) {
     if (address == Address{} || problems.full()) return;
-    std::vector<Claim>& rivals = claims[{address.port, address.path}];
-    const auto rival = std::find_if(rivals.begin(), rivals.end(),
-                                    [&](const Claim& other) { return collide(address, other.address); });
-    if (rival == rivals.end()) return rivals.push_back({address, owner, place});
+    std::vector<Binding>& same_port = bindings[{address.port, address.path}];
+    const auto conflict = std::find_if(same_port.begin(), same_port.end(),
+                                       [&](const Binding& other) { return collide(address, other.address); });
+    if (conflict == same_port.end()) return same_port.push_back({address, owner, place});
     problems.report(place, "{} cannot listen on {}: {} already has {} ({}); choose another address", owner,
-                    address.text(), rival->owner, rival->address.text(), rival->place.text());
+                    address.text(), conflict->owner, conflict->address.text(), conflict->place.text());
   };
   if (status.listen) {
     const Node& node = *root.find("status");
     const Place place = node.find("listen")->place;
-    claim(*status.listen, "the status server", place);
+    add_binding(*status.listen, "the status server", place);
     if (!status.listen->is_unix() && !status.listen->is_loopback() && !node.find("tls")) {
       problems.report(place,
                       "status.listen is {}, which other machines can reach, so it needs TLS; add "
@@ -79,7 +79,7 @@ void check_addresses(const Node& root, const Status& status, const std::vector<P
     if (service.process.listen.empty()) continue;
     const std::vector<const Node*> items = node->find("listen")->one_or_many();
     for (size_t i = 0; i < items.size(); ++i) {
-      claim(service.process.listen[i].address, "service " + quote(service.name), items[i]->place);
+      add_binding(service.process.listen[i].address, "service " + quote(service.name), items[i]->place);
     }
   }
 }

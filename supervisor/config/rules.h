@@ -5,7 +5,7 @@
 #include "config/reader.h"
 
 // The rules that span several keys or several services. Each takes what was read and the node it was read
-// from, and stays silent about a value whose own fault is already reported.
+// from, and stays silent about a value whose own error is already reported.
 namespace kume::config {
 
 struct PlacedService {

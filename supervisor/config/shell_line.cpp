@@ -21,7 +21,7 @@ constexpr std::string_view kNoProgram =
     "times true type typeset ulimit umask unalias unset wait ";
 
 constexpr int kMaxNesting = 16;
-constexpr size_t kDoubt = std::string_view::npos;
+constexpr size_t kUnparsable = std::string_view::npos;
 
 bool is_among(std::string_view list, std::string_view name) {
   return list.find(fmt::format(" {} ", name)) != std::string_view::npos;
@@ -31,13 +31,14 @@ size_t skip_piece(std::string_view line, size_t at, bool in_quotes, int depth);
 
 // The position after `closer`, from just inside its opener.
 size_t skip_to(char closer, std::string_view line, size_t at, int depth) {
-  if (depth > kMaxNesting) return kDoubt;
+  if (depth > kMaxNesting) return kUnparsable;
   while (at < line.size() && line[at] != closer) {
     const std::string_view rest = line.substr(at);
-    // Shells differ on the first, and the others can hold an unmatched parenthesis.
-    if (closer == '}' && rest[0] == '\'') return kDoubt;
+    // Give up where the end is uncertain: shells differ on a single quote inside ${...}, and the constructs
+    // below can hold an unmatched parenthesis.
+    if (closer == '}' && rest[0] == '\'') return kUnparsable;
     if (closer == ')' && (rest[0] == '#' || rest.starts_with("case") || rest.starts_with("<<")))
-      return kDoubt;
+      return kUnparsable;
     if (closer == '`') {
       at += rest[0] == '\\' ? 2 : 1;
     } else if (closer == ')' && rest[0] == '(') {
@@ -46,21 +47,21 @@ size_t skip_to(char closer, std::string_view line, size_t at, int depth) {
       at = skip_piece(line, at, closer == '"', depth + 1);
     }
   }
-  return at < line.size() ? at + 1 : kDoubt;
+  return at < line.size() ? at + 1 : kUnparsable;
 }
 
 // The position after one character, escape, quotation or substitution.
 size_t skip_piece(std::string_view line, size_t at, bool in_quotes, int depth) {
   const std::string_view rest = line.substr(at);
-  if (rest[0] == '\\') return rest.size() > 1 ? at + 2 : kDoubt;
+  if (rest[0] == '\\') return rest.size() > 1 ? at + 2 : kUnparsable;
   if (rest.starts_with("$(")) return skip_to(')', line, at + 2, depth);
   if (rest.starts_with("${")) return skip_to('}', line, at + 2, depth);
   if (rest[0] == '`' || rest[0] == '"') return skip_to(rest[0], line, at + 1, depth);
   if (in_quotes) return at + 1;
-  if (rest.starts_with("$'")) return kDoubt;
+  if (rest.starts_with("$'")) return kUnparsable;
   if (rest[0] != '\'') return at + 1;
   const size_t close = line.find('\'', at + 1);
-  return close == std::string_view::npos ? kDoubt : close + 1;
+  return close == std::string_view::npos ? kUnparsable : close + 1;
 }
 
 size_t skip_word(std::string_view line, size_t at) {
@@ -116,7 +117,7 @@ class Scanner {
 
   bool read_word() {
     const size_t end = skip_word(line_, at_);
-    if (end == kDoubt) return false;
+    if (end == kUnparsable) return false;
     const std::string_view word = line_.substr(at_, end - at_);
     at_ = end;
     if (std::exchange(ended_, false)) {

@@ -62,9 +62,9 @@ Error Problems::error() const {
   return {join(lines(), "\n") + (full() ? fmt::format("\nstopped after {} errors", kMost) : "")};
 }
 
-std::vector<std::string> without_places(const Error& faults, std::string_view path) {
+std::vector<std::string> without_places(const Error& errors, std::string_view path) {
   std::vector<std::string> lines;
-  for (const std::string_view line : split(faults.message, '\n')) {
+  for (const std::string_view line : split(errors.message, '\n')) {
     const size_t end = line.starts_with(path) ? line.find(": ", path.size()) : std::string_view::npos;
     lines.emplace_back(line.substr(end == std::string_view::npos ? 0 : end + 2));
   }

@@ -10,7 +10,7 @@
 
 #include "common/result.h"
 
-// Text files, places in them, and the faults found there.
+// Source files, positions in them, and the errors found there.
 namespace kume::config {
 
 inline constexpr size_t kMaxFileSize = size_t{2} << 20;
@@ -56,8 +56,9 @@ class Problems {
   std::set<std::tuple<size_t, size_t, std::string>> found_;  // index in files_, offset, whole line
 };
 
-// The lines of a Problems' error, less their places in the file at `path`, which the user has never seen.
-std::vector<std::string> without_places(const Error& faults, std::string_view path);
+// The lines of a Problems' error without their `file:line:column` prefix, for a generated file at `path` that
+// the user has never seen.
+std::vector<std::string> without_places(const Error& errors, std::string_view path);
 
 // `path`, starting at the directory `base` unless it is absolute. Symlinks and `..` stay as they are.
 std::string path_from(std::string_view base, std::string_view path);

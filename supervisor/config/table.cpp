@@ -102,7 +102,7 @@ Result<> Section::visit(const Node& map, Reader& reader,
   }
   for (size_t i = 0; i < keys.size(); ++i) {
     if (values[i] != nullptr) {
-      const Inside inside(reader, keys[i].name);
+      const KeyScope scope(reader, keys[i].name);
       reader.check(values[i]->place, read(i, *values[i]));
     } else if (keys[i].fallback.kind == Default::Kind::required &&
                std::find(misspelt.begin(), misspelt.end(), keys[i].name) == misspelt.end()) {

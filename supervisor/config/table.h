@@ -13,7 +13,7 @@ namespace kume::config {
 
 struct Section;
 
-// What a value looks like.
+// How a kind of value is described in the reference and in the JSON schema.
 struct Shape {
   std::string title;                     // in the reference; Markdown
   std::string schema;                    // JSON
@@ -24,7 +24,8 @@ Shape one_or_list_of(const Shape& item);
 Shape map_of(std::string title, const Shape& value);
 Shape any_of(std::string title, const std::vector<Shape>& choices);
 
-// A kind of value. `read` returns the fault of the node itself, and reports those inside it.
+// A kind of value. `read` returns an error in the node itself, and reports errors in its children to the
+// Reader.
 template <class Value>
 struct Type {
   Shape shape;

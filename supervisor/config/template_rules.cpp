@@ -16,7 +16,7 @@ Environment worker_variables(const Process& process, const Reader& reader) {
   if (!process.user.empty())
     provided.insert({{"HOME", "/"}, {"USER", process.user}, {"LOGNAME", process.user}});
   for (const Listen& listen : process.listen) {
-    // An address that could not be read counts too, so that its fault is not reported twice.
+    // An address that could not be read counts too, so that its error is not reported twice.
     if (listen.address.path.empty())
       provided.emplace("PORT", std::to_string(std::max<int>(listen.address.port, 1)));
   }
@@ -24,7 +24,7 @@ Environment worker_variables(const Process& process, const Reader& reader) {
 }
 
 // Also finds the names in the owner's `env`, which a shell would see.
-Lookup names_in_sight(const Variables& variables, const Environment& env) {
+Lookup visible_variables(const Variables& variables, const Environment& env) {
   return [&](const std::string& name) {
     return find_variable(name, {&variables.provided, &variables.files, &variables.inherited, &env});
   };
@@ -34,11 +34,11 @@ void check_command(const Node& owner, const char* key, const Command& command, c
                    const Environment& env, Reader& reader) {
   const Node* node = owner.find(key);
   if (node == nullptr || (trim(command.line).empty() && command.words.empty())) return;
-  const Inside inside(reader, key);
+  const KeyScope scope(reader, key);
   if (command.shell && !command.words.empty()) {
     return reader.report(node->place, "with \"shell: true\", write the command as one string, not a list");
   }
-  reader.warn(node->place, shell_syntax_in_command(command, names_in_sight(variables, env)));
+  reader.warn(node->place, shell_syntax_in_command(command, visible_variables(variables, env)));
   bool sound = true;
   for (const Node* item : node->items) sound &= reader.check(item->place, expand(item->text, variables));
   if (!sound) return;
@@ -92,10 +92,10 @@ void check_probe(const Node& owner, const char* key, const std::optional<Probe>&
                  const Process& process, const Variables& variables, Reader& reader) {
   if (!probe) return;
   const Node& node = *owner.find(key);
-  const Inside inside(reader, key);
+  const KeyScope scope(reader, key);
   if (probe->kind == Probe::Kind::exec)
     return check_command(node, "exec", probe->command, variables, process.env, reader);
-  const Lookup names = names_in_sight(variables, process.env);
+  const Lookup names = visible_variables(variables, process.env);
   if (const Node* headers = node.find("headers")) {
     for (const auto& [name, value] : headers->entries) {
       reader.warn(value->place, shell_syntax_in_value(value->text, names));
@@ -131,16 +131,16 @@ void check_templates(const Node& node, Service& service, Reader& reader) {
   check_command(node, "command", process.command, variables, process.env, reader);
   check_probe(node, "ready", process.ready_probe, process, variables, reader);
   check_probe(node, "health", service.policy.health, process, variables, reader);
-  const Lookup names = names_in_sight(variables, process.env);
+  const Lookup names = visible_variables(variables, process.env);
   if (const Node* env = node.find("env")) {
     for (const auto& [name, value] : env->entries) {
-      const Inside inside(reader, "env." + name->text);
+      const KeyScope scope(reader, "env." + name->text);
       reader.check(value->place, expand(value->text, variables));
       reader.warn(value->place, shell_syntax_in_value(value->text, names));
     }
   }
-  const Inside inside(reader, "dir");
-  const Result<std::string> dir = absolute_dir(process.dir, home_of(node), variables);
+  const KeyScope scope(reader, "dir");
+  const Result<std::string> dir = absolute_dir(process.dir, source_directory(node), variables);
   const Node* given = node.find("dir");
   if (given && dir) reader.warn(given->place, shell_syntax_in_value(process.dir, names));
   if (reader.check(given ? given->place : node.place, dir)) process.dir = *dir;

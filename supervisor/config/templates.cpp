@@ -33,17 +33,17 @@ Result<std::string> take_reference(std::string_view& text, const Lookup& lookup)
     return std::string("$");
   }
   const size_t length = KUME_TRY(reference_length(text));
-  const std::string_view inside = text.substr(2, length - 3);
+  const std::string_view scope = text.substr(2, length - 3);
   text.remove_prefix(length);
-  const size_t mark = inside.find(":-");
-  const std::string name(inside.substr(0, mark));
+  const size_t mark = scope.find(":-");
+  const std::string name(scope.substr(0, mark));
   if (name.ends_with(":split")) return error("${{NAME:split}} belongs in a command string, outside quotes");
   if (!is_variable_name(name)) {
     return error("after \"${{\", write NAME}} or NAME:-default}}; or write $$ for a dollar sign");
   }
   const std::string* value = lookup(name);
   if (mark != std::string_view::npos && (value == nullptr || value->empty())) {
-    return substitute(inside.substr(mark + 2), lookup);
+    return substitute(scope.substr(mark + 2), lookup);
   }
   if (value == nullptr) {
     return error(

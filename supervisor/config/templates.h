@@ -26,7 +26,7 @@ Result<std::string> substitute(std::string_view text, const Lookup& lookup);
 // The template that expands to exactly `text`.
 std::string literal(std::string_view text);
 
-// A character of a command that no quoting protects, and that was passed on as it is.
+// The position of a special character that was not quoted, and was passed on to the program as it is.
 struct Unquoted {
   size_t word;
   size_t offset;

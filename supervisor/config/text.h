@@ -21,7 +21,7 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 // The whole of `text` as a number. A leading zero does not change the base.
 std::optional<int64_t> to_integer(std::string_view text, int base = 10);
 
-// The candidate that `word` is most likely a slip for; empty if none is close.
+// The candidate that `word` is most likely a typo for; empty if none is close.
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
 // `; did you mean "NEAREST"?`, or `otherwise`.
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates,

@@ -60,7 +60,7 @@ Type<Hook> hook() {
       });
   return {table.shape(), [](const Node& node, Reader& reader, Hook& value) -> Result<> {
             table.apply_defaults(reader, value);
-            value.dir = home_of(node);
+            value.dir = source_directory(node);
             KUME_TRY(table.read(node, reader, value));
             check_hook(node, value, reader);
             return {};

@@ -47,7 +47,7 @@ Type<std::string> path() {
           [](const Node& node, Reader& reader, std::string& value) -> Result<> {
             const std::string word = KUME_TRY(reader.word(node));
             KUME_TRY(refuse_tilde(word));
-            value = path_from(home_of(node), word);
+            value = path_from(source_directory(node), word);
             return {};
           }};
 }
@@ -107,7 +107,7 @@ Result<Address> address_at(const Node& node, std::string_view text) {
   Address address = KUME_TRY(parse_address(text));
   if (address.is_unix()) {
     KUME_TRY(refuse_tilde(address.path));
-    address.path = path_from(home_of(node), address.path);
+    address.path = path_from(source_directory(node), address.path);
     KUME_TRY(socket_address(address));
   }
   return address;
@@ -148,7 +148,7 @@ Type<Environment> templates_by_name(std::string title, Result<> (*check_name)(st
               return error("expected a mapping: write each as \"NAME: value\" on a line of its own");
             }
             for (const auto& [name, value] : node.entries) {
-              const Inside inside(reader, name->text);
+              const KeyScope scope(reader, name->text);
               reader.check(name->place, check_name(name->text));
               if (value->kind != Node::Kind::empty) reader.check(value->place, reader.typed(*value));
               values[name->text] = value->text;

@@ -54,7 +54,7 @@ Type<std::optional<Value>> optional(Type<Value> type) {
       std::move(type), [](Value from, std::optional<Value>& value) { value = std::move(from); });
 }
 
-// One value or a list. An item that is at fault stays, as a default value, so indices match the file's.
+// One value or a list. An item that is invalid stays, as a default value, so indices match the file's.
 template <class Value>
 Type<std::vector<Value>> list(Type<Value> item) {
   return {one_or_list_of(item.shape),

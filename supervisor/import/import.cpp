@@ -39,8 +39,8 @@ Result<Plan> translate(const Source& source) {
   return from_procfile(source);
 }
 
-// What the loader refuses in the result here and now, such as a variable that is not set.
-void note_refusals(Plan& plan, const std::string& path) {
+// Loads the result, and adds a note for each error, such as a variable that is not set.
+void note_load_errors(Plan& plan, const std::string& path) {
   const std::string unsaved = "/kume.yaml";
   const Result<Config> loaded =
       load_text(unsaved, plan.render(path).yaml, {.environment = os::own_environment()});
@@ -64,7 +64,7 @@ Result<Imported> import_file(const std::string& path) {
   }
   Plan plan = KUME_TRY(translate(source));
   if (plan.empty()) return error("{} names no program to run", source.path);
-  note_refusals(plan, source.path);
+  note_load_errors(plan, source.path);
   return plan.render(source.path);
 }
 

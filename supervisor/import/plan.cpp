@@ -158,7 +158,7 @@ std::string Plan::add(Service service) {
   return name;
 }
 
-// What every service says, if that is worth saying once.
+// The settings that all services share, if there are enough to be worth writing once.
 Pairs Plan::common_settings() const {
   Pairs common;
   for (const auto& pair : services_.front().settings) {

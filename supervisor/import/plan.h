@@ -10,7 +10,7 @@
 
 #include "import/import.h"
 
-// The kume.yaml that an importer has in mind, and its text.
+// The services that an importer has translated, and how they are written out as a kume.yaml.
 namespace kume::importer {
 
 // Keys with their values, in order.

@@ -52,7 +52,7 @@ int64_t set_workers(App& app, Service& service) {
   int64_t count =
       lower(app.text({"instances"})) == "max" ? 0 : app.number("instances", -kMaxWorkers).value_or(1);
   if (count > kMaxWorkers)
-    app.faults.push_back(fmt::format("\"instances\" is above the limit of {}", kMaxWorkers));
+    app.errors.push_back(fmt::format("\"instances\" is above the limit of {}", kMaxWorkers));
   if (count < 0) {
     const int cpus = os::usable_cpus();
     service.note(fmt::format("instances: {} is counted from the {} CPUs of this machine", count, cpus));
@@ -162,7 +162,7 @@ bool holds_nul(const json::value& value) {
 
 void translate(App& app, const std::string& home, std::set<std::string>& ports, Plan& plan) {
   const std::string script = app.text({"script", "exec", "cmd", "command"});
-  if (script.empty()) return app.faults.push_back("\"script\" is missing, so this is no PM2 app");
+  if (script.empty()) return app.errors.push_back("\"script\" is missing, so this is no PM2 app");
   Service service{app.text({"name"})};
   if (service.name.empty()) {
     const std::string file = script.substr(script.rfind('/') + 1);
@@ -219,23 +219,23 @@ Result<Plan> from_pm2(const Source& source, Syntax syntax) {
     plan.note(
         "the file was run with `node` to evaluate it; what it took from the environment is written out");
   }
-  std::vector<std::string> faults;
+  std::vector<std::string> errors;
   std::set<std::string> ports;
   size_t position = 0;
   for (const json::value& value : apps_of(root, plan)) {
     const json::object nothing;
     App app(value.is_object() ? value.get_object() : nothing);
-    if (holds_nul(value)) app.faults.emplace_back("it holds a NUL character, which no process can be given");
+    if (holds_nul(value)) app.errors.emplace_back("it holds a NUL character, which no process can be given");
     translate(app, directory_of(source.path), ports, plan);
     if (plan.size() > kMaxServices)
       return error("{}: more services than the limit of {}", source.path, kMaxServices);
     const std::string name = app.text({"name"});
     const std::string title = name.empty() ? std::to_string(position + 1) : quote(name);
-    for (const std::string& fault : app.faults)
-      faults.push_back(printable(fmt::format("{}: app {}: {}", source.path, title, fault)));
+    for (const std::string& fault : app.errors)
+      errors.push_back(printable(fmt::format("{}: app {}: {}", source.path, title, fault)));
     ++position;
   }
-  if (!faults.empty()) return Error{join(faults, "\n")};
+  if (!errors.empty()) return Error{join(errors, "\n")};
   return plan;
 }
 

@@ -43,7 +43,7 @@ std::string text_of(const json::value& value) {
 }  // namespace
 
 void App::refuse(const char* name, std::string_view wanted) {
-  faults.push_back(fmt::format("\"{}\" must be {}", name, wanted));
+  errors.push_back(fmt::format("\"{}\" must be {}", name, wanted));
 }
 
 const json::value* App::find(Names names) {

@@ -12,15 +12,15 @@
 
 namespace kume::importer {
 
-// Reads one app of a PM2 file, and remembers which of its keys were asked for. A value at fault is added
-// to `faults` and then counts as absent.
+// Reads one app of a PM2 file, and remembers which of its keys were asked for. An invalid value is added
+// to `errors` and then counts as absent.
 class App {
  public:
   using Names = std::initializer_list<const char*>;  // a key and its aliases
 
   explicit App(const boost::json::object& keys) : keys_(keys) {}
 
-  std::vector<std::string> faults;
+  std::vector<std::string> errors;
 
   const boost::json::value* find(Names names);
   std::string text(Names names);

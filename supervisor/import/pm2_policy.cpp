@@ -55,7 +55,7 @@ void set_memory_limit(App& app, Service& service) {
   const std::string size = app.text({"max_memory_restart"});
   if (size.empty() || size == "0") return;
   const Result<uint64_t> bytes = parse_size(size);
-  if (!bytes) app.faults.push_back("\"max_memory_restart\": " + bytes.error().message);
+  if (!bytes) app.errors.push_back("\"max_memory_restart\": " + bytes.error().message);
   const bool wrapper = is_wrapper(app);
   service.set(wrapper ? "x-max_memory" : "max_memory",
               scalar(std::string_view("KMG").find(size.back()) == std::string::npos ? size : size + "iB"));

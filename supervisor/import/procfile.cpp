@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "config/dotenv.h"
-#include "config/slips.h"
 #include "config/templates.h"
 #include "config/text.h"
+#include "config/yaml_hints.h"
 #include "import/formats.h"
 
 namespace kume::importer {
@@ -18,7 +18,7 @@ Result<Pairs> parse(const Source& source) {
   Pairs entries;
   std::set<std::string_view> names;
   Problems problems;
-  if (!screen_pasted_spaces(source, problems)) return problems.error();
+  if (!check_pasted_spaces(source, problems)) return problems.error();
   for (const std::string_view raw : split(source.text, '\n')) {
     const std::string_view line = trim(raw);
     if (line.empty() || line[0] == '#' || line.starts_with("//")) continue;

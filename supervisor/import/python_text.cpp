@@ -176,7 +176,7 @@ Result<Pairs> parse_environment(std::string text, const ValueHolding& value_hold
 
 Result<std::string> translate_command(std::string text, const ValueHolding& value_holding) {
   std::vector<Word> words;
-  bool inside = false;
+  bool scope = false;
   bool splits = false;  // a variable stands outside quotes, so its value may be several words
   char open_quote = 0;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -184,10 +184,10 @@ Result<std::string> translate_command(std::string text, const ValueHolding& valu
     if (text.size() > kLongest) return error("the value expands past the limit of {}MiB", kLongest >> 20);
     const char c = text[i];
     if (!open_quote && kBlanks.find(c) != npos) {
-      inside = false;
+      scope = false;
       continue;
     }
-    if (!std::exchange(inside, true)) words.emplace_back();
+    if (!std::exchange(scope, true)) words.emplace_back();
     Word& word = words.back();
     const char next = i + 1 < text.size() ? text[i + 1] : '\0';
     if (c == kOpen) {

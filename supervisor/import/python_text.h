@@ -36,7 +36,7 @@ using Lookup = std::function<Result<std::optional<std::string>>(const std::strin
 // Python's `text % names`. What Python would refuse, such as a template's `%USER%`, stays as it is written,
 // and is added to `kept`.
 Result<std::string> interpolate(std::string_view text, const Lookup& value, std::vector<std::string>& kept);
-// Whether marked text starts with something that was kept so.
+// Whether marked text starts with a placeholder that `interpolate` left as it was.
 bool starts_with_placeholder(std::string_view text);
 
 // supervisord fills in variables before it reads quotes. Where a template cannot do the same, the variable's

@@ -12,17 +12,17 @@
 
 namespace kume::importer {
 
-// Reads one section of a supervisord file, and remembers which of its keys were asked for. A value at
-// fault is reported and then counts as absent.
+// Reads one section of a supervisord file, and remembers which of its keys were asked for. A value that is
+// invalid is reported and then counts as absent.
 class Options {
  public:
   Options(const Ini& ini, const IniSection& section, config::Problems& problems);
 
   // What %(NAME)s stands for, as marked text. Any other ENV_NAME stays a variable.
   std::map<std::string, std::string> names;
-  // The values of `process_num`. Several become the worker's slot.
+  // The values of `process_num`. If there are several, ${KUME_WORKER} stands for them.
   std::vector<int64_t> process_numbers;
-  // Set when the slot could not give exactly those values.
+  // Set if no template with ${KUME_WORKER} gives exactly those values.
   bool inexact = false;
   // Variables that Kume sets itself for this program, so that the supervisor's value must be written out.
   std::set<std::string> shadowed;

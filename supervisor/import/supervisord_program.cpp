@@ -229,7 +229,8 @@ Program translate_program(Options options, const std::string& name, const std::s
   Program program{.priority = options.number("priority", 999, INT64_MIN, INT64_MAX)};
   const int64_t first = options.number("numprocs_start", 0);
 
-  // A count that is a variable stays one, if the slot serves for any count.
+  // A `numprocs` that is a variable stays one, provided that ${KUME_WORKER} gives the right process numbers
+  // for any count.
   std::string workers = options.text("numprocs").value_or("1");
   Translation pool;
   if (has_marks(workers)) {

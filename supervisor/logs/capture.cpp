@@ -19,29 +19,29 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint64_t kEventSource = UINT64_MAX;
-constexpr Duration kTidyInterval = 1s;
+constexpr Duration kCleanUpInterval = 1s;
 constexpr Duration kRetry = 5ms;
-constexpr Duration kGather = 1ms;
-constexpr int kBusyTurns = 24;  // within kGather
+constexpr Duration kBatchDelay = 1ms;
+constexpr int kBusyReads = 24;  // within kBatchDelay
 constexpr int kNarrowPipe = 64 << 10;
 constexpr int kWidePipe = 1 << 20;
 constexpr int kTerminalCapacity = 128 << 10;  // at most; FIONREAD counts only its first 4 KiB
 constexpr size_t kMaxWidePipes = 8;
 
-struct Feed;
+struct AttachedSource;
 
 struct Pipe {
-  Feed* feed = nullptr;
+  AttachedSource* attached = nullptr;
   int fd = -1;  // -1 once it has ended
   bool is_terminal = false;
   Stream stream = Stream::out;
-  Lane* lane = nullptr;
+  PipeBuffer* buffer = nullptr;
   std::optional<Watch> watch;
   TimePoint counted_since;
-  int turns = 0;
+  int reads = 0;
 };
 
-struct Feed {
+struct AttachedSource {
   Source source;
   Pipe pipes[2];
   Tail tail;
@@ -51,7 +51,8 @@ struct Feed {
 class PipeCapture final : public Capture {
  public:
   PipeCapture(EventLoop& loop, std::unique_ptr<Spool> spool) : loop_(loop), spool_(std::move(spool)) {
-    for (Lane* lane : spool_->lanes_in_use()) inherited_[{lane->source(), lane->origin().stream}] = lane;
+    for (PipeBuffer* buffer : spool_->buffers_in_use())
+      inherited_[{buffer->source(), buffer->origin().stream}] = buffer;
   }
 
   void configure(const std::string& service, const config::Logs& settings) override {
@@ -60,12 +61,12 @@ class PipeCapture final : public Capture {
   void forget(const std::string& service) override { outputs_.forget(service); }
 
   void attach(const Source& source) override {
-    const auto [entry, is_new] = feeds_.try_emplace(source.id);
-    Feed& feed = entry->second;
-    feed.source = source;
+    const auto [entry, is_new] = sources_.try_emplace(source.id);
+    AttachedSource& attached = entry->second;
+    attached.source = source;
     if (!is_new) return;
-    connect(feed.pipes[0], feed, source.out, source.id == kEventSource ? Stream::event : Stream::out);
-    connect(feed.pipes[1], feed, source.err, Stream::err);
+    connect(attached.pipes[0], attached, source.out, source.id == kEventSource ? Stream::event : Stream::out);
+    connect(attached.pipes[1], attached, source.err, Stream::err);
   }
 
   void attach_events(int pipe) override {
@@ -74,60 +75,61 @@ class PipeCapture final : public Capture {
   }
 
   void resume() override {
-    for (auto& [id, feed] : feeds_) feed.inherited = true;
-    for (const auto& [key, lane] : std::exchange(inherited_, {})) {
-      Feed gone;
-      Pipe pipe{.feed = &gone, .lane = lane};
-      write_lines(pipe, lane->bytes().size());
+    for (auto& [id, attached] : sources_) attached.inherited = true;
+    for (const auto& [key, buffer] : std::exchange(inherited_, {})) {
+      AttachedSource gone;
+      Pipe pipe{.attached = &gone, .buffer = buffer};
+      write_lines(pipe, buffer->bytes().size());
       end(pipe);
     }
-    tidy_soon();
+    schedule_clean_up();
   }
 
   std::vector<std::string> last_lines(uint64_t id) override {
-    const auto found = feeds_.find(id);
-    if (found == feeds_.end()) return {};
-    Feed& feed = found->second;
-    for (Pipe& pipe : feed.pipes) drain(pipe);
-    Tail tail = feed.tail;
-    if (feed.inherited && tail.size() < Tail::kLines) {
-      if (Tail stored = outputs_.recall(feed.source); stored.size() > tail.size()) tail = std::move(stored);
+    const auto found = sources_.find(id);
+    if (found == sources_.end()) return {};
+    AttachedSource& attached = found->second;
+    for (Pipe& pipe : attached.pipes) drain(pipe);
+    Tail tail = attached.tail;
+    if (attached.inherited && tail.size() < Tail::kLines) {
+      if (Tail stored = outputs_.read_tail(attached.source); stored.size() > tail.size())
+        tail = std::move(stored);
     }
-    for (const Pipe& pipe : feed.pipes) {
-      if (pipe.lane != nullptr) tail.add(pipe.lane->bytes());
+    for (const Pipe& pipe : attached.pipes) {
+      if (pipe.buffer != nullptr) tail.add(pipe.buffer->bytes());
     }
     return std::move(tail).take();
   }
 
   void detach(uint64_t id) override {
-    const auto found = feeds_.find(id);
-    if (found == feeds_.end()) return;
+    const auto found = sources_.find(id);
+    if (found == sources_.end()) return;
     for (Pipe& pipe : found->second.pipes) {
       drain(pipe);
       end(pipe);
     }
-    feeds_.erase(found);
+    sources_.erase(found);
   }
 
   void flush() override {
-    for (auto& [id, feed] : feeds_) {
-      for (Pipe& pipe : feed.pipes) drain(pipe);
+    for (auto& [id, attached] : sources_) {
+      for (Pipe& pipe : attached.pipes) drain(pipe);
     }
-    outputs_.tidy();
+    outputs_.clean_up();
     outputs_.drain_console();
   }
 
   std::map<std::string, Dropped> dropped() const override { return outputs_.dropped(); }
 
  private:
-  void connect(Pipe& pipe, Feed& feed, int fd, Stream stream) {
-    pipe.feed = &feed;
+  void connect(Pipe& pipe, AttachedSource& attached, int fd, Stream stream) {
+    pipe.attached = &attached;
     pipe.fd = fd;
     pipe.is_terminal = ::isatty(fd) != 0;
     pipe.stream = stream;
-    if (const auto left = inherited_.extract({feed.source.id, stream})) {
-      pipe.lane = left.mapped();
-      write_lines(pipe, pipe.lane->bytes().size());
+    if (const auto left = inherited_.extract({attached.source.id, stream})) {
+      pipe.buffer = left.mapped();
+      write_lines(pipe, pipe.buffer->bytes().size());
     }
     if (fd >= 0) watch(pipe);
   }
@@ -136,9 +138,9 @@ class PipeCapture final : public Capture {
     pipe.watch.emplace(loop_, pipe.fd, EPOLLIN, [this, &pipe](uint32_t) { serve(pipe); });
   }
 
-  // One chunk a turn, so that a flood starves no other pipe.
+  // Reads one chunk for each event, so that a flood starves no other pipe.
   void serve(Pipe& pipe) {
-    if (pipe.stream != Stream::event && outputs_.must_wait(pipe.feed->source.service)) {
+    if (pipe.stream != Stream::event && outputs_.must_wait(pipe.attached->source.service)) {
       return pause(pipe, kRetry);
     }
     const ssize_t got = take(pipe);
@@ -148,18 +150,19 @@ class PipeCapture final : public Capture {
     // A busy writer gets a wider pipe. If its writes are small, they may gather there for a moment:
     // keeping up with each one would take a whole CPU.
     const TimePoint now = Clock::now();
-    if (now - pipe.counted_since > kGather) {
+    if (now - pipe.counted_since > kBatchDelay) {
       pipe.counted_since = now;
-      pipe.turns = 0;
+      pipe.reads = 0;
     }
-    if (++pipe.turns > kBusyTurns) {
-      if (widen(pipe)) pause(pipe, kGather);
+    if (++pipe.reads > kBusyReads) {
+      if (widen(pipe)) pause(pipe, kBatchDelay);
     } else if (got > kNarrowPipe / 2) {
       widen(pipe);
     }
   }
 
-  // Only a few, and only until the next `tidy`: the kernel limits the pipe memory of each user.
+  // Enlarges the pipe until the next `clean_up`. Only a few at a time, as the kernel limits each user's pipe
+  // memory.
   bool widen(Pipe& pipe) {
     if (widened_.contains(&pipe)) return true;
     if (widened_.size() == kMaxWidePipes || ::fcntl(pipe.fd, F_SETPIPE_SZ, kWidePipe) < 0) return false;
@@ -179,13 +182,13 @@ class PipeCapture final : public Capture {
 
   // Returns as read() does.
   ssize_t take(Pipe& pipe) {
-    if (pipe.lane == nullptr) {
-      const Source& source = pipe.feed->source;
-      pipe.lane = spool_->claim(source.id, {{}, source.service, source.slot, source.pid, pipe.stream});
-      if (pipe.lane == nullptr) return -1;
+    if (pipe.buffer == nullptr) {
+      const Source& source = pipe.attached->source;
+      pipe.buffer = spool_->acquire(source.id, {{}, source.service, source.slot, source.pid, pipe.stream});
+      if (pipe.buffer == nullptr) return -1;
     }
     const ssize_t got =
-        pipe.is_terminal ? spool_->fill_from_terminal(*pipe.lane, pipe.fd) : pipe.lane->fill(pipe.fd);
+        pipe.is_terminal ? spool_->fill_from_terminal(*pipe.buffer, pipe.fd) : pipe.buffer->fill(pipe.fd);
     const int code = errno;
     if (got == 0) {
       end(pipe);
@@ -203,28 +206,28 @@ class PipeCapture final : public Capture {
     for (ssize_t got = 0; left > 0 && (got = take(pipe)) > 0;) left -= static_cast<int>(got);
   }
 
-  // Writes the lane's finished lines. Only its last `fresh` bytes can hold a newline.
+  // Writes the buffer's finished lines. Only its last `fresh` bytes can hold a newline.
   void write_lines(Pipe& pipe, size_t fresh) {
-    std::string_view held = pipe.lane->bytes();
+    std::string_view held = pipe.buffer->bytes();
     if (held.size() > kMaxLine && held.find('\n', held.size() - fresh) > kMaxLine) {
       write(pipe, whole_characters(held, kMaxLine));
-      held = pipe.lane->bytes();
+      held = pipe.buffer->bytes();
       fresh = held.size();
     }
     if (const auto* newline = static_cast<const char*>(::memrchr(held.end() - fresh, '\n', fresh))) {
       write(pipe, newline + 1 - held.begin());
     }
-    if (pipe.lane->bytes().empty()) {
-      spool_->release(*std::exchange(pipe.lane, nullptr));
+    if (pipe.buffer->bytes().empty()) {
+      spool_->release(*std::exchange(pipe.buffer, nullptr));
     } else {
-      spool_->touch(*pipe.lane);
+      spool_->touch(*pipe.buffer);
     }
-    tidy_soon();
+    schedule_clean_up();
   }
 
   void write(Pipe& pipe, size_t length) {
-    if (pipe.stream != Stream::event) pipe.feed->tail.add(pipe.lane->bytes().substr(0, length));
-    outputs_.write(*pipe.lane, length);
+    if (pipe.stream != Stream::event) pipe.attached->tail.add(pipe.buffer->bytes().substr(0, length));
+    outputs_.write(*pipe.buffer, length);
   }
 
   void end(Pipe& pipe) {
@@ -232,32 +235,32 @@ class PipeCapture final : public Capture {
     paused_.erase(&pipe);
     widened_.erase(&pipe);
     pipe.fd = -1;
-    if (pipe.lane == nullptr) return;
-    if (const size_t length = pipe.lane->bytes().size(); length > 0) write(pipe, length);
-    spool_->release(*std::exchange(pipe.lane, nullptr));
-    tidy_soon();
+    if (pipe.buffer == nullptr) return;
+    if (const size_t length = pipe.buffer->bytes().size(); length > 0) write(pipe, length);
+    spool_->release(*std::exchange(pipe.buffer, nullptr));
+    schedule_clean_up();
   }
 
-  void tidy_soon() {
-    if (!tidy_.armed()) tidy_.after(kTidyInterval);
+  void schedule_clean_up() {
+    if (!clean_up_timer_.armed()) clean_up_timer_.after(kCleanUpInterval);
   }
 
-  void tidy() {
+  void clean_up() {
     std::erase_if(widened_, [](Pipe* pipe) { return ::fcntl(pipe->fd, F_SETPIPE_SZ, kNarrowPipe) >= 0; });
     spool_->trim();
-    if (outputs_.tidy() || !widened_.empty()) tidy_soon();
+    if (outputs_.clean_up() || !widened_.empty()) schedule_clean_up();
     ::malloc_trim(0);
   }
 
   EventLoop& loop_;
   std::unique_ptr<Spool> spool_;
-  mutable Outputs outputs_{*spool_};  // reading the counts gathers them
-  std::map<std::pair<uint64_t, Stream>, Lane*> inherited_;
-  std::map<uint64_t, Feed> feeds_;
+  mutable Outputs outputs_{*spool_};  // `dropped` first collects the console's counts
+  std::map<std::pair<uint64_t, Stream>, PipeBuffer*> inherited_;
+  std::map<uint64_t, AttachedSource> sources_;
   std::set<Pipe*> paused_;
   std::set<Pipe*> widened_;
   Timer unpause_{loop_, [this] { unpause(); }};
-  Timer tidy_{loop_, [this] { tidy(); }};
+  Timer clean_up_timer_{loop_, [this] { clean_up(); }};
 };
 
 }  // namespace

@@ -39,9 +39,10 @@ class Capture {
   // The service is gone, and its sources are detached.
   virtual void forget(const std::string& service) = 0;
   virtual void attach(const Source& source) = 0;
-  // A pipe of the supervisor's events, one `to_json` line each. It is borrowed for good.
+  // A pipe of the supervisor's events, one `to_json` line each. The caller must keep it open.
   virtual void attach_events(int pipe) = 0;
-  // Every source that survives from the previous Capture has been attached: finish what that one left.
+  // Call this once the previous Capture's surviving sources have been attached. It writes out what the spool
+  // still holds of the others.
   virtual void resume() = 0;
 
   // Takes in what the source has written so far, and gives its last few lines, an unfinished one

@@ -9,7 +9,7 @@
 
 namespace kume::logs {
 
-// Standard output, dressed for whatever it is: a terminal, the journal, or a pipe or file.
+// Standard output, formatted for what it is connected to: a terminal, the journal, or a pipe or file.
 class Console {
  public:
   Console();

@@ -18,7 +18,7 @@ class ConsoleQueue {
   ConsoleQueue& operator=(const ConsoleQueue&) = delete;
   ~ConsoleQueue();  // does not wait
 
-  // Each service has a share of its own, so that a flood crowds out no other.
+  // Each service has its own quota of the queue, so that one service's flood crowds out no other.
   bool has_room(const std::string& service) const;
   // Output is waiting, and none has been taken for some seconds.
   bool stalled() const;

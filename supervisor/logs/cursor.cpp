@@ -42,7 +42,7 @@ Result<> Cursor::load(uint64_t offset, size_t length) {
   const ssize_t got = ::pread(at_.segment->fd.get(), window_.data(), length, static_cast<off_t>(offset));
   window_.resize(std::max<ssize_t>(got, 0));
   window_offset_ = offset;
-  sifted_ = false;
+  window_checked_ = false;
   if (got < 0) return errno_error("cannot read {}/{}", log_.dir, log_name(log_.service));
   return {};
 }
@@ -129,14 +129,14 @@ Result<Cursor::Line> Cursor::next() {
 }
 
 void Cursor::skip_back(const Wanted& wanted) {
-  if (std::exchange(sifted_, true)) return;
+  if (std::exchange(window_checked_, true)) return;
   const std::string_view held = held_before(at_.offset);
   const size_t newline = held.find('\n');
   if (newline != std::string_view::npos && !wanted(held)) at_.offset -= held.size() - (newline + 1);
 }
 
 void Cursor::skip_ahead(const Wanted& wanted) {
-  if (std::exchange(sifted_, true)) return;
+  if (std::exchange(window_checked_, true)) return;
   const std::string_view held = held_from(at_.offset);
   const size_t newline = held.rfind('\n');
   if (newline != std::string_view::npos && !wanted(held)) at_.offset += newline + 1;

@@ -19,13 +19,13 @@ class Cursor {
   // Valid until the next move.
   using Line = std::optional<std::string_view>;
 
-  // After the last whole line. Unless `follow`, it never goes beyond that.
+  // Starts after the last complete line. Unless `follow`, it never goes beyond that.
   static Result<Cursor> open(Log log, bool follow);
 
   Result<Line> previous();
   Result<Line> next();
-  // After `previous` or `next`, these pass over the further whole lines in memory, unless `wanted` is true of
-  // their text. They ask once for each block that is read.
+  // Call these after `previous` or `next`. They skip the other complete lines of the block in memory, unless
+  // `wanted` is true of their text. It is called once for each block.
   using Wanted = std::function<bool(std::string_view lines)>;
   void skip_back(const Wanted& wanted);
   void skip_ahead(const Wanted& wanted);
@@ -57,7 +57,7 @@ class Cursor {
   std::optional<Position> end_;
   std::string window_;  // a piece of the current segment
   uint64_t window_offset_ = 0;
-  bool sifted_ = false;  // a skip has looked at this window
+  bool window_checked_ = false;  // skip_back or skip_ahead has checked this window
   size_t block_size_ = 4096;
 };
 

@@ -16,7 +16,7 @@ class Filter {
 
   // False if none of the stored lines can match, which spares parsing them.
   bool may_match(std::string_view lines) const;
-  // `just_written` stands in for the time of a raw line, which has none.
+  // A raw line has no time, so it passes `since` only if it was `just_written`.
   bool matches(const Record& record, bool just_written = false) const;
 
  private:
@@ -27,7 +27,7 @@ class Filter {
   Query query_;
   std::unique_ptr<regex_t, FreeRegex> regex_;  // null for a pattern that is only `texts_`
   std::vector<std::string> texts_;             // its alternatives, if all are plain text
-  bool stored_as_typed_ = false;               // no format escapes any of the pattern
+  bool stored_as_typed_ = false;  // no log format escapes the pattern, so raw bytes can be searched
 };
 
 }  // namespace kume::logs

@@ -8,7 +8,7 @@
 
 namespace kume::logs {
 
-// What turns the lines of one batch, which share their time and origin, into output.
+// The prefix and escaping for a batch of lines that share their time and origin.
 struct Framing {
   enum class Escape { none, terminal, json };
   std::string head;

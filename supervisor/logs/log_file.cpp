@@ -12,7 +12,7 @@
 namespace kume::logs {
 namespace {
 
-FileMark mark_of(const struct stat& status) {
+FilePosition position_of(const struct stat& status) {
   return {status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size)};
 }
 
@@ -33,20 +33,21 @@ Result<std::monostate, LogFile::OpenError> LogFile::open(int dir, int flags) {
     return OpenError{cause, cause.code == ELOOP || cause.code == EACCES || cause.code == ENXIO};
   }
   // Some file systems give our own files another owner, hence the exceptions.
-  const bool ours = status.st_uid == ::geteuid() || (flags & O_EXCL) != 0 || mark_.same_file(mark_of(status));
-  const bool linked = status.st_nlink > 1 && !mark_.same_file(mark_of(status));
+  const bool ours =
+      status.st_uid == ::geteuid() || (flags & O_EXCL) != 0 || position_.same_file(position_of(status));
+  const bool linked = status.st_nlink > 1 && !position_.same_file(position_of(status));
   if (!S_ISREG(status.st_mode) || !ours || linked) {
     close();
     return OpenError{error("{} is not a file of ours", path_), true};
   }
-  mark_ = mark_of(status);
+  position_ = position_of(status);
   return {};
 }
 
-Result<FileMark> LogFile::prepare() {
+Result<FilePosition> LogFile::prepare() {
   struct stat status{};
-  if (fd_ && ::lstat(path_.c_str(), &status) == 0 && mark_.same_file(mark_of(status))) {
-    return mark_ = mark_of(status);
+  if (fd_ && ::lstat(path_.c_str(), &status) == 0 && position_.same_file(position_of(status))) {
+    return position_ = position_of(status);
   }
   close();
   const Fd dir = KUME_TRY(open_log_directory(dir_));
@@ -56,14 +57,14 @@ Result<FileMark> LogFile::prepare() {
   }
   // A power cut may have left half a line.
   char last = '\n';
-  if (mark_.size > 0 && ::pread(fd_.get(), &last, 1, static_cast<off_t>(mark_.size) - 1) == 1 &&
+  if (position_.size > 0 && ::pread(fd_.get(), &last, 1, static_cast<off_t>(position_.size) - 1) == 1 &&
       last != '\n') {
-    if (const auto shortfall = append("\n")) {
+    if (const auto failed = append("\n")) {
       close();
-      return shortfall->cause;
+      return failed->cause;
     }
   }
-  return mark_;
+  return position_;
 }
 
 // Renames from the oldest to the newest, and only as far as the first free name. Readers rely on files
@@ -87,19 +88,20 @@ Result<> LogFile::shift(int dir) const {
   return {};
 }
 
-Result<FileMark> LogFile::rotate() {
+Result<FilePosition> LogFile::rotate() {
   close();
   const Fd dir = KUME_TRY(open_log_directory(dir_));
   KUME_TRY(shift(dir.get()));
   if (const auto opened = open(dir.get(), O_CREAT | O_EXCL); !opened) return opened.error().cause;
-  return mark_;
+  return position_;
 }
 
-uint64_t LogFile::reopen(const FileMark& mark) {
-  mark_ = mark;
+uint64_t LogFile::reopen(const FilePosition& position) {
+  position_ = position;
   const auto dir = open_log_directory(dir_);
-  if (!dir || !open(dir->get(), 0) || !mark_.same_file(mark) || mark_.size < mark.size) return 0;
-  return mark_.size - mark.size;
+  if (!dir || !open(dir->get(), 0) || !position_.same_file(position) || position_.size < position.size)
+    return 0;
+  return position_.size - position.size;
 }
 
 bool LogFile::has_space() {
@@ -108,19 +110,19 @@ bool LogFile::has_space() {
   return disk.f_blocks == 0 || (::geteuid() == 0 ? disk.f_bfree : disk.f_bavail) > 0;
 }
 
-std::optional<LogFile::Shortfall> LogFile::append(std::string_view lines, size_t arrived) {
+std::optional<LogFile::WriteFailure> LogFile::append(std::string_view lines, size_t arrived) {
   while (arrived < lines.size()) {
     const ssize_t put = ::write(fd_.get(), lines.data() + arrived, lines.size() - arrived);
     if (put < 0 && errno == EINTR) continue;
     if (put < 0) {
       const Error cause = errno_error("cannot write {}", path_);
       const size_t whole = lines.substr(0, arrived).rfind('\n') + 1;
-      mark_.size -= arrived - whole;
-      if (whole < arrived && ::ftruncate(fd_.get(), static_cast<off_t>(mark_.size)) != 0) close();
-      return Shortfall{cause, count_lines(lines.substr(whole))};
+      position_.size -= arrived - whole;
+      if (whole < arrived && ::ftruncate(fd_.get(), static_cast<off_t>(position_.size)) != 0) close();
+      return WriteFailure{cause, count_lines(lines.substr(whole))};
     }
     arrived += put;
-    mark_.size += put;
+    position_.size += put;
   }
   return std::nullopt;
 }

@@ -11,13 +11,13 @@
 
 namespace kume::logs {
 
-// Which file, and how long it was.
-struct FileMark {
+// A file's identity, and its size at some moment.
+struct FilePosition {
   uint64_t device = 0;
   uint64_t inode = 0;
   uint64_t size = 0;
 
-  bool same_file(const FileMark& other) const { return device == other.device && inode == other.inode; }
+  bool same_file(const FilePosition& other) const { return device == other.device && inode == other.inode; }
 };
 
 // The writing end of one service's log. It opens the file only when there is something to write.
@@ -26,22 +26,22 @@ class LogFile {
   LogFile(std::string dir, std::string service, int keep);
 
   // Comes before each write: makes sure that the open file is the one that now has the log's name.
-  Result<FileMark> prepare();
+  Result<FilePosition> prepare();
   // Starts an empty file. Repeating a rotation that was cut short completes it.
-  Result<FileMark> rotate();
+  Result<FilePosition> rotate();
 
-  // Opens the file of an interrupted write, and says how many bytes have arrived since `mark`. 0 if it
+  // Opens the file of an interrupted write, and says how many bytes have arrived since `position`. 0 if it
   // cannot be found.
-  uint64_t reopen(const FileMark& mark);
+  uint64_t reopen(const FilePosition& position);
 
-  struct Shortfall {
+  struct WriteFailure {
     Error cause;
     size_t lines = 0;
   };
   // Writes whole lines, of which `arrived` bytes are there already. A failure leaves no torn line.
-  std::optional<Shortfall> append(std::string_view lines, size_t arrived = 0);
+  std::optional<WriteFailure> append(std::string_view lines, size_t arrived = 0);
 
-  // Prepares, and says whether the file system has room for more than a few lines.
+  // Calls `prepare`, and returns whether the file system has a free block.
   bool has_space();
   void close() { fd_.reset(); }
 
@@ -59,7 +59,7 @@ class LogFile {
   std::string path_;
   int keep_;
   Fd fd_;
-  FileMark mark_;
+  FilePosition position_;
 };
 
 }  // namespace kume::logs

@@ -19,22 +19,22 @@ std::string lines_text(uint64_t count) { return fmt::format("{} line{}", count, 
 }  // namespace
 
 Outputs::Outputs(Spool& spool) : spool_(spool) {
-  if (const auto intent = spool_.interrupted()) recover(*intent);
+  if (const auto pending = spool_.interrupted()) recover(*pending);
 }
 
-void Outputs::recover(const Intent& intent) {
-  Record origin = intent.lane->origin();
-  origin.time = intent.time;
-  LogFile file(std::string(intent.dir), origin.service, 0);
-  const uint64_t arrived = file.reopen(intent.mark);
-  if (arrived == 0) return spool_.finish(*intent.lane, 0);
-  frame(file_framing(origin, intent.format), intent.lane->bytes().substr(0, intent.length), buffer_);
-  if (const auto shortfall = file.append(buffer_, arrived)) {
-    Losses& losses = spool_.losses(origin.service);
-    losses.file += shortfall->lines;
-    losses.unreported += shortfall->lines;
+void Outputs::recover(const PendingWrite& pending) {
+  Record origin = pending.buffer->origin();
+  origin.time = pending.time;
+  LogFile file(std::string(pending.dir), origin.service, 0);
+  const uint64_t arrived = file.reopen(pending.position);
+  if (arrived == 0) return spool_.finish(*pending.buffer, 0);
+  frame(file_framing(origin, pending.format), pending.buffer->bytes().substr(0, pending.length), formatted_);
+  if (const auto failed = file.append(formatted_, arrived)) {
+    DropCounts& losses = spool_.losses(origin.service);
+    losses.file += failed->lines;
+    losses.unreported += failed->lines;
   }
-  spool_.finish(*intent.lane, intent.length);
+  spool_.finish(*pending.buffer, pending.length);
 }
 
 void Outputs::configure(const std::string& service, const config::Logs& settings) {
@@ -51,48 +51,49 @@ Outputs::Service& Outputs::service(const std::string& name) {
   return services_.at(name);
 }
 
-void Outputs::write(Lane& lane, size_t length) {
-  Record origin = lane.origin();
+void Outputs::write(PipeBuffer& buffer, size_t length) {
+  Record origin = buffer.origin();
   origin.time = WallClock::now();
   Service& to = service(origin.service);
-  const std::string_view lines = lane.bytes().substr(0, length);  // consuming them does not move them
+  const std::string_view lines = buffer.bytes().substr(0, length);  // consuming them does not move them
   if (to.settings.files) {
-    write_file(to, lane, origin, length);
+    write_file(to, buffer, origin, length);
   } else {
-    lane.consume(length);
+    buffer.consume(length);
   }
   show(to, origin, lines);
 }
 
-void Outputs::write_file(Service& to, Lane& lane, const Record& origin, size_t length) {
+void Outputs::write_file(Service& to, PipeBuffer& buffer, const Record& origin, size_t length) {
   const config::LogFormat format = file_format(origin, to.settings);
   const Framing framing = file_framing(origin, format);
   to.written = true;
-  // No line may come between a gap and the note that tells of it.
-  Result<FileMark> mark = report_file_losses(to, origin.service) ? to.file.prepare() : Error{to.failure};
-  while (mark) {
-    const uint64_t room = to.settings.max_size - std::min(mark->size, to.settings.max_size);
-    buffer_.clear();
-    const size_t taken = frame(framing, lane.bytes().substr(0, length), buffer_, std::min(room, kMaxWrite),
-                               mark->size == 0 || room > kMaxWrite);
-    if (taken == 0 || (mark->size > 0 && buffer_.size() > room)) {
-      mark = to.file.rotate();
+  // After lines have been dropped, the note that says so must be written before any further line.
+  Result<FilePosition> position =
+      report_file_losses(to, origin.service) ? to.file.prepare() : Error{to.failure};
+  while (position) {
+    const uint64_t room = to.settings.max_size - std::min(position->size, to.settings.max_size);
+    formatted_.clear();
+    const size_t taken = frame(framing, buffer.bytes().substr(0, length), formatted_,
+                               std::min(room, kMaxWrite), position->size == 0 || room > kMaxWrite);
+    if (taken == 0 || (position->size > 0 && formatted_.size() > room)) {
+      position = to.file.rotate();
       continue;
     }
-    spool_.begin({&lane, taken, *origin.time, format, to.settings.dir, *mark});
-    auto shortfall = to.file.append(buffer_);
-    spool_.finish(lane, taken);
+    spool_.begin({&buffer, taken, *origin.time, format, to.settings.dir, *position});
+    auto failed = to.file.append(formatted_);
+    spool_.finish(buffer, taken);
     length -= taken;
-    if (shortfall) {
-      shortfall->lines += count_lines(lane.bytes().substr(0, length));
-      drop(to, origin.service, *shortfall);
-      return lane.consume(length);
+    if (failed) {
+      failed->lines += count_lines(buffer.bytes().substr(0, length));
+      drop(to, origin.service, *failed);
+      return buffer.consume(length);
     }
     if (length == 0) return;
-    mark = to.file.prepare();
+    position = to.file.prepare();
   }
-  drop(to, origin.service, {mark.error(), count_lines(lane.bytes().substr(0, length))});
-  lane.consume(length);
+  drop(to, origin.service, {position.error(), count_lines(buffer.bytes().substr(0, length))});
+  buffer.consume(length);
 }
 
 void Outputs::show(const Service& to, const Record& origin, std::string_view lines) {
@@ -103,10 +104,10 @@ void Outputs::show(const Service& to, const Record& origin, std::string_view lin
   }
   const size_t count = count_lines(lines);
   spool_.losses(origin.service).console += count;
-  unshown_[origin.service] += count;
+  unreported_console_[origin.service] += count;
 }
 
-Tail Outputs::recall(const Source& source) {
+Tail Outputs::read_tail(const Source& source) {
   constexpr size_t kMaxRead = size_t{256} << 10;  // all logging waits meanwhile
   const config::Logs& settings = service(source.service).settings;
   if (!settings.files) return {};
@@ -132,12 +133,12 @@ bool Outputs::must_wait(const std::string& name) {
          !console_.queue().stalled();
 }
 
-void Outputs::drop(Service& to, const std::string& name, const LogFile::Shortfall& shortfall) {
-  Losses& losses = spool_.losses(name);
-  losses.file += shortfall.lines;
-  losses.unreported += shortfall.lines;
-  if (std::exchange(to.failure, shortfall.cause.message).empty() && !to.failure.empty()) {
-    announce(Level::error, "log_failed", name, to.failure + "; lines are dropped until it can be written");
+void Outputs::drop(Service& to, const std::string& name, const LogFile::WriteFailure& failed) {
+  DropCounts& losses = spool_.losses(name);
+  losses.file += failed.lines;
+  losses.unreported += failed.lines;
+  if (std::exchange(to.failure, failed.cause.message).empty() && !to.failure.empty()) {
+    log_event(Level::error, "log_failed", name, to.failure + "; lines are dropped until it can be written");
   }
 }
 
@@ -159,12 +160,13 @@ bool Outputs::report_file_losses(Service& to, const std::string& name) {
   if (!to.file.has_space() || to.file.append(line)) return false;
   found->second->unreported = 0;
   to.failure.clear();
-  if (!name.empty()) announce(Level::warning, "log_dropped", name, message);
+  if (!name.empty()) log_event(Level::warning, "log_dropped", name, message);
   return true;
 }
 
-// An event of the capture's own. It is not spooled: a kill may lose it, but not the counts it tells of.
-void Outputs::announce(Level level, std::string kind, const std::string& name, std::string message) {
+// Logs an event from the keeper itself. It bypasses the spool, so a kill may lose it; the counts of dropped
+// lines survive.
+void Outputs::log_event(Level level, std::string kind, const std::string& name, std::string message) {
   const std::string line =
       to_json({WallClock::now(), level, std::move(kind), name, {}, {}, std::move(message)}) + '\n';
   Service& events = service("");
@@ -176,13 +178,13 @@ void Outputs::collect_console_losses() {
   for (const auto& [name, count] : console_.queue().take_losses()) spool_.losses(name).console += count;
 }
 
-bool Outputs::tidy() {
-  std::string().swap(buffer_);
+bool Outputs::clean_up() {
+  std::string().swap(formatted_);
   collect_console_losses();
   if (console_.queue().empty()) {
-    for (const auto& [name, count] : std::exchange(unshown_, {})) {
-      announce(Level::warning, "console_dropped", name,
-               fmt::format("dropped {} from the console, which did not keep up", lines_text(count)));
+    for (const auto& [name, count] : std::exchange(unreported_console_, {})) {
+      log_event(Level::warning, "console_dropped", name,
+                fmt::format("dropped {} from the console, which did not keep up", lines_text(count)));
     }
   }
   bool again = !console_.queue().empty();

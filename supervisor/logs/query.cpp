@@ -13,13 +13,13 @@ namespace kume::logs {
 namespace {
 
 // One log's next record in the direction of travel.
-struct Track {
+struct Input {
   Cursor cursor;
   Record head;
-  bool skipped = false;  // it starts at its end
+  bool skipped = false;  // the log is raw, so its existing lines are left out
 };
 
-// Orders the tracks' heads. Ties go by the order of the logs, the same way in both directions.
+// Orders the inputs' heads. Ties go by the order of the logs, the same way in both directions.
 using Key = std::pair<WallTime, size_t>;
 
 class MergingReader final : public Reader {
@@ -28,9 +28,9 @@ class MergingReader final : public Reader {
 
   Result<> start() {
     for (const Log& log : query_.logs) {
-      waiting_.push_back(tracks_.size());
-      tracks_.push_back({KUME_TRY(Cursor::open(log, query_.follow))});
-      auto& [cursor, head, skipped] = tracks_.back();
+      waiting_.push_back(inputs_.size());
+      inputs_.push_back({KUME_TRY(Cursor::open(log, query_.follow))});
+      auto& [cursor, head, skipped] = inputs_.back();
       if (query_.since || query_.worker) skipped = KUME_TRY(is_raw(cursor));
       if (skipped) {
         const std::string text = fmt::format(
@@ -40,7 +40,7 @@ class MergingReader final : public Reader {
         KUME_TRY(query_.since ? cursor.seek(*query_.since) : cursor.rewind());
       }
     }
-    if (!notes_.empty() && notes_.size() == tracks_.size()) return Error{notes_.front().text};
+    if (!notes_.empty() && notes_.size() == inputs_.size()) return Error{notes_.front().text};
     std::reverse(notes_.begin(), notes_.end());
     return query_.last ? step_back(*query_.last) : Result<>();
   }
@@ -60,7 +60,7 @@ class MergingReader final : public Reader {
     if (ready_.empty()) return std::optional<Record>();
     const size_t index = ready_.top().second;
     ready_.pop();
-    std::optional<Record> record = std::move(tracks_[index].head);
+    std::optional<Record> record = std::move(inputs_[index].head);
     KUME_TRY(step_forward(index));
     return record;
   }
@@ -83,12 +83,12 @@ class MergingReader final : public Reader {
 
   // A raw line has only its file's time.
   Key key(size_t index) const {
-    const Track& track = tracks_[index];
-    return {track.head.time.value_or(track.cursor.position().segment->modified()), index};
+    const Input& input = inputs_[index];
+    return {input.head.time.value_or(input.cursor.position().segment->modified()), index};
   }
 
   Result<> step_forward(size_t index) {
-    auto& [cursor, head, skipped] = tracks_[index];
+    auto& [cursor, head, skipped] = inputs_[index];
     while (const Cursor::Line line = KUME_TRY(cursor.next())) {
       if (!filter_.may_match(*line)) {
         cursor.skip_ahead(may_match_);
@@ -103,16 +103,16 @@ class MergingReader final : public Reader {
     return {};
   }
 
-  Result<bool> find_previous(Track& track) {
-    if (track.skipped) return false;
-    while (const Cursor::Line line = KUME_TRY(track.cursor.previous())) {
+  Result<bool> find_previous(Input& input) {
+    if (input.skipped) return false;
+    while (const Cursor::Line line = KUME_TRY(input.cursor.previous())) {
       if (!query_.since && !filter_.may_match(*line)) {
-        track.cursor.skip_back(may_match_);
+        input.cursor.skip_back(may_match_);
         continue;
       }
-      track.head = parse_line(track.cursor.log().service, *line);
-      if (query_.since && track.head.time && *track.head.time < *query_.since) break;
-      if (filter_.matches(track.head)) return true;
+      input.head = parse_line(input.cursor.log().service, *line);
+      if (query_.since && input.head.time && *input.head.time < *query_.since) break;
+      if (filter_.matches(input.head)) return true;
     }
     return false;
   }
@@ -121,28 +121,28 @@ class MergingReader final : public Reader {
   Result<> step_back(uint64_t count) {
     std::vector<Cursor::Position> starts;
     std::priority_queue<Key> newest;
-    for (size_t index = 0; index < tracks_.size(); ++index) {
-      starts.push_back(tracks_[index].cursor.position());
-      if (count > 0 && KUME_TRY(find_previous(tracks_[index]))) newest.push(key(index));
+    for (size_t index = 0; index < inputs_.size(); ++index) {
+      starts.push_back(inputs_[index].cursor.position());
+      if (count > 0 && KUME_TRY(find_previous(inputs_[index]))) newest.push(key(index));
     }
     while (!newest.empty()) {
       const size_t index = newest.top().second;
       newest.pop();
-      starts[index] = tracks_[index].cursor.position();
+      starts[index] = inputs_[index].cursor.position();
       if (--count == 0) break;
-      if (KUME_TRY(find_previous(tracks_[index]))) newest.push(key(index));
+      if (KUME_TRY(find_previous(inputs_[index]))) newest.push(key(index));
     }
-    for (size_t index = 0; index < tracks_.size(); ++index) tracks_[index].cursor.move_to(starts[index]);
+    for (size_t index = 0; index < inputs_.size(); ++index) inputs_[index].cursor.move_to(starts[index]);
     return {};
   }
 
   Query query_;
   Filter filter_;
   Cursor::Wanted may_match_ = [this](std::string_view lines) { return filter_.may_match(lines); };
-  std::vector<Track> tracks_;
+  std::vector<Input> inputs_;
   std::vector<Record> notes_;  // still to be given, from the back
   std::priority_queue<Key, std::vector<Key>, std::greater<>> ready_;
-  std::vector<size_t> waiting_;  // tracks that have no head for now
+  std::vector<size_t> waiting_;  // inputs that have no head for now
   TimePoint polled_;
 };
 

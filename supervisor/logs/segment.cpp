@@ -7,12 +7,13 @@
 namespace kume::logs {
 namespace {
 
-// One name is free during a rotation, and more where someone has deleted files.
+// How many missing rotation numbers a search passes over. One is missing during a rotation, and more where
+// someone has deleted files.
 constexpr int kMaxGap = 16;
 
 std::string path_of(const Log& log, int rotation) { return log.dir + "/" + log_name(log.service, rotation); }
 
-std::optional<struct stat> look(const Log& log, int rotation) {
+std::optional<struct stat> stat_file(const Log& log, int rotation) {
   struct stat status{};
   if (::lstat(path_of(log, rotation).c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   return status;
@@ -41,7 +42,7 @@ Result<SegmentPtr> first_from(const Log& log, int rotation, int step) {
 template <class Predicate>
 std::optional<int> search(const Log& log, int rotation, Predicate wanted) {
   for (int gap = 0; gap <= kMaxGap; ++rotation) {
-    const auto status = look(log, rotation);
+    const auto status = stat_file(log, rotation);
     if (status && wanted(*status, rotation)) return rotation;
     gap = status ? 0 : gap + 1;
   }
@@ -55,10 +56,10 @@ bool locate(const Log& log, Segment& segment) {
   return found.has_value();
 }
 
-// The two are neighbours, as no file stands between them and both still have their names.
+// Whether both files still have the numbers at which they were seen, and no file lies between them.
 bool adjacent(const Log& log, const Segment& newer, const Segment& older) {
   for (int rotation = newer.rotation; rotation <= older.rotation; ++rotation) {
-    const auto status = look(log, rotation);
+    const auto status = stat_file(log, rotation);
     const Segment* expected = rotation == newer.rotation   ? &newer
                               : rotation == older.rotation ? &older
                                                            : nullptr;

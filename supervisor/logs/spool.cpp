@@ -20,13 +20,14 @@ constexpr int64_t kAlignment = 64 << 10;  // a multiple of every page size
 constexpr int64_t aligned(int64_t size) { return (size + kAlignment - 1) / kAlignment * kAlignment; }
 
 // An unfinished line starts within the first chunk (see `compact`), and another chunk may follow it.
-constexpr int64_t kLaneSize = kAlignment + kChunk + kMaxLine + kChunk;
-constexpr size_t kMaxWarmLanes = 32;
+constexpr int64_t kBufferSize = kAlignment + kChunk + kMaxLine + kChunk;
+constexpr size_t kMaxTouchedBuffers = 32;
 
 constexpr size_t kTerminalRead = 4096;  // a terminal gives no more at once
 constexpr char kUnwritten = '\xff';     // no UTF-8 text holds it
 
-// A store that the compiler may not move: a successor sees it only with all that came before.
+// A store that the compiler may not reorder, so that after a kill it is visible only if all earlier stores
+// are.
 template <class T>
 void publish(T& field, std::type_identity_t<T> value) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -47,7 +48,7 @@ Result<void*> map(int fd, int64_t offset, size_t size) {
 
 }  // namespace
 
-struct Lane::Header {
+struct PipeBuffer::Header {
   struct Span {
     loff_t begin;  // offsets in the spool
     loff_t end;
@@ -67,16 +68,16 @@ struct Spool::Header {
   uint64_t version;
   struct {
     uint64_t length;  // 0 unless a write is under way
-    uint64_t lane;
+    uint64_t buffer;
     int64_t begin;
     int64_t time_ns;
     int64_t format;
-    FileMark mark;
+    FilePosition position;
     char dir[PATH_MAX];
-  } intent;
+  } pending;
   uint64_t loss_count;
   struct {
-    Losses losses;
+    DropCounts losses;
     char service[NAME_MAX + 1];
   } losses[4096];
   int64_t terminal_read;  // the offset that a read is filling, or 0
@@ -93,39 +94,39 @@ Result<Fd> create_spool() {
   return spool;
 }
 
-Lane::Lane(int spool, int64_t offset, void* memory)
+PipeBuffer::PipeBuffer(int spool, int64_t offset, void* memory)
     : spool_(spool), offset_(offset), header_(static_cast<Header*>(memory)) {}
 
-Lane::~Lane() { ::munmap(header_, kLaneSize); }
+PipeBuffer::~PipeBuffer() { ::munmap(header_, kBufferSize); }
 
-uint64_t Lane::source() const { return header_->source; }
+uint64_t PipeBuffer::source() const { return header_->source; }
 
-Record Lane::origin() const {
+Record PipeBuffer::origin() const {
   return {.service = header_->service,
           .slot = header_->slot,
           .pid = header_->pid,
           .stream = static_cast<Stream>(header_->stream)};
 }
 
-std::string_view Lane::bytes() const {
+std::string_view PipeBuffer::bytes() const {
   const auto [begin, end] = header_->span();
   return {at(begin), static_cast<size_t>(end - begin)};
 }
 
-ssize_t Lane::fill(int pipe) {
+ssize_t PipeBuffer::fill(int pipe) {
   compact();
   // The kernel itself advances `end`, in the call that empties the pipe. After a read(), a kill could
   // come before the count was stored.
   return ::splice(pipe, nullptr, spool_, &header_->span().end, kChunk, SPLICE_F_NONBLOCK);
 }
 
-void Lane::consume(size_t count) {
+void PipeBuffer::consume(size_t count) {
   loff_t& begin = header_->span().begin;
   publish(begin, begin + static_cast<loff_t>(count));
 }
 
 // Moves the bytes to the front, unless the copy would overwrite the original.
-void Lane::compact() {
+void PipeBuffer::compact() {
   const std::string_view held = bytes();
   char* front = reinterpret_cast<char*>(header_ + 1);
   if (front + held.size() > held.data()) return;
@@ -135,14 +136,14 @@ void Lane::compact() {
   publish(header_->current, header_->current ^ 1);
 }
 
-void Lane::trim() {
+void PipeBuffer::trim() {
   loff_t from = offset_;
   if (source() != 0) {
     compact();
     from = header_->span().end;
   }
-  ::fallocate(spool_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from, offset_ + kLaneSize - from);
-  warm_ = false;
+  ::fallocate(spool_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from, offset_ + kBufferSize - from);
+  touched_ = false;
 }
 
 Result<std::unique_ptr<Spool>> Spool::open(int fd) {
@@ -156,11 +157,11 @@ Result<std::unique_ptr<Spool>> Spool::open(int fd) {
   }
   auto* header = static_cast<Header*>(KUME_TRY(map(fd, 0, kHeaderSize)));
   std::unique_ptr<Spool> spool(new Spool(fd, header));
-  for (int64_t end = kHeaderSize + kLaneSize; end <= status.st_size; end += kLaneSize) {
-    Lane* lane = KUME_TRY(spool->map_lane());
-    if (lane->source() != 0) continue;
-    lane->trim();
-    spool->free_.push_back(lane);
+  for (int64_t end = kHeaderSize + kBufferSize; end <= status.st_size; end += kBufferSize) {
+    PipeBuffer* buffer = KUME_TRY(spool->map_buffer());
+    if (buffer->source() != 0) continue;
+    buffer->trim();
+    spool->free_.push_back(buffer);
   }
   if (header->terminal_read != 0) spool->finish_terminal_read();
   for (auto* entry = header->losses; entry < header->losses + header->loss_count; ++entry) {
@@ -171,64 +172,64 @@ Result<std::unique_ptr<Spool>> Spool::open(int fd) {
 
 Spool::~Spool() { ::munmap(header_, kHeaderSize); }
 
-Result<Lane*> Spool::map_lane() {
-  const int64_t offset = kHeaderSize + kLaneSize * std::ssize(lanes_);
-  void* memory = KUME_TRY(map(fd_, offset, kLaneSize));
-  return lanes_.emplace_back(std::make_unique<Lane>(fd_, offset, memory)).get();
+Result<PipeBuffer*> Spool::map_buffer() {
+  const int64_t offset = kHeaderSize + kBufferSize * std::ssize(buffers_);
+  void* memory = KUME_TRY(map(fd_, offset, kBufferSize));
+  return buffers_.emplace_back(std::make_unique<PipeBuffer>(fd_, offset, memory)).get();
 }
 
-Lane* Spool::claim(uint64_t source, const Record& origin) {
+PipeBuffer* Spool::acquire(uint64_t source, const Record& origin) {
   if (free_.empty()) {
-    if (::ftruncate(fd_, kHeaderSize + kLaneSize * (std::ssize(lanes_) + 1)) != 0) return nullptr;
-    const auto made = map_lane();
+    if (::ftruncate(fd_, kHeaderSize + kBufferSize * (std::ssize(buffers_) + 1)) != 0) return nullptr;
+    const auto made = map_buffer();
     if (!made) return nullptr;
     free_.push_back(*made);
   }
-  Lane* lane = free_.back();
+  PipeBuffer* buffer = free_.back();
   free_.pop_back();
-  Lane::Header& header = *lane->header_;
+  PipeBuffer::Header& header = *buffer->header_;
   header.slot = origin.slot.value_or(0);
   header.pid = origin.pid.value_or(0);
   header.stream = static_cast<int32_t>(origin.stream);
   store_text(header.service, origin.service);
-  const loff_t begin = lane->offset_ + static_cast<loff_t>(sizeof header);
+  const loff_t begin = buffer->offset_ + static_cast<loff_t>(sizeof header);
   header.span() = {begin, begin};
   publish(header.source, source);
-  return lane;
+  return buffer;
 }
 
-void Spool::release(Lane& lane) {
-  publish(lane.header_->source, 0);
-  free_.push_back(&lane);
-  touch(lane);
+void Spool::release(PipeBuffer& buffer) {
+  publish(buffer.header_->source, 0);
+  free_.push_back(&buffer);
+  touch(buffer);
 }
 
-void Spool::touch(Lane& lane) {
-  if (lane.warm_) return;
-  if (warm_.size() == kMaxWarmLanes) trim();
-  lane.warm_ = true;
-  warm_.push_back(&lane);
+void Spool::touch(PipeBuffer& buffer) {
+  if (buffer.touched_) return;
+  if (touched_.size() == kMaxTouchedBuffers) trim();
+  buffer.touched_ = true;
+  touched_.push_back(&buffer);
 }
 
-std::vector<Lane*> Spool::lanes_in_use() const {
-  std::vector<Lane*> found;
-  for (const auto& lane : lanes_) {
-    // Reading a free lane would bring its page back.
-    if (std::find(free_.begin(), free_.end(), lane.get()) == free_.end()) found.push_back(lane.get());
+std::vector<PipeBuffer*> Spool::buffers_in_use() const {
+  std::vector<PipeBuffer*> found;
+  for (const auto& buffer : buffers_) {
+    // Reading a free buffer would bring its page back.
+    if (std::find(free_.begin(), free_.end(), buffer.get()) == free_.end()) found.push_back(buffer.get());
   }
   return found;
 }
 
 void Spool::trim() {
-  for (Lane* lane : std::exchange(warm_, {})) lane->trim();
+  for (PipeBuffer* buffer : std::exchange(touched_, {})) buffer->trim();
 }
 
-// A kill may come between the read and the store of its count. So the space is marked first, and a successor
-// finds the count from where the marks begin.
-ssize_t Spool::fill_from_terminal(Lane& lane, int terminal) {
-  lane.compact();
-  loff_t& end = lane.header_->span().end;
-  char* space = lane.at(end);
+// A kill may come between the read and the store of its count. So the space is first filled with kUnwritten,
+// and the next keeper finds the count from where that filler begins.
+ssize_t Spool::fill_from_terminal(PipeBuffer& buffer, int terminal) {
+  buffer.compact();
+  loff_t& end = buffer.header_->span().end;
+  char* space = buffer.at(end);
   std::fill_n(space, kTerminalRead, kUnwritten);
   publish(header_->terminal_read, end);
   const ssize_t got = ::read(terminal, space, kTerminalRead);
@@ -239,42 +240,42 @@ ssize_t Spool::fill_from_terminal(Lane& lane, int terminal) {
 
 void Spool::finish_terminal_read() {
   const int64_t start = header_->terminal_read;
-  Lane& lane = *lanes_.at((start - kHeaderSize) / kLaneSize);
-  const size_t got = std::string_view(lane.at(start), kTerminalRead).find_last_not_of(kUnwritten) + 1;
-  publish(lane.header_->span().end, start + static_cast<loff_t>(got));
+  PipeBuffer& buffer = *buffers_.at((start - kHeaderSize) / kBufferSize);
+  const size_t got = std::string_view(buffer.at(start), kTerminalRead).find_last_not_of(kUnwritten) + 1;
+  publish(buffer.header_->span().end, start + static_cast<loff_t>(got));
   publish(header_->terminal_read, 0);
 }
 
-void Spool::begin(const Intent& intent) {
-  auto& noted = header_->intent;
-  noted.lane = (intent.lane->offset_ - kHeaderSize) / kLaneSize;
-  noted.begin = intent.lane->header_->span().begin;
-  noted.time_ns = std::chrono::nanoseconds(intent.time.time_since_epoch()).count();
-  noted.format = static_cast<int64_t>(intent.format);
-  noted.mark = intent.mark;
-  store_text(noted.dir, intent.dir);
-  publish(noted.length, intent.length);
+void Spool::begin(const PendingWrite& pending) {
+  auto& noted = header_->pending;
+  noted.buffer = (pending.buffer->offset_ - kHeaderSize) / kBufferSize;
+  noted.begin = pending.buffer->header_->span().begin;
+  noted.time_ns = std::chrono::nanoseconds(pending.time.time_since_epoch()).count();
+  noted.format = static_cast<int64_t>(pending.format);
+  noted.position = pending.position;
+  store_text(noted.dir, pending.dir);
+  publish(noted.length, pending.length);
 }
 
-void Spool::finish(Lane& lane, size_t length) {
-  lane.consume(length);
-  publish(header_->intent.length, 0);
+void Spool::finish(PipeBuffer& buffer, size_t length) {
+  buffer.consume(length);
+  publish(header_->pending.length, 0);
 }
 
-std::optional<Intent> Spool::interrupted() const {
-  const auto& noted = header_->intent;
+std::optional<PendingWrite> Spool::interrupted() const {
+  const auto& noted = header_->pending;
   if (noted.length == 0) return std::nullopt;
-  Lane* lane = lanes_.at(noted.lane).get();
-  const bool consumed = lane->header_->span().begin != noted.begin;
-  return Intent{.lane = lane,
-                .length = consumed ? 0 : noted.length,
-                .time = WallTime(std::chrono::nanoseconds(noted.time_ns)),
-                .format = static_cast<config::LogFormat>(noted.format),
-                .dir = noted.dir,
-                .mark = noted.mark};
+  PipeBuffer* buffer = buffers_.at(noted.buffer).get();
+  const bool consumed = buffer->header_->span().begin != noted.begin;
+  return PendingWrite{.buffer = buffer,
+                      .length = consumed ? 0 : noted.length,
+                      .time = WallTime(std::chrono::nanoseconds(noted.time_ns)),
+                      .format = static_cast<config::LogFormat>(noted.format),
+                      .dir = noted.dir,
+                      .position = noted.position};
 }
 
-Losses& Spool::losses(const std::string& service) {
+DropCounts& Spool::losses(const std::string& service) {
   if (const auto known = losses_.find(service); known != losses_.end()) return *known->second;
   if (header_->loss_count == std::size(header_->losses)) return overflow_;
   auto& entry = header_->losses[header_->loss_count];

@@ -11,22 +11,23 @@
 #include "logs/log_file.h"
 #include "logs/record.h"
 
-// The shared memory between the pipes and the files. Its user may be killed between any two instructions,
-// so each change takes effect with a single store, or inside a system call.
+// The spool is shared memory that holds output between the pipes and the log files. The keeper, which uses
+// it, may be killed between any two instructions, so each change takes effect with a single store, or inside
+// a system call.
 namespace kume::logs {
 
 inline constexpr size_t kMaxLine = size_t{1} << 20;  // a longer one is cut into pieces of this size
 inline constexpr size_t kChunk = size_t{256} << 10;  // the most that leaves a pipe in one turn
 
-// Holds what has left one pipe and is not yet in a log. A pipe has a lane only while there is any.
-class Lane {
+// Holds what has left one pipe and is not yet in a log. A pipe has a buffer only while there is any.
+class PipeBuffer {
  public:
-  Lane(int spool, int64_t offset, void* memory);
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
-  ~Lane();
+  PipeBuffer(int spool, int64_t offset, void* memory);
+  PipeBuffer(const PipeBuffer&) = delete;
+  PipeBuffer& operator=(const PipeBuffer&) = delete;
+  ~PipeBuffer();
 
-  uint64_t source() const;  // 0 in a free lane
+  uint64_t source() const;  // 0 in a free buffer
   Record origin() const;    // without time or text
   std::string_view bytes() const;
 
@@ -45,24 +46,24 @@ class Lane {
   int spool_;
   int64_t offset_;
   Header* header_;
-  bool warm_ = false;  // it may hold pages that it no longer needs
+  bool touched_ = false;  // it may hold pages that it no longer needs
 };
 
 // Lines that one service could not write.
-struct Losses {
+struct DropCounts {
   uint64_t file;
   uint64_t console;
-  uint64_t unreported;  // of `file`, those that no note in the log tells of yet
+  uint64_t unreported;  // of `file`, those not yet reported by a note in the log
 };
 
-// A write of the first `length` bytes of a lane, in enough detail to make the very same output again.
-struct Intent {
-  Lane* lane = nullptr;
+// A write of the first `length` bytes of a buffer, in enough detail to make the very same output again.
+struct PendingWrite {
+  PipeBuffer* buffer = nullptr;
   size_t length = 0;
   WallTime time;
   config::LogFormat format = config::LogFormat::text;
   std::string_view dir;
-  FileMark mark;
+  FilePosition position;
 };
 
 class Spool {
@@ -73,38 +74,40 @@ class Spool {
   ~Spool();
 
   // Null if memory has run out.
-  Lane* claim(uint64_t source, const Record& origin);
-  void release(Lane& lane);
-  std::vector<Lane*> lanes_in_use() const;
-  // `trim` gives back the pages that touched lanes no longer need. `touch` calls it when there are many.
-  void touch(Lane& lane);
+  PipeBuffer* acquire(uint64_t source, const Record& origin);
+  void release(PipeBuffer& buffer);
+  std::vector<PipeBuffer*> buffers_in_use() const;
+  // `touch` marks a buffer as possibly holding unneeded pages, and `trim` frees those pages. `touch` calls
+  // `trim` once many are marked.
+  void touch(PipeBuffer& buffer);
   void trim();
 
-  // As Lane::fill, for the master of a pseudo-terminal, which cannot be spliced into a file.
-  ssize_t fill_from_terminal(Lane& lane, int terminal);
+  // As PipeBuffer::fill, for the master of a pseudo-terminal, which cannot be spliced into a file.
+  ssize_t fill_from_terminal(PipeBuffer& buffer, int terminal);
 
-  // Between these two, `interrupted` tells a successor of the write. `finish` consumes `length` bytes.
-  void begin(const Intent& intent);
-  void finish(Lane& lane, size_t length);
-  std::optional<Intent> interrupted() const;
+  // Call these around each write to a log. If the keeper is killed between them, `interrupted` returns the
+  // write to the next keeper. `finish` consumes `length` bytes.
+  void begin(const PendingWrite& pending);
+  void finish(PipeBuffer& buffer, size_t length);
+  std::optional<PendingWrite> interrupted() const;
 
-  Losses& losses(const std::string& service);
-  const std::map<std::string, Losses*>& all_losses() const { return losses_; }
+  DropCounts& losses(const std::string& service);
+  const std::map<std::string, DropCounts*>& all_losses() const { return losses_; }
 
   struct Header;
 
  private:
   Spool(int fd, Header* header) : fd_(fd), header_(header) {}
-  Result<Lane*> map_lane();
+  Result<PipeBuffer*> map_buffer();
   void finish_terminal_read();
 
   int fd_;
   Header* header_;
-  std::vector<std::unique_ptr<Lane>> lanes_;
-  std::vector<Lane*> free_;
-  std::vector<Lane*> warm_;
-  std::map<std::string, Losses*> losses_;
-  Losses overflow_{};  // for services past the table's end
+  std::vector<std::unique_ptr<PipeBuffer>> buffers_;
+  std::vector<PipeBuffer*> free_;
+  std::vector<PipeBuffer*> touched_;
+  std::map<std::string, DropCounts*> losses_;
+  DropCounts overflow_{};  // for services past the table's end
 };
 
 }  // namespace kume::logs

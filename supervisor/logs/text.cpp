@@ -39,7 +39,7 @@ void append_hex(std::string& out, std::string_view prefix, char byte) {
 
 // Copies `bytes`, but leaves each control character (and, for `json`, quote and backslash) to `escape`.
 template <class Escape>
-void transcribe(std::string& out, std::string_view bytes, bool json, Escape escape) {
+void copy_escaped(std::string& out, std::string_view bytes, bool json, Escape escape) {
   size_t copied = 0;
   size_t at = 0;
   while (at < bytes.size()) {
@@ -85,7 +85,7 @@ size_t plain_length(std::string_view bytes, bool json) {
 }
 
 void append_terminal_safe(std::string& out, std::string_view bytes) {
-  transcribe(out, bytes, false, [&](std::string_view control) {
+  copy_escaped(out, bytes, false, [&](std::string_view control) {
     if (control == "\t") {
       out += control;
     } else {
@@ -102,12 +102,12 @@ std::string terminal_safe(std::string_view bytes) {
 
 std::string valid_utf8(std::string_view bytes) {
   std::string out;
-  transcribe(out, bytes, false, [&](std::string_view control) { out += control; });
+  copy_escaped(out, bytes, false, [&](std::string_view control) { out += control; });
   return out;
 }
 
 void append_json_escaped(std::string& out, std::string_view bytes) {
-  transcribe(out, bytes, true, [&](std::string_view character) {
+  copy_escaped(out, bytes, true, [&](std::string_view character) {
     const size_t known = std::string_view("\"\\\n\r\t").find(character[0]);
     if (known == std::string_view::npos) return append_hex(out, "\\u00", character.back());
     out += '\\';

@@ -22,7 +22,7 @@ struct Account {
 // Each is a name or a number. An empty user is the caller; an empty group is the user's own.
 Result<Account> find_account(const std::string& user, const std::string& group);
 
-// Makes the whole calling process that user, for good.
+// Permanently switches the calling process to that user and its groups.
 Result<> become(const Account& account);
 
 }  // namespace kume::os

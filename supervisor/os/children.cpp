@@ -26,7 +26,7 @@ std::optional<std::vector<pid_t>> children_of(pid_t pid) {
   const std::unique_ptr<DIR, int (*)(DIR*)> threads(::opendir(fmt::format("/proc/{}/task", pid).c_str()),
                                                     ::closedir);
   if (!threads) return std::nullopt;
-  // The first thread comes last, since one that ends meanwhile leaves its children to that.
+  // Read the main thread last: a thread that exits meanwhile hands its children to the main thread.
   std::vector<pid_t> children;
   while (const dirent* entry = ::readdir(threads.get())) {
     const auto thread = whole_number(entry->d_name);

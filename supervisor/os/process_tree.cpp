@@ -66,8 +66,9 @@ std::optional<int> foreign_exit_status(const Fd& process, pid_t pid) {
   const ProcStat stat = read_stat(pid).value_or(ProcStat{});
   char link[64];
   const bool may_trace = ::readlink(fmt::format("/proc/{}/ns/pid", pid).c_str(), link, sizeof link) > 0;
-  // A signal still reaches it only if it has not been reaped, and so the pid was still its own.
-  if (stat.state == 'Z' && (stat.wait_status != 0 || may_trace) && signal_process(process, 0)) return stat.wait_status;
+  // Signal 0 succeeds only if it has not been reaped, which proves that the pid was not reused.
+  if (stat.state == 'Z' && (stat.wait_status != 0 || may_trace) && signal_process(process, 0))
+    return stat.wait_status;
 
   struct {                    // the first version of the kernel's pidfd_info
     uint64_t mask = 1U << 3;  // PIDFD_INFO_EXIT
@@ -80,7 +81,7 @@ std::optional<int> foreign_exit_status(const Fd& process, pid_t pid) {
 }
 
 bool signal_tagged(pid_t pid, Tag tag, int signal) {
-  // The handle comes first: if the pid is reused after that, the signal goes nowhere.
+  // Open the pidfd before checking the tag, so that a reused pid cannot get the signal.
   const Fd process = open_process(pid);
   return process && tag_of(pid) == tag && signal_process(process, signal);
 }
@@ -88,7 +89,10 @@ bool signal_tagged(pid_t pid, Tag tag, int signal) {
 std::optional<ProcessInfo> process_info(pid_t pid) {
   const auto stat = read_stat(pid);
   if (!stat || stat->has_ended()) return std::nullopt;
-  return ProcessInfo{.started = stat->started, .cpu = stat->user_time + stat->system_time, .rss_bytes = stat->rss_bytes, .parent = stat->parent};
+  return ProcessInfo{.started = stat->started,
+                     .cpu = stat->user_time + stat->system_time,
+                     .rss_bytes = stat->rss_bytes,
+                     .parent = stat->parent};
 }
 
 uint64_t proportional_memory(pid_t pid) {

@@ -19,16 +19,16 @@ using Tag = uint64_t;
 
 std::optional<Tag> tag_of(pid_t pid);
 
-// Every live process that carries a tag, from one pass over /proc. It spares the look at processes that the
-// caller already knows, and at tags that it does not want.
+// Every live process that carries a tag, from one pass over /proc. To save system calls, it leaves out the
+// pids for which `skip` is true and, if `wanted` is given, the tags for which that is false.
 std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip,
                                                    const std::function<bool(Tag)>& wanted = {});
 
-// Any process can give itself a tag, so a tag earns no trust. This does: the process is `user`'s or root's,
-// or is in the session of `worker` or descends from it.
+// Whether `pid`, which runs as `its_user`, may speak for the worker: it runs as the worker's `user` or as
+// root, is in the worker's session, or descends from it. The tag is no proof, since any process can set one.
 bool acts_for(pid_t pid, uid_t its_user, pid_t worker, uid_t user);
 
-// A handle that turns readable when the process ends, and never names a later one with the same pid.
+// A pidfd. It turns readable when the process ends, and never refers to a later process with the same pid.
 Fd open_process(pid_t pid);
 bool signal_process(const Fd& process, int signal);
 // The wait status of an ended process that is not our child. Linux tells it while the process is a zombie,

@@ -8,7 +8,7 @@
 #include "common/fd.h"
 #include "common/result.h"
 
-// The calling process and what it was given.
+// The calling process's own environment, limits and signals.
 namespace kume::os {
 
 std::map<std::string, std::string> own_environment();
@@ -31,13 +31,13 @@ bool is_own_child(pid_t pid);
 // Opens /dev/null on any of 0, 1 and 2 that is closed, so that no socket lands there.
 void fill_standard_fds();
 
-// Undoes inherited dispositions, blocks the signals that would end or stop the process, and returns the
+// Resets ignored signals to their default, blocks those that would end or stop the process, and returns the
 // signalfd on which they arrive instead. Call it before any thread starts.
 Result<Fd> take_signals();
 
 struct Signal {
   int number = 0;  // 0 if none is waiting
-  pid_t pid = 0;   // for SIGCHLD, one of the children that it stands for
+  pid_t pid = 0;   // the sender; one SIGCHLD may stand for several children
 };
 Signal next_signal(const Fd& signals);
 

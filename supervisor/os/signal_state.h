@@ -7,11 +7,11 @@
 
 namespace kume::os {
 
-// How a process stands towards one signal.
+// What a process would do with one signal, according to /proc.
 struct SignalState {
   std::string program;  // the last part of its first argument
   pid_t parent = 0;
-  bool in_first_group = false;  // the process group that its session began with
+  bool in_first_group = false;  // its process group is the session leader's
   bool stopped = false;
   bool catches = false;  // it has a handler
   bool blocks = false;

@@ -43,7 +43,7 @@ Result<> SockDiag::exchange(std::string_view request, Scope scope, int wanted, c
       std::string(reinterpret_cast<const char*>(&header), sizeof header).append(request);
   if (::send(netlink_.get(), question.data(), question.size(), 0) < 0) return cannot_ask();
 
-  // The kernel has each answer ready before the last call returns.
+  // The kernel queues each reply during the preceding send or recv, so this never has to wait.
   for (nlmsghdr buffer[32768 / sizeof(nlmsghdr)];;) {
     ssize_t size = ::recv(netlink_.get(), buffer, sizeof buffer, MSG_DONTWAIT);
     if (size <= 0) return cannot_ask();

@@ -13,7 +13,7 @@ namespace kume::os {
 class SockDiag {
  public:
   enum class Scope { one, all };
-  // A socket's fixed description, and its attribute of the wanted type, if it has one.
+  // Gets a socket's inet_diag_msg or unix_diag_msg, and its attribute of the wanted type, if it has one.
   using Visit = std::function<void(std::string_view description, std::string_view attribute)>;
 
   static Result<SockDiag> open();
@@ -23,7 +23,8 @@ class SockDiag {
   Result<> ask(const Request& request, Scope scope, int wanted, const Visit& visit) const {
     return exchange({reinterpret_cast<const char*>(&request), sizeof request}, scope, wanted, visit);
   }
-  // An attribute of a Unix socket of ours: UDIAG_SHOW_PEER and UNIX_DIAG_PEER, say. It gives the first word.
+  // The first 32 bits of an attribute of one of our Unix sockets. For example, `show` is UDIAG_SHOW_PEER and
+  // `wanted` is UNIX_DIAG_PEER.
   Result<uint32_t> unix_attribute(int socket, uint32_t show, int wanted) const;
 
   // Kernels differ in how much of a structure they send; the rest is zero.

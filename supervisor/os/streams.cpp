@@ -11,8 +11,8 @@
 namespace kume::os {
 namespace {
 
-// The last few descriptors are not for children, so that commands still get through when they run out.
-// Sets errno if false.
+// Whether enough descriptors are left below the limit for the control socket to go on accepting commands.
+// Sets errno if not.
 bool leaves_reserve(const Fd& newest) {
   constexpr rlim_t kReserved = 32;
   rlimit limit{};

@@ -3,7 +3,7 @@
 set(freestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-plt -fno-sanitize=all
                  -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -U_FILE_OFFSET_BITS -U_TIME_BITS)
 
-# What the supervisor and the tests share with it: the layout of a lease, and HTTP framing.
+# What the supervisor and the tests share with it: the layout of the shared memory, and HTTP framing.
 set(root ${PROJECT_BINARY_DIR}/include/kume_framing)
 file(MAKE_DIRECTORY ${root})
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/preload SYMBOLIC)

@@ -55,8 +55,10 @@ uint16_t port_of(const sockaddr* address, socklen_t size) {
   return ntohs(read_as<sockaddr_in>(address).sin_port);
 }
 
-Guise guise_of(int family) {
-  return family == AF_INET ? Guise::ipv4 : family == AF_INET6 ? Guise::ipv6 : Guise::actual;
+ApparentFamily apparent_family_of(int family) {
+  return family == AF_INET    ? ApparentFamily::ipv4
+         : family == AF_INET6 ? ApparentFamily::ipv6
+                              : ApparentFamily::actual;
 }
 
 bool is_ipv4(const Endpoint& endpoint) {
@@ -65,15 +67,15 @@ bool is_ipv4(const Endpoint& endpoint) {
   return IN6_IS_ADDR_V4MAPPED(&host);
 }
 
-Endpoint disguise(const Endpoint& endpoint, Guise guise) {
-  if (guise == Guise::ipv6 && endpoint.storage.ss_family == AF_INET) {
+Endpoint to_family(const Endpoint& endpoint, ApparentFamily apparent_family) {
+  if (apparent_family == ApparentFamily::ipv6 && endpoint.storage.ss_family == AF_INET) {
     const auto actual = read_as<sockaddr_in>(&endpoint.storage);
     sockaddr_in6 mapped{.sin6_family = AF_INET6, .sin6_port = actual.sin_port};
     mapped.sin6_addr.s6_addr32[2] = htonl(0xFFFF);
     mapped.sin6_addr.s6_addr32[3] = actual.sin_addr.s_addr;
     return endpoint_of(mapped);
   }
-  if (guise == Guise::ipv4 && endpoint.storage.ss_family == AF_INET6) {
+  if (apparent_family == ApparentFamily::ipv4 && endpoint.storage.ss_family == AF_INET6) {
     const auto actual = read_as<sockaddr_in6>(&endpoint.storage);
     return endpoint_of(sockaddr_in{AF_INET, actual.sin6_port, {narrowed(actual.sin6_addr)}});
   }

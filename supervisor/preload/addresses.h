@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "preload/marks.h"
+#include "preload/fd_table.h"
 
 namespace kume::preload {
 
@@ -11,7 +11,7 @@ struct Endpoint {
   socklen_t size = sizeof storage;
 
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
-  // Cut to the caller's buffer, as the socket calls do.
+  // Truncates to the caller's buffer, as the socket calls do.
   void copy_to(sockaddr* out, socklen_t* out_size) const;
 };
 
@@ -21,11 +21,11 @@ Endpoint unix_endpoint(const char* path);
 // 0 for anything but an IP address.
 uint16_t port_of(const sockaddr* address, socklen_t size);
 
-Guise guise_of(int family);
+ApparentFamily apparent_family_of(int family);
 
-// The same place in the family that the program expects. An IPv6 address with no IPv4 form becomes one in
-// the reserved 240.0.0.0/4, so that it never passes for a local or a real host.
-Endpoint disguise(const Endpoint& endpoint, Guise guise);
+// Converts the address to the family that the program expects. An IPv6 address with no IPv4 form is hashed
+// into the reserved 240.0.0.0/4, so that it is never mistaken for a local or a real host.
+Endpoint to_family(const Endpoint& endpoint, ApparentFamily apparent_family);
 
 // Whether it is an IPv4 address, in either family's form.
 bool is_ipv4(const Endpoint& endpoint);

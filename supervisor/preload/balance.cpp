@@ -16,18 +16,18 @@ namespace {
 // the old ones, and those of a process that died are not counted for ever.
 constexpr uint32_t kPeriodMs = 8192;
 constexpr uint32_t kSlack = 1;  // connections that it may hold above the least loaded peer, plus an eighth
-constexpr uint32_t kPatienceMs = 100;
-constexpr uint32_t kPauseMs = 10;  // so long without a waiting connection ends a wait
-constexpr timespec kNap{0, 100'000};
+constexpr uint32_t kLongestWaitMs = 100;
+constexpr uint32_t kPauseMs = 10;  // a gap this long between two yields can restart the wait
+constexpr timespec kYieldSleep{0, 100'000};
 
 PeerHeader* table;
 std::atomic<PeerEntry*> own;
 
 // This process's current wait for a peer. Threads may race on it, which only makes it shorter or longer.
 std::atomic<uint32_t> waiting_since;  // 0 if there is none
-std::atomic<uint32_t> last_left;
+std::atomic<uint32_t> last_yielded;
 std::atomic<uint64_t> awaited_count;
-std::atomic<bool> helping;  // the peers fell behind, so it accepts freely until the queue is empty
+std::atomic<bool> peers_stalled;  // the peers fell behind, so it accepts freely until the queue is empty
 
 template <class Field>
 std::atomic_ref<Field> shared(Field& field) {
@@ -56,7 +56,7 @@ PeerEntry* less_loaded_peer(PeerEntry& self, uint32_t now) {
   const uint32_t count = std::min<uint32_t>(shared(table->count), kMaxPeers);
   for (PeerEntry& entry : std::span(reinterpret_cast<PeerEntry*>(table + 1), count)) {
     const uint32_t theirs = count_in(shared(entry.recent_connections), now);
-    if (theirs >= fewest || shared(entry.takes_turns) == 0 || shared(entry.pid) == 0) continue;
+    if (theirs >= fewest || shared(entry.accepts_shared) == 0 || shared(entry.pid) == 0) continue;
     least = &entry;
     fewest = theirs;
   }
@@ -82,18 +82,19 @@ void join_peers(const char* path, uint32_t own_index) {
   own = reinterpret_cast<PeerEntry*>(table + 1) + own_index;
 }
 
-void set_taking_turns(bool taking) {
+void set_accepts_shared(bool taking) {
   PeerEntry* entry = own.load(std::memory_order_relaxed);
-  if (entry != nullptr && shared(entry->takes_turns) != uint32_t{taking}) shared(entry->takes_turns) = taking;
+  if (entry != nullptr && shared(entry->accepts_shared) != uint32_t{taking})
+    shared(entry->accepts_shared) = taking;
 }
 
 void count_opened() { add(1); }
 void count_closed() { add(-1); }
 
-bool leaves_to_peer(int fd, View& view) {
+bool yields_to_peer(int fd, ListenerView& view) {
   PeerEntry* self = own.load(std::memory_order_relaxed);
   if (self == nullptr || shared(table->count) < 2) return false;
-  set_taking_turns(true);
+  set_accepts_shared(true);
   const uint32_t now = coarse_milliseconds();
   PeerEntry* peer = less_loaded_peer(*self, now);
   if (peer == nullptr) {
@@ -107,21 +108,21 @@ bool leaves_to_peer(int fd, View& view) {
   const bool may_wait = view.polled || view.blocking != Blocking::no;
   if (trigger == Trigger::exclusive || (trigger == Trigger::none && !may_wait)) return false;
 
-  if (!helping && !had_traffic.exchange(false)) NEXT(ppoll)(nullptr, 0, &kNap, nullptr);
+  if (!peers_stalled && !had_traffic.exchange(false)) NEXT(ppoll)(nullptr, 0, &kYieldSleep, nullptr);
   if (!has_queue(fd)) {
     waiting_since = 0;
-    helping = false;
+    peers_stalled = false;
     return true;
   }
-  if (helping) return false;
+  if (peers_stalled) return false;
   const uint64_t count = shared(peer->recent_connections);
   const bool peer_moved = awaited_count.exchange(count) != count;
-  const bool paused = now - last_left.exchange(now) > kPauseMs;
+  const bool paused = now - last_yielded.exchange(now) > kPauseMs;
   if (waiting_since == 0 || (paused && peer_moved)) waiting_since = now;
-  if (now - waiting_since > kPatienceMs) {
-    shared(peer->takes_turns) = 0;  // until it next tries to accept
+  if (now - waiting_since > kLongestWaitMs) {
+    shared(peer->accepts_shared) = 0;  // until it next tries to accept
     waiting_since = 0;
-    helping = true;
+    peers_stalled = true;
     return false;
   }
   return trigger != Trigger::edge || trigger_again(fd);

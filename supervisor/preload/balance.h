@@ -10,15 +10,17 @@ namespace kume::preload {
 // Maps the table. Without one, the calls below do nothing.
 void join_peers(const char* path, uint32_t own_index);
 
-// Whether this worker takes connections from the shared listener.
-void set_taking_turns(bool taking);
+// Tells the other workers whether this one accepts from the shared listener.
+void set_accepts_shared(bool taking);
 void count_opened();
 void count_closed();
 
-// Set by any read or write on a connection, to tell a worker that has other work from one that would spin.
+// Set by any read or write on a connection. A worker without traffic sleeps briefly before it leaves a
+// connection to a peer, as it would otherwise spin.
 inline std::atomic<bool> had_traffic;
 
-// True if the program should be told that no connection waits. It is woken again if one still does.
-bool leaves_to_peer(int fd, View& view);
+// True if a waiting connection should be left to a less loaded worker, so that accept must fail with EAGAIN.
+// The program is woken again if the connection stays in the queue.
+bool yields_to_peer(int fd, ListenerView& view);
 
 }  // namespace kume::preload

@@ -8,9 +8,9 @@
 #include <optional>
 
 #include "preload/gate.h"
-#include "preload/lender.h"
 #include "preload/next.h"
 #include "preload/poll_sets.h"
+#include "preload/supervisor_link.h"
 
 namespace kume::preload {
 namespace {
@@ -76,8 +76,8 @@ std::optional<Endpoint> endpoint_of(const sockaddr* address, socklen_t size) {
   return endpoint;
 }
 
-// The port decides. Among several offers with that port, the host, then not being bound yet, then the
-// family.
+// The index of the offer that a bind to `wanted` gets, or -1. The port must match. Among several such offers,
+// it prefers the same host, then one that is not bound yet, then the same family.
 int offer_for(Endpoint wanted, OfferSet bound) {
   const int family = wanted.storage.ss_family;
   if (family == AF_UNIX)
@@ -103,9 +103,10 @@ int offer_for(Endpoint wanted, OfferSet bound) {
 // Visits each descriptor that the program has bound to a TCP offer, and not closed.
 template <class Visit>
 void for_each_bound(Visit visit) {
-  for_each_marked(Kind::listener, [&](int fd) {
-    const Mark mark = mark_of(fd);
-    if (mark.guise != Guise::actual && !mark.parked && file_inode(fd) == mark.inode) visit(fd, mark);
+  for_each_tracked(Kind::listener, [&](int fd) {
+    const FdInfo info = fd_info(fd);
+    if (info.apparent_family != ApparentFamily::actual && !info.parked && file_inode(fd) == info.inode)
+      visit(fd, info);
   });
 }
 
@@ -121,30 +122,30 @@ OfferSet served_with(uint32_t offer, OfferSet bound) {
 
 // Takes an offer that now has a socket of its own out of the bundles that served it.
 void unbundle(uint32_t offer) {
-  for_each_bound([&](int fd, Mark mark) {
-    View& view = view_of(mark);
-    if (mark.index == offer || !has_offer(view.served, offer)) return;
+  for_each_bound([&](int fd, FdInfo info) {
+    ListenerView& view = view_of(info);
+    if (info.index == offer || !has_offer(view.served, offer)) return;
     const OfferSet rest = view.served & ~(OfferSet{1} << offer);
     const int listener = open_listeners(rest);
     if (listener < 0) return;
     replace_socket(fd, listener);
     NEXT(close)(listener);
-    mark_listener(fd, mark.index, mark.guise).served = rest;
+    track_listener(fd, info.index, info.apparent_family).served = rest;
   });
 }
 
 // A program that binds a socket in each family expects each client on the socket of the client's own family.
 // Where one offer stands for both, only the socket of the offer's family is served, and on an offer that
 // takes both families an IPv4 client keeps its IPv4 address.
-void settle_families(uint32_t offer) {
-  int bound[static_cast<int>(Guise::count)] = {-1, -1, -1};
-  for_each_bound([&](int fd, Mark mark) {
-    if (mark.index == offer) bound[static_cast<int>(mark.guise)] = fd;
+void split_families(uint32_t offer) {
+  int bound[static_cast<int>(ApparentFamily::count)] = {-1, -1, -1};
+  for_each_bound([&](int fd, FdInfo info) {
+    if (info.index == offer) bound[static_cast<int>(info.apparent_family)] = fd;
   });
-  const int ipv4 = bound[static_cast<int>(Guise::ipv4)];
-  const int ipv6 = bound[static_cast<int>(Guise::ipv6)];
+  const int ipv4 = bound[static_cast<int>(ApparentFamily::ipv4)];
+  const int ipv6 = bound[static_cast<int>(ApparentFamily::ipv6)];
   if (ipv4 < 0 || ipv6 < 0) return;
-  view_of(mark_of(ipv6)).serves_both_families = true;
+  view_of(fd_info(ipv6)).serves_both_families = true;
   park_listener(is_ipv6(offers()[offer]) ? ipv4 : ipv6);
 }
 
@@ -180,9 +181,9 @@ bool borrow_listener(int fd, const sockaddr* address, socklen_t size) {
     return false;
   }
   OfferSet bound = 0;
-  for_each_bound([&](int, Mark mark) { bound |= OfferSet{1} << mark.index; });
+  for_each_bound([&](int, FdInfo info) { bound |= OfferSet{1} << info.index; });
   const int offer = offer_for(wanted, bound);
-  if (offer < 0 || attach(Patience::lasting) == nullptr) return false;
+  if (offer < 0 || attach(Retry::persistently) == nullptr) return false;
   const OfferSet served = served_with(offer, bound);
   const int listener = open_listeners(served);
   if (listener < 0) return false;
@@ -193,12 +194,12 @@ bool borrow_listener(int fd, const sockaddr* address, socklen_t size) {
   if (const int on = socket_option<int>(fd, SO_KEEPALIVE); on != 0) {
     NEXT(setsockopt)(listener, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
   }
-  for_each_marked(Kind::poll_set, [&](int set) { read_membership(set, fd); });
+  for_each_tracked(Kind::poll_set, [&](int set) { read_membership(set, fd); });
   replace_socket(fd, listener);
   NEXT(close)(listener);
   unbundle(offer);
 
-  View& view = mark_listener(fd, offer, guise_of(family));
+  ListenerView& view = track_listener(fd, offer, apparent_family_of(family));
   view.address = wanted;
   view.timeout = timeout;
   view.served = served;
@@ -211,8 +212,8 @@ bool borrow_listener(int fd, const sockaddr* address, socklen_t size) {
   view.forks_at_bind = fork_count();
   view.passed_on = false;
   view.serves_both_families = false;
-  leave_gate(view, Gate::undecided);
-  settle_families(offer);
+  reset_gate(view, Gate::undecided);
+  split_families(offer);
   note_bound(served);
   return true;
 }
@@ -226,7 +227,7 @@ int offer_reached_at(int fd, const sockaddr* address, socklen_t size) {
     found = offer_for(*target, 0);
   } else if (const uint16_t port = port_of(address, size); port != 0 && is_offered_address(address, size)) {
     const bool ipv4 = is_ipv4(*target);
-    const HostText host(disguise(*target, ipv4 ? Guise::ipv4 : Guise::actual));
+    const HostText host(to_family(*target, ipv4 ? ApparentFamily::ipv4 : ApparentFamily::actual));
     const bool unspecified = host == (ipv4 ? "0.0.0.0" : "::");
     const auto reached = std::ranges::find_if(offers(), [&](const Offer& offer) {
       const std::string_view place = offer.place;

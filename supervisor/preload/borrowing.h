@@ -2,8 +2,10 @@
 
 #include "preload/listeners.h"
 
-// What a `bind` is given. Where several offers share the port, as 127.0.0.1 and ::1 may, and the program
-// has no socket for the others, it is given a bundle: an epoll set of them, which it polls and accepts on.
+// Replaces the socket that a program binds with the supervisor's listener for that address (an offer).
+// Several offers may share a port, as 127.0.0.1 and ::1 do. If the program has one socket for them all, it
+// gets a bundle: an epoll fd that watches those listeners, and that the program polls and accepts on as if it
+// were a socket.
 namespace kume::preload {
 
 // Puts the offered listener in place of `fd`, if the address asks for one.
@@ -17,7 +19,7 @@ int offer_reached_at(int fd, const sockaddr* address, socklen_t size);
 // Whether a socket with this local address may be one of the offers, or a connection to one.
 bool is_offered_address(const sockaddr* address, socklen_t size);
 
-// The listener that stands behind bundles for this offer, or -1.
+// This offer's listener, as bundles use it, or -1.
 int bundle_member(uint32_t offer);
 
 // Whether the path, from the directory `from`, is that of an offered Unix socket.

@@ -16,25 +16,27 @@
 namespace kume::preload {
 namespace {
 
-constexpr uint32_t kNoEntry = Ledger::kCapacity;
+constexpr uint32_t kNoEntry = ConnectionTable::kCapacity;
 constexpr uint32_t kFirstExtent = 16;
 constexpr size_t kHeadWindow = 8192;
 constexpr int kHeadTimeoutMs = 5000;
 
 std::atomic<uint32_t> cursor;
 
-// The extent is kept at twice the entries in use, so the search for a free one is short.
-uint32_t claim_entry(Ledger& shared, uint32_t key) {
+// Returns a free entry's index, or kNoEntry. `extent` is kept at twice the entries in use, so the search is
+// short.
+uint32_t allocate_entry(ConnectionTable& shared, uint32_t key) {
   const uint32_t used = ++shared.used;
-  const bool full = used > Ledger::kCapacity;
-  if (full || (used >= shared.sweep_at && used % (Ledger::kFirstSweep / 4) == 0)) tell(verb::kSweep);
-  const uint32_t needed = std::clamp(2 * used, kFirstExtent, Ledger::kCapacity);
+  const bool full = used > ConnectionTable::kCapacity;
+  if (full || (used >= shared.sweep_at && used % (ConnectionTable::kFirstSweep / 4) == 0))
+    notify_supervisor(request_name::kSweep);
+  const uint32_t needed = std::clamp(2 * used, kFirstExtent, ConnectionTable::kCapacity);
   uint32_t extent = shared.extent;
   while (extent < needed && !shared.extent.compare_exchange_weak(extent, needed)) {
   }
   uint32_t index = cursor.load(std::memory_order_relaxed);
-  for (uint32_t tries = 0; !full && tries < Ledger::kCapacity; ++tries) {
-    if (++index >= std::min<uint32_t>(shared.extent, Ledger::kCapacity)) index = 0;
+  for (uint32_t tries = 0; !full && tries < ConnectionTable::kCapacity; ++tries) {
+    if (++index >= std::min<uint32_t>(shared.extent, ConnectionTable::kCapacity)) index = 0;
     uint32_t free = 0;
     if (shared.keys[index] == 0 && shared.keys[index].compare_exchange_strong(free, key)) {
       cursor.store(index, std::memory_order_relaxed);
@@ -56,7 +58,7 @@ uint32_t key_of(const Endpoint& client) {
   return address.sin6_family == AF_INET6 ? client_key(address.sin6_addr.s6_addr32[3], address.sin6_port) : 0;
 }
 
-void share(Ledger& shared, uint32_t index, uint32_t inode) {
+void share(ConnectionTable& shared, uint32_t index, uint32_t inode) {
   if (shared.connections[index].shared != 0) return;
   shared.inodes[index] = inode;
   shared.connections[index].shared = 1;
@@ -94,7 +96,8 @@ bool writable(int fd, int timeout_ms) {
   return ready > 0;
 }
 
-// The program can't resume in the middle of bytes that it does not know of, so this waits.
+// Sends the rest of a rewritten response head, blocking if it must: the program cannot retry a partial write
+// of bytes that it never wrote.
 bool finish_head(int fd, std::string_view rest) {
   while (!rest.empty()) {
     if (!writable(fd, kHeadTimeoutMs)) return false;
@@ -108,7 +111,7 @@ bool finish_head(int fd, std::string_view rest) {
 // Not inlined, so that other writes do not pay for its stack.
 [[gnu::noinline]] bool send_rewritten(int fd, Connection& connection, Buffers buffers, int flags,
                                       ssize_t& result) {
-  if (buffers.size() > IOV_MAX || !matches_mark(fd, mark_of(fd)) || !writable(fd, 0)) return false;
+  if (buffers.size() > IOV_MAX || !is_same_connection(fd, fd_info(fd)) || !writable(fd, 0)) return false;
   // A client that has sent its next request already would not send it again.
   if (int unread = 0;
       connection.conversation.between_requests() && NEXT(ioctl)(fd, FIONREAD, &unread) == 0 && unread > 2)
@@ -123,7 +126,8 @@ bool finish_head(int fd, std::string_view rest) {
   const Rewrite rewrite = add_connection_close(connection.conversation, {original, size}, head);
   if (rewrite.replaced == 0) return false;
 
-  // All of them, since a program that blocks may take a short write for a whole one.
+  // Send the remaining buffers in the same call, since a program with a blocking socket may not check for a
+  // short write.
   auto* parts = static_cast<iovec*>(alloca((buffers.size() + 1) * sizeof(iovec)));
   parts[0] = {head, rewrite.size};
   msghdr message{.msg_iov = parts, .msg_iovlen = 1};
@@ -151,28 +155,28 @@ bool finish_head(int fd, std::string_view rest) {
 
 }  // namespace
 
-bool matches_mark(int fd, Mark mark) {
+bool is_same_connection(int fd, FdInfo info) {
   const KeepErrno keep;
   Endpoint client;
-  return (NEXT(getpeername)(fd, client.get(), &client.size) == 0 && key_of(client) == mark.inode) ||
-         socket_inode(fd) == mark.inode;
+  return (NEXT(getpeername)(fd, client.get(), &client.size) == 0 && key_of(client) == info.inode) ||
+         socket_inode(fd) == info.inode;
 }
 
 void note_shared(int fd) {
   const Connection* connection = connection_at(fd);
-  const Mark mark = mark_of(fd);
+  const FdInfo info = fd_info(fd);
   if (connection != nullptr && connection->shared == 0)
-    share(*ledger, mark.index, matches_mark(fd, mark) ? socket_inode(fd) : 0);
+    share(*connection_table, info.index, is_same_connection(fd, info) ? socket_inode(fd) : 0);
 }
 
-void enter_connection(int fd, Mark listener, const Endpoint& client) {
-  Ledger& shared = *ledger;
+void add_connection(int fd, FdInfo listener, const Endpoint& client) {
+  ConnectionTable& shared = *connection_table;
   // The last connection with this number was closed where the library could not see it.
-  if (const Mark stale = mark_of(fd); stale.kind == Kind::connection) finish_closing(stale);
+  if (const FdInfo stale = fd_info(fd); stale.kind == Kind::connection) finish_closing(stale);
   uint32_t key = shared.takes_client_keys != 0 ? key_of(client) : 0;
   if (key == 0) key = socket_inode(fd);
-  const uint32_t index = claim_entry(shared, key);
-  if (index == kNoEntry) return set_mark(fd, {});
+  const uint32_t index = allocate_entry(shared, key);
+  if (index == kNoEntry) return set_fd_info(fd, {});
   Connection& connection = shared.connections[index];
   connection.shared.store(0, std::memory_order_relaxed);
   connection.client.store(Client::present, std::memory_order_relaxed);
@@ -180,7 +184,8 @@ void enter_connection(int fd, Mark listener, const Endpoint& client) {
   connection.conversation = {.declared_http = declared == Declared::http,
                              .opaque = declared == Declared::opaque};
   note_activity(connection);
-  set_mark(fd, Mark{key, index, Kind::connection, listener.guise, 0, listener.gated, fork_count()});
+  set_fd_info(
+      fd, FdInfo{key, index, Kind::connection, listener.apparent_family, 0, listener.gated, fork_count()});
   count_opened();
 }
 
@@ -188,74 +193,76 @@ void recognise_descriptor(int fd) {
   const KeepErrno keep;
   received_descriptors.take(fd);
   if (identify_listener(fd) != nullptr || !arrived_at_an_offer(fd)) return;
-  const Ledger* shared = attach(Patience::brief);
+  const ConnectionTable* shared = attach(Retry::never);
   if (shared == nullptr) return;
   const uint32_t inode = socket_inode(fd);
-  const uint32_t extent = std::min<uint32_t>(shared->extent, Ledger::kCapacity);
+  const uint32_t extent = std::min<uint32_t>(shared->extent, ConnectionTable::kCapacity);
   for (uint32_t index = 0; index < extent; ++index) {
     if (const uint32_t key = shared->keys[index]; key != 0 && shared->identity(index) == inode) {
-      return set_mark(
-          fd, Mark{.inode = key, .index = index, .kind = Kind::connection, .gated = shared->gated != 0});
+      return set_fd_info(
+          fd, FdInfo{.inode = key, .index = index, .kind = Kind::connection, .gated = shared->gated != 0});
     }
   }
 }
 
 void note_unseen_read(int fd, bool is_request) {
   const KeepErrno keep;
-  if (is_request && mark_of(fd).kind == Kind::none && arrived_at_an_offer(fd)) {
-    // Which of the offers it came through is not known, so the most careful one counts.
+  if (is_request && fd_info(fd).kind == Kind::none && arrived_at_an_offer(fd)) {
+    // It is not known which listener the connection came through. If any is opaque, assume that one, so that
+    // its bytes are never changed.
     const auto opaque = std::ranges::find(offers(), Declared::opaque, &Offer::declared);
-    enter_connection(
+    add_connection(
         fd, {.index = static_cast<uint32_t>(opaque != offers().end() ? opaque - offers().begin() : 0)});
   }
   static std::atomic<bool> parked;
-  if (ledger.load()->retired != 0 && !parked.exchange(true)) for_each_marked(Kind::listener, park_listener);
+  if (connection_table.load()->retired != 0 && !parked.exchange(true))
+    for_each_tracked(Kind::listener, park_listener);
 }
 
 void prepare_closing(int fd) {
   Connection* connection = connection_at(fd);
   if (connection == nullptr) return;
-  if (mark_of(fd).forks != fork_count()) note_shared(fd);
-  if (ledger.load()->signalled != 0 && connection->conversation.has_sent_nothing() && has_sent(fd))
-    connection->conversation.protocol = Protocol::endless;
+  if (fd_info(fd).forks != fork_count()) note_shared(fd);
+  if (connection_table.load()->signalled != 0 && connection->conversation.has_sent_nothing() && has_sent(fd))
+    connection->conversation.protocol = Protocol::streaming;
 }
 
-Mark begin_closing(int fd) {
+FdInfo begin_closing(int fd) {
   received_descriptors.take(fd);
   foreign_listeners.take(fd);
-  const Mark mark = mark_of(fd);
-  if (mark.kind == Kind::none || !marks_are_ours()) return {};
+  const FdInfo info = fd_info(fd);
+  if (info.kind == Kind::none || !owns_fd_table()) return {};
   prepare_closing(fd);
-  set_mark(fd, {});
-  return mark;
+  set_fd_info(fd, {});
+  return info;
 }
 
-void finish_closing(Mark mark) {
-  if (mark.kind == Kind::listener) note_listener_closed(mark);
-  if (mark.kind != Kind::connection) return;
-  Ledger& shared = *ledger;
-  Connection& connection = shared.connections[mark.index];
-  if (shared.keys[mark.index] != mark.inode) return;
+void finish_closing(FdInfo info) {
+  if (info.kind == Kind::listener) note_listener_closed(info);
+  if (info.kind != Kind::connection) return;
+  ConnectionTable& shared = *connection_table;
+  Connection& connection = shared.connections[info.index];
+  if (shared.keys[info.index] != info.inode) return;
   count_closed();
-  if (connection.shared == 0 && mark.forks == fork_count()) {
+  if (connection.shared == 0 && info.forks == fork_count()) {
     if (shared.signalled != 0 && connection.client == Client::present &&
         connection.conversation.cut_by_closing())
       ++shared.abandoned;
-    return shared.release(mark.index, mark.inode);
+    return shared.release(info.index, info.inode);
   }
-  share(shared, mark.index, 0);
-  connection.let_go = 1;
+  share(shared, info.index, 0);
+  connection.closed_by_one = 1;
 }
 
 void note_copy(int from, int to) {
   note_shared(from);
-  const Mark mark = mark_of(from);
-  if ((mark.kind != Kind::none || mark_of(to).kind != Kind::none) && marks_are_ours()) set_mark(to, mark);
+  const FdInfo info = fd_info(from);
+  if ((info.kind != Kind::none || fd_info(to).kind != Kind::none) && owns_fd_table()) set_fd_info(to, info);
 }
 
 void note_activity(Connection& connection) {
   connection.active_at.store(coarse_milliseconds(), std::memory_order_relaxed);
-  connection.let_go.store(0, std::memory_order_relaxed);
+  connection.closed_by_one.store(0, std::memory_order_relaxed);
   had_traffic.store(true, std::memory_order_relaxed);
 }
 
@@ -267,8 +274,9 @@ void note_failure(Connection& connection, ssize_t result) {
 void note_received(Connection& connection, Buffers buffers, ssize_t count) {
   if (count <= 0) return;
   for_each_piece(buffers, count, [&](std::string_view piece) { connection.conversation.received(piece); });
-  // The answer to an HTTP request will note the time, which is worth sparing.
-  if (connection.conversation.protocol != Protocol::http || connection.let_go != 0) note_activity(connection);
+  // Skip reading the clock for an HTTP request: sending the response records the time.
+  if (connection.conversation.protocol != Protocol::http || connection.closed_by_one != 0)
+    note_activity(connection);
 }
 
 void note_sent(Connection& connection, Buffers buffers, ssize_t count) {
@@ -276,7 +284,7 @@ void note_sent(Connection& connection, Buffers buffers, ssize_t count) {
   note_activity(connection);
   Conversation& conversation = connection.conversation;
   for_each_piece(buffers, count, [&](std::string_view piece) { conversation.sent(piece); });
-  if (conversation.protocol != Protocol::turns) return;
+  if (conversation.protocol != Protocol::request_reply) return;
   size_t offered = 0;
   for (const iovec& buffer : buffers) offered += buffer.iov_len;
   if (static_cast<size_t>(count) < offered) ++conversation.asked;  // the rest of the answer is still owed
@@ -284,7 +292,7 @@ void note_sent(Connection& connection, Buffers buffers, ssize_t count) {
 
 bool send_closing(int fd, Connection& connection, Buffers buffers, int flags, ssize_t& result) {
   const Conversation& conversation = connection.conversation;
-  const Ledger& shared = *ledger.load(std::memory_order_relaxed);
+  const ConnectionTable& shared = *connection_table.load(std::memory_order_relaxed);
   return (shared.retired != 0 || shared.closing != 0) && !conversation.opaque &&
          conversation.in_last_head() && !conversation.told_to_close &&
          (flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE)) == 0 &&

@@ -6,61 +6,64 @@
 #include <span>
 
 #include "preload/addresses.h"
-#include "preload/lender.h"
-#include "preload/marks.h"
+#include "preload/fd_table.h"
+#include "preload/supervisor_link.h"
 
-// The accepted connections, whose entries in the ledger tell the supervisor when a worker has drained.
+// The accepted connections, whose entries in the connection table tell the supervisor when a worker has
+// drained.
 namespace kume::preload {
 
 // Null unless `fd` is a connection that still has its entry.
 inline Connection* connection_at(int fd) {
-  const Mark mark = mark_of(fd);
-  if (mark.kind != Kind::connection) return nullptr;
-  Ledger& shared = *ledger.load(std::memory_order_relaxed);
-  const bool entered = shared.keys[mark.index].load(std::memory_order_relaxed) == mark.inode;
-  return entered ? &shared.connections[mark.index] : nullptr;
+  const FdInfo info = fd_info(fd);
+  if (info.kind != Kind::connection) return nullptr;
+  ConnectionTable& shared = *connection_table.load(std::memory_order_relaxed);
+  const bool entered = shared.keys[info.index].load(std::memory_order_relaxed) == info.inode;
+  return entered ? &shared.connections[info.index] : nullptr;
 }
 
-// `client` is what `accept` gave, if that is known.
-void enter_connection(int fd, Mark listener, const Endpoint& client = {});
-// Whether the descriptor is still the connection that it is marked as.
-bool matches_mark(int fd, Mark mark);
-// Another descriptor may come to refer to it.
+// Adds an accepted connection to the table. `client` is the address that `accept` returned, if known.
+void add_connection(int fd, FdInfo listener, const Endpoint& client = {});
+// Whether `fd` is still the connection that `info` describes.
+bool is_same_connection(int fd, FdInfo info);
+// Records that the connection is about to be duplicated, inherited or sent to another process.
 void note_shared(int fd);
-// Marks a descriptor that another process has sent, if it is a listener or a connection of ours. Call it once
-// the program's own calls have shown that it may be.
+// Starts tracking a descriptor that another process has sent, if it is a listener or a connection of ours. It
+// makes system calls that a sandbox may forbid, so call it only once the program's own calls suggest that it
+// is.
 void recognise_descriptor(int fd);
 // Whether the program serves a listener, yet has never called `accept` through libc. It may be making that
 // system call itself, in which case its reads are the only chance to follow connections and to retire it.
 inline bool may_accept_unseen() {
-  const Ledger* shared = ledger.load(std::memory_order_relaxed);
-  return shared != nullptr && shared->untested.load(std::memory_order_relaxed) != 0 && holds_lent_socket;
+  const ConnectionTable* shared = connection_table.load(std::memory_order_relaxed);
+  return shared != nullptr && shared->never_accepted.load(std::memory_order_relaxed) != 0 &&
+         holds_lent_socket;
 }
 void note_unseen_read(int fd, bool is_request);
 
-// Just before `fd` is closed. Gives what `finish_closing` needs afterwards.
-Mark begin_closing(int fd);
-void finish_closing(Mark mark);
+// Call this just before `fd` is closed, and pass its result to `finish_closing` afterwards.
+FdInfo begin_closing(int fd);
+void finish_closing(FdInfo info);
 template <class Call>
 auto closing(int fd, Call call) {
-  const Mark mark = begin_closing(fd);
+  const FdInfo info = begin_closing(fd);
   const auto result = call();
-  finish_closing(mark);
+  finish_closing(info);
   return result;
 }
 
-// Before a call that may close `fd` in passing, after which `finish_closing` is due.
+// Call this before a call such as dup2 that closes `fd` as a side effect, and `finish_closing` after it.
 void prepare_closing(int fd);
 void note_copy(int from, int to);
 
 using Buffers = std::span<const iovec>;
 
-// `count` is the result of the call that moved them.
+// `count` is what the read or write returned.
 void note_received(Connection& connection, Buffers buffers, ssize_t count);
 void note_sent(Connection& connection, Buffers buffers, ssize_t count);
 void note_activity(Connection& connection);
 
-// After a read or write that moved nothing.
+// Call this after a read or write that returned 0 or -1.
 void note_failure(Connection& connection, ssize_t result);
 
 // If the worker is retiring and the buffers start within a response's head, sends them with `Connection:

@@ -12,9 +12,9 @@ using Length = Scanner::Length;
 
 enum class Side { request, response };
 
-constexpr uint32_t kRemembered = 32;  // the bits of Conversation::bodiless
+constexpr uint32_t kTrackedRequests = 32;  // the bits of Conversation::bodiless
 constexpr char kTlsHandshake = 0x16;
-// A load balancer's binary preamble: CR LF CR LF, this, two bytes, a length, and that many more.
+// The header of the PROXY protocol, version 2: CR LF CR LF, this, two bytes, a length, and that many more.
 constexpr std::string_view kProxySignature{"\0\r\nQUIT\n", 8};
 
 std::string_view first(std::string_view text, size_t count) {
@@ -58,9 +58,9 @@ bool take_number(std::string_view& text, Number& number, int base) {
 }
 
 // Advances one side of a conversation.
-class Follower {
+class StreamParser {
  public:
-  Follower(Conversation& conversation, Side side)
+  StreamParser(Conversation& conversation, Side side)
       : all_(conversation), side_(side), own_(side == Side::request ? all_.request : all_.response) {}
 
   void feed(std::string_view bytes) {
@@ -73,21 +73,21 @@ class Follower {
         bytes.remove_prefix(in_payload() ? pass_payload(bytes.size()) : pass_line(bytes));
       }
     }
-    take_turn();
+    count_request_reply();
   }
 
   void skip(size_t count) {
     if (count == 0) return;
-    if (all_.protocol == Protocol::unknown) all_.protocol = Protocol::endless;
+    if (all_.protocol == Protocol::unknown) all_.protocol = Protocol::streaming;
     if (all_.protocol == Protocol::http && (!in_payload() || pass_payload(count) < count)) {
-      all_.protocol = Protocol::endless;
+      all_.protocol = Protocol::streaming;
     }
-    take_turn();
+    count_request_reply();
   }
 
  private:
-  void take_turn() {
-    if (all_.protocol != Protocol::turns) return;
+  void count_request_reply() {
+    if (all_.protocol != Protocol::request_reply) return;
     if (side_ == Side::request) {
       all_.asked = all_.answered + 1;
     } else {
@@ -97,7 +97,7 @@ class Follower {
 
   void not_http() {
     const bool was_http = all_.declared_http || all_.response.status != 0;
-    all_.protocol = was_http ? Protocol::endless : Protocol::turns;
+    all_.protocol = was_http ? Protocol::streaming : Protocol::request_reply;
   }
 
   bool in_payload() const {
@@ -174,7 +174,7 @@ class Follower {
 
   void begin_message(char letter) {
     if (letter == kTlsHandshake) {
-      all_.protocol = Protocol::endless;
+      all_.protocol = Protocol::streaming;
     } else if (side_ == Side::response) {
       if (letter != 'H' || all_.asked == all_.answered) not_http();
     } else if (letter >= 'A' && letter <= 'Z') {
@@ -211,15 +211,15 @@ class Follower {
   }
 
   void on_request_line(std::string_view line) {
-    if (line.starts_with("PROXY ")) {  // a load balancer's preamble, which gets no answer
+    if (line.starts_with("PROXY ")) {  // the PROXY protocol, version 1, which gets no answer
       --all_.asked;
       return end_message();
     }
     const bool head = line.starts_with("HEAD ");
-    const bool forgets = all_.asked - all_.answered > kRemembered && (head || all_.bodiless != 0);
+    const bool forgets = all_.asked - all_.answered > kTrackedRequests && (head || all_.bodiless != 0);
     if (forgets || line.starts_with("CONNECT ") || line.starts_with("PRI "))
-      all_.protocol = Protocol::endless;
-    const uint32_t bit = 1U << (all_.asked - 1) % kRemembered;
+      all_.protocol = Protocol::streaming;
+    const uint32_t bit = 1U << (all_.asked - 1) % kTrackedRequests;
     all_.bodiless = head ? all_.bodiless | bit : all_.bodiless & ~bit;
   }
 
@@ -227,7 +227,7 @@ class Follower {
     if (!line.starts_with("HTTP/1.1 ") && !line.starts_with("HTTP/1.0 ")) return not_http();
     line.remove_prefix(9);
     if (!take_number(line, own_.status, 10)) return not_http();
-    if (own_.status == 101) all_.protocol = Protocol::endless;
+    if (own_.status == 101) all_.protocol = Protocol::streaming;
   }
 
   void on_field(std::string_view line) {
@@ -254,7 +254,7 @@ class Follower {
         own_.part = Part::start_line;
         return;
       }
-      const bool asked_head = (all_.bodiless >> all_.answered % kRemembered & 1) != 0;
+      const bool asked_head = (all_.bodiless >> all_.answered % kTrackedRequests & 1) != 0;
       if (asked_head || own_.status == 204 || own_.status == 304) return end_message();
       if (own_.length == Length::unstated) own_.length = Length::until_close;
     }
@@ -281,7 +281,7 @@ class Follower {
   Scanner& own_;
 };
 
-bool about_persistence(std::string_view line) {
+bool is_keep_alive_field(std::string_view line) {
   if (take(line, "keep-alive:")) return true;
   if (!take(line, "connection:")) return false;
   line = trimmed(line);
@@ -290,19 +290,19 @@ bool about_persistence(std::string_view line) {
 
 }  // namespace
 
-void Conversation::received(std::string_view bytes) { Follower(*this, Side::request).feed(bytes); }
-void Conversation::sent(std::string_view bytes) { Follower(*this, Side::response).feed(bytes); }
-void Conversation::received_unseen(size_t count) { Follower(*this, Side::request).skip(count); }
-void Conversation::sent_unseen(size_t count) { Follower(*this, Side::response).skip(count); }
+void Conversation::received(std::string_view bytes) { StreamParser(*this, Side::request).feed(bytes); }
+void Conversation::sent(std::string_view bytes) { StreamParser(*this, Side::response).feed(bytes); }
+void Conversation::received_unseen(size_t count) { StreamParser(*this, Side::request).skip(count); }
+void Conversation::sent_unseen(size_t count) { StreamParser(*this, Side::response).skip(count); }
 
 bool Conversation::in_last_head() const {
   return protocol == Protocol::http && asked - answered == 1 &&
          (response.part == Part::start_line || response.part == Part::fields);
 }
 
-bool Conversation::is_endless() const {
-  return protocol == Protocol::endless || (protocol == Protocol::http && asked != answered &&
-                                           response.events && response.part != Part::start_line);
+bool Conversation::is_streaming() const {
+  return protocol == Protocol::streaming || (protocol == Protocol::http && asked != answered &&
+                                             response.events && response.part != Part::start_line);
 }
 
 bool Conversation::cut_by_closing() const {
@@ -326,7 +326,7 @@ Rewrite add_connection_close(Conversation conversation, std::string_view bytes, 
     const size_t end = bytes.find('\n');
     if (end == std::string_view::npos) break;
     const std::string_view line = first(bytes, end + 1);
-    if (!(added && about_persistence(line))) put(line);
+    if (!(added && is_keep_alive_field(line))) put(line);
     conversation.sent(line);
     rewrite.replaced += line.size();
     bytes.remove_prefix(line.size());

@@ -11,8 +11,8 @@ namespace kume::preload {
 enum class Protocol : uint8_t {
   unknown,  // nothing has passed yet
   http,
-  turns,    // something else; whatever is read is taken to await an answer
-  endless,  // upgraded, encrypted, multiplexed or not understood: only its closing shows that it is done
+  request_reply,  // not HTTP; whatever is read is taken to await an answer
+  streaming,  // upgraded, encrypted, multiplexed or not understood: only its closing shows that it is done
 };
 
 // One direction's place in its current message.
@@ -66,10 +66,10 @@ struct Conversation {
     return protocol == Protocol::http && response.status == 0 && response.held == 0;
   }
   // Whether it is of a kind that has no end of its own, as a WebSocket or an event stream.
-  bool is_endless() const;
+  bool is_streaming() const;
   // Whether the client waits for an answer, or for the rest of one.
-  bool awaits_answer() const { return asked != answered && !is_endless(); }
-  // The same, where closing the connection is not how the answer ends.
+  bool awaits_answer() const { return asked != answered && !is_streaming(); }
+  // Whether closing now would cut an HTTP response short. Not so for one that is delimited by the close.
   bool cut_by_closing() const;
 };
 

@@ -6,44 +6,45 @@
 #include <cstring>
 
 #include "preload/borrowing.h"
-#include "preload/lender.h"
 #include "preload/next.h"
+#include "preload/supervisor_link.h"
 
 namespace kume::preload {
 
-bool close_gate(int fd, View& view) {
-  Ledger* shared = ledger;
+bool close_gate(int fd, ListenerView& view) {
+  ConnectionTable* shared = connection_table;
   if (view.gate != Gate::undecided || shared == nullptr) return true;
   const KeepErrno keep;
-  const Mark mark = mark_of(fd);
-  const OfferSet served = view.served | OfferSet{1} << mark.index;
-  // A connection that was sent to the private listener waits there even after admission.
-  const bool awaited = (shared->redirected & ~shared->attended & served) != 0;
-  if (mark.parked || (shared->gated == 0 && !awaited)) {
+  const FdInfo info = fd_info(fd);
+  const OfferSet served = view.served | OfferSet{1} << info.index;
+  // A connection that the worker made to itself waits at the private listener, even after admission.
+  const bool awaited = (shared->redirected & ~shared->switched_to_private & served) != 0;
+  if (info.parked || (shared->gated == 0 && !awaited)) {
     view.gate = Gate::open;
     return true;
   }
-  const int stand_in = borrow_private(mark.index);
-  if (stand_in < 0) return false;
+  const int substitute = borrow_private(info.index);
+  if (substitute < 0) return false;
   const SwapLock lock;
   const int kept = lock && view.gate == Gate::undecided ? NEXT(fcntl)(fd, F_DUPFD_CLOEXEC, 3) : -1;
   if (kept >= 0) {
-    view.kept = {kept, mark.inode};
-    swap_listener(view, stand_in, Role::gated);
+    view.kept = {kept, info.inode};
+    swap_listener(view, substitute, Role::gated);
     view.gate = Gate::closed;
     ++gated_views;
-    shared->attended |= served;
+    shared->switched_to_private |= served;
   }
-  NEXT(close)(stand_in);
+  NEXT(close)(substitute);
   return view.gate != Gate::undecided;
 }
 
-bool open_gate(int fd, View& view) {
-  const Ledger* shared = attach(Patience::brief);
+bool open_gate(int fd, ListenerView& view) {
+  const ConnectionTable* shared = attach(Retry::never);
   if (shared == nullptr || shared->gated != 0) return false;
   const KeepErrno keep;
-  const uint32_t offer = mark_of(fd).index;
-  // The worker's other processes need waking too. The last knock stays until the last of them has left.
+  const uint32_t offer = fd_info(fd).index;
+  // Wake the worker's other processes too. Each does the same in turn, so a knock stays queued until all have
+  // switched.
   knock(private_endpoint(offer));
   const SwapLock lock;
   if (!lock || view.gate != Gate::closed) return false;
@@ -52,20 +53,20 @@ bool open_gate(int fd, View& view) {
   if (listener < 0) return false;
   swap_listener(view, listener, Role::serving);
   NEXT(close)(listener);
-  leave_gate(view, Gate::open);
+  reset_gate(view, Gate::open);
   return true;
 }
 
-void follow_gate(int fd, View& view) {
+void update_gate(int fd, ListenerView& view) {
   if (view.gate == Gate::undecided) close_gate(fd, view);
-  const Ledger* shared = ledger;
+  const ConnectionTable* shared = connection_table;
   if (view.gate != Gate::closed || shared == nullptr || shared->gated != 0) return;
-  // One that accepts must first collect what waits at the private listener, and is given a wake-up to show
-  // it.
-  if (!view.accepts && view.told_of_admission.exchange(true)) open_gate(fd, view);
+  // A process that accepts opens the gate there, after emptying the private listener's queue. Any other opens
+  // it at its second wait after admission: the first gives it the chance to accept.
+  if (!view.accepts && view.waited_since_admission.exchange(true)) open_gate(fd, view);
 }
 
-void leave_gate(View& view, Gate next) {
+void reset_gate(ListenerView& view, Gate next) {
   if (const int kept = view.kept.take(); kept >= 0) NEXT(close)(kept);
   if (view.gate.exchange(next) == Gate::closed) --gated_views;
 }
@@ -79,14 +80,16 @@ bool may_pass_gate(int connection) {
   socklen_t size = sizeof peer;
   NEXT(getsockopt)(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size);
   return peer.uid == static_cast<uid_t>(-1) || peer.uid == geteuid() ||
-         (ledger != nullptr && std::ranges::count(ledger.load()->trusted_users, peer.uid) > 0);
+         (connection_table != nullptr &&
+          std::ranges::count(connection_table.load()->trusted_users, peer.uid) > 0);
 }
 
 Endpoint private_endpoint(uint32_t offer) {
-  const Offer& stand_in = private_offers()[offer];
-  if (stand_in.port == 0) return unix_endpoint(stand_in.place);
+  const Offer& substitute = private_offers()[offer];
+  if (substitute.port == 0) return unix_endpoint(substitute.place);
   Endpoint endpoint{.size = sizeof(sockaddr_in)};
-  *reinterpret_cast<sockaddr_in*>(endpoint.get()) = {AF_INET, htons(stand_in.port), {htonl(INADDR_LOOPBACK)}};
+  *reinterpret_cast<sockaddr_in*>(endpoint.get()) = {
+      AF_INET, htons(substitute.port), {htonl(INADDR_LOOPBACK)}};
   return endpoint;
 }
 

@@ -7,27 +7,28 @@
 #include <utility>
 
 #include "preload/accepting.h"
-#include "preload/lender.h"
 #include "preload/next.h"
+#include "preload/supervisor_link.h"
 
 namespace kume::preload {
 namespace {
 
-constexpr int kSliceMs = 500;  // how soon a sleeper notices another thread's shutdown of the listener
+constexpr int kSliceMs = 500;  // how soon a blocked accept notices a shutdown by another thread
 
 // Treats signals as a blocking accept would: one that has a handler ends the call, unless the handler asks
-// for SA_RESTART. All are held back except during a sleep, or one that came between sleeps would end
-// nothing. poll ignores SA_RESTART, so signals with that flag are noticed through a signalfd instead.
-class Sleeper {
+// for SA_RESTART. Signals are blocked except during a sleep, or one that came between sleeps would not
+// interrupt the call. poll ignores SA_RESTART, so signals with that flag are noticed through a signalfd
+// instead.
+class InterruptibleWait {
  public:
-  explicit Sleeper(bool restartable) : unexamined_(restartable) {
+  explicit InterruptibleWait(bool restartable) : unexamined_(restartable) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &original_);
     asleep_ = original_;
   }
-  Sleeper(const Sleeper&) = delete;
-  ~Sleeper() {
+  InterruptibleWait(const InterruptibleWait&) = delete;
+  ~InterruptibleWait() {
     const KeepErrno keep;
     if (signals_ >= 0) NEXT(close)(signals_);
     pthread_sigmask(SIG_SETMASK, &original_, nullptr);
@@ -70,28 +71,28 @@ class Sleeper {
   int signals_ = -1;
 };
 
-int accept_blocking(int fd, View& view, sockaddr* address, socklen_t* size, int flags) {
+int accept_blocking(int fd, ListenerView& view, sockaddr* address, socklen_t* size, int flags) {
   const int64_t timeout = view.timeout.tv_sec * int64_t{1000} + (view.timeout.tv_usec + 999) / 1000;
   const uint32_t began = coarse_milliseconds();
-  for (Sleeper sleeper(timeout == 0);;) {
+  for (InterruptibleWait waiter(timeout == 0);;) {
     const int accepted = try_accept(fd, view, address, size, flags);
     if (accepted >= 0 || errno != EAGAIN) return accepted;
     const int64_t left = timeout > 0 ? timeout - (coarse_milliseconds() - began) : kSliceMs;
     if (left <= 0) return fail(EAGAIN);
-    if (!sleeper.sleep(fd, std::min<int64_t>(left, kSliceMs))) return -1;
+    if (!waiter.sleep(fd, std::min<int64_t>(left, kSliceMs))) return -1;
     if (identify_listener(fd) == nullptr) return fail(EBADF);
   }
 }
 
-int accept_lent(int fd, View& view, sockaddr* address, socklen_t* size, int flags) {
+int accept_lent(int fd, ListenerView& view, sockaddr* address, socklen_t* size, int flags) {
   note_accepting(fd);
   const int reserved = take_reserved(view, address, size, flags);
-  // It accepts unprompted, or is written for sockets that never block.
-  if (view.blocking == Blocking::no && (reserved < 0 || (flags & SOCK_NONBLOCK) != 0))
-    bears_lost_races = true;
+  // The program accepts without having polled, or asks for non-blocking connections, so it must handle
+  // EAGAIN.
+  if (view.blocking == Blocking::no && (reserved < 0 || (flags & SOCK_NONBLOCK) != 0)) handles_eagain = true;
   if (reserved >= 0) return reserved;
   const bool unprompted =
-      !view.polled || (view.blocking == Blocking::yes && view.reserving && !bears_lost_races);
+      !view.polled || (view.blocking == Blocking::yes && view.reserving && !handles_eagain);
   if (view.blocking != Blocking::no && unprompted) return accept_blocking(fd, view, address, size, flags);
   const Sharing sharing = view.blocking == Blocking::yes ? Sharing::first_come : Sharing::fair;
   const int accepted = try_accept(fd, view, address, size, flags, sharing);
@@ -99,13 +100,14 @@ int accept_lent(int fd, View& view, sockaddr* address, socklen_t* size, int flag
   return accepted < 0 && errno == EAGAIN && view.blocking == Blocking::yes ? fail(ECONNABORTED) : accepted;
 }
 
-// The mark can be trusted here: any other socket with this number has been through `listen` since.
-View* accepting_on(int fd) {
-  const Mark mark = mark_of(fd);
-  if (mark.kind == Kind::listener) return &view_of(mark);
+// The view of `fd`, or null if it is not one of our listeners. The FdInfo needs no check here: any other
+// listener with this number would have gone through the `listen` hook, which clears it.
+ListenerView* accepting_on(int fd) {
+  const FdInfo info = fd_info(fd);
+  if (info.kind == Kind::listener) return &view_of(info);
   // The program has not made this listener itself, so it was inherited or received.
   if (offers().empty() || foreign_listeners.has(fd) || (sandboxed && !holds_lent_socket)) return nullptr;
-  View* view = identify_listener(fd);
+  ListenerView* view = identify_listener(fd);
   if (view == nullptr) foreign_listeners.set(fd);
   return view;
 }
@@ -113,12 +115,12 @@ View* accepting_on(int fd) {
 }  // namespace
 
 KUME_HOOK(int, accept, int fd, sockaddr* address, socklen_t* size) {
-  View* view = accepting_on(fd);
+  ListenerView* view = accepting_on(fd);
   return view != nullptr ? accept_lent(fd, *view, address, size, 0) : NEXT(accept)(fd, address, size);
 }
 
 KUME_HOOK(int, accept4, int fd, sockaddr* address, socklen_t* size, int flags) {
-  View* view = accepting_on(fd);
+  ListenerView* view = accepting_on(fd);
   return view != nullptr ? accept_lent(fd, *view, address, size, flags)
                          : NEXT(accept4)(fd, address, size, flags);
 }

@@ -10,12 +10,13 @@
 namespace kume::preload {
 namespace {
 
-// The supervisor frees the entries of these connections.
+// Stops tracking a range of descriptors. Their entries in the connection table are left for the supervisor to
+// free.
 void forget_range(unsigned first, unsigned last) {
-  if (!holds_lent_socket || !marks_are_ours()) return;
+  if (!holds_lent_socket || !owns_fd_table()) return;
   for (const Kind kind : {Kind::listener, Kind::connection}) {
-    for_each_marked(kind, [&](unsigned fd) {
-      if (fd >= first && fd <= last) set_mark(fd, {});
+    for_each_tracked(kind, [&](unsigned fd) {
+      if (fd >= first && fd <= last) set_fd_info(fd, {});
     });
   }
 }
@@ -27,18 +28,18 @@ int copied(int from, int to) {
 
 template <class Call>
 int copying_over(int from, int to, Call call) {
-  const Mark replaced = mark_of(to);
+  const FdInfo replaced = fd_info(to);
   prepare_closing(to);
   if (call() < 0) return -1;
   if (from == to) return to;
-  if (replaced.kind == Kind::connection && marks_are_ours()) finish_closing(replaced);
+  if (replaced.kind == Kind::connection && owns_fd_table()) finish_closing(replaced);
   return copied(from, to);
 }
 
 // O_NONBLOCK belongs to the socket, not the descriptor, so it stays set for the other workers' sake.
 int control(decltype(&::fcntl) call, int fd, int command, uintptr_t argument) {
   if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return copied(fd, call(fd, command, argument));
-  View* view = command == F_SETFL || command == F_GETFL ? known_listener(fd) : nullptr;
+  ListenerView* view = command == F_SETFL || command == F_GETFL ? known_listener(fd) : nullptr;
   if (view == nullptr) return call(fd, command, argument);
   if (command == F_SETFL) {
     view->blocking = (argument & O_NONBLOCK) != 0 ? Blocking::no : Blocking::yes;
@@ -78,7 +79,7 @@ KUME_HOOK(void, closefrom, int first) {
 
 KUME_HOOK(int, fclose, FILE* stream) {
   int fd = -1;
-  if (ledger != nullptr && stream != nullptr) {
+  if (connection_table != nullptr && stream != nullptr) {
     const KeepErrno keep;
     fd = fileno(stream);
   }
@@ -105,7 +106,8 @@ KUME_HOOK(int, fcntl64, int fd, int command, ...) {
 
 KUME_HOOK(int, ioctl, int fd, unsigned long request, ...) {
   const uintptr_t argument = KUME_ONE_ARGUMENT(request);
-  View* view = static_cast<unsigned>(request) == FIONBIO && argument != 0 ? known_listener(fd) : nullptr;
+  ListenerView* view =
+      static_cast<unsigned>(request) == FIONBIO && argument != 0 ? known_listener(fd) : nullptr;
   if (view == nullptr) return NEXT(ioctl)(fd, request, argument);
   view->blocking = *reinterpret_cast<const int*>(argument) != 0 ? Blocking::no : Blocking::yes;
   return 0;

@@ -1,12 +1,12 @@
-// The calls that remove a file which is no longer the program's own.
+// unlink and its relatives, which must not remove the supervisor's Unix socket or another worker's pid file.
 
 #include <sys/resource.h>
 
 #include <charconv>
 
 #include "preload/borrowing.h"
-#include "preload/lender.h"
 #include "preload/next.h"
+#include "preload/supervisor_link.h"
 
 namespace kume::preload {
 namespace {
@@ -14,7 +14,8 @@ namespace {
 // A worker that removes its pid file as it ends would remove that of its replacement. The processes of one
 // worker have the same tag in RLIMIT_LOCKS, and those of one cluster the same upper half.
 bool names_another_worker(int from, const char* path) {
-  if (!holds_lent_socket || ledger == nullptr || ledger.load()->retired == 0) return false;
+  if (!holds_lent_socket || connection_table == nullptr || connection_table.load()->retired == 0)
+    return false;
   const KeepErrno keep;
   char text[12];
   struct stat status;

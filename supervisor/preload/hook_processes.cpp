@@ -1,10 +1,10 @@
-// The calls that make a process without running fork handlers, or that confine this one.
+// The calls that create a process without running fork handlers, or that install a seccomp filter.
 
 #include <sys/prctl.h>
 
 #include <cstdarg>
 
-#include "preload/marks.h"
+#include "preload/fd_table.h"
 #include "preload/next.h"
 
 namespace kume::preload {
@@ -46,7 +46,8 @@ KUME_HOOK(int, clone, int (*run)(void*), void* stack, int flags, void* argument,
 }
 
 #ifdef KUME_SEES_VFORK
-// The child must find no frame of ours to return through, so this is compiled to end in a jump.
+// This must compile to a tail call: the child shares the stack, and returning through a frame of ours would
+// corrupt it for the parent.
 KUME_HOOK(pid_t, vfork) {
   note_child(Memory::unknown);
   return NEXT_AS(pid_t(*)(), vfork)();

@@ -9,25 +9,25 @@
 #include "preload/borrowing.h"
 #include "preload/connections.h"
 #include "preload/gate.h"
-#include "preload/lender.h"
 #include "preload/next.h"
+#include "preload/supervisor_link.h"
 
 namespace kume::preload {
 namespace {
 
 template <class Ask>
-int disguised_name(Ask ask, int fd, sockaddr* address, socklen_t* size) {
-  const Mark mark = mark_of(fd);
-  if (mark.kind != Kind::connection || (mark.guise == Guise::actual && !mark.gated) || address == nullptr ||
-      size == nullptr) {
+int apparent_name(Ask ask, int fd, sockaddr* address, socklen_t* size) {
+  const FdInfo info = fd_info(fd);
+  if (info.kind != Kind::connection || (info.apparent_family == ApparentFamily::actual && !info.gated) ||
+      address == nullptr || size == nullptr) {
     return ask(fd, address, size);
   }
   Endpoint actual;
   if (ask(fd, actual.get(), &actual.size) < 0) return -1;
-  if (mark.gated) hide_private_address(actual);
-  const Endpoint shown = disguise(actual, mark.guise);
-  // Most need no change, and so no proof that the descriptor is still that connection.
-  (shown.size == actual.size || matches_mark(fd, mark) ? shown : actual).copy_to(address, size);
+  if (info.gated) hide_private_address(actual);
+  const Endpoint shown = to_family(actual, info.apparent_family);
+  // Verifying the descriptor takes a system call, so do it only if the address was converted.
+  (shown.size == actual.size || is_same_connection(fd, info) ? shown : actual).copy_to(address, size);
   return 0;
 }
 
@@ -38,7 +38,7 @@ bool has_no_delay_already(int fd, const void* value, socklen_t size) {
   if (value == nullptr || size != sizeof(int)) return false;
   if (*static_cast<const int*>(value) == 0) ever_cleared = true;
   const Connection* connection = connection_at(fd);
-  return connection != nullptr && !ever_cleared && mark_of(fd).guise != Guise::actual &&
+  return connection != nullptr && !ever_cleared && fd_info(fd).apparent_family != ApparentFamily::actual &&
          connection->conversation.protocol == Protocol::unknown;
 }
 
@@ -48,7 +48,7 @@ KUME_HOOK(int, bind, int fd, const sockaddr* address, socklen_t size) {
   if (borrow_listener(fd, address, size)) return 0;
   const int result = NEXT(bind)(fd, address, size);
   if (result < 0 && errno == EADDRINUSE && !offers().empty() && !sandboxed)
-    tell(verb::kTaken, port_of(address, size));
+    notify_supervisor(request_name::kTaken, port_of(address, size));
   return result;
 }
 
@@ -58,50 +58,51 @@ KUME_HOOK(int, listen, int fd, int backlog) {
     foreign_listeners.set(fd);
     return NEXT(listen)(fd, backlog);
   }
-  attach(Patience::lasting);
-  note_bound(OfferSet{1} << mark_of(fd).index);
+  attach(Retry::persistently);
+  note_bound(OfferSet{1} << fd_info(fd).index);
   expecting_wait = true;
   return 0;
 }
 
 KUME_HOOK(int, shutdown, int fd, int how) {
-  View* view = known_listener(fd);
+  ListenerView* view = known_listener(fd);
   if (view == nullptr) return NEXT(shutdown)(fd, how);
   if (how == SHUT_WR) return 0;
   const KeepErrno keep;
   view->shut = true;
   park_listener(fd);
-  if (mark_of(fd).parked) NEXT(shutdown)(fd, SHUT_RDWR);  // wakes whoever polls it, as the real one would
+  if (fd_info(fd).parked) NEXT(shutdown)(fd, SHUT_RDWR);  // wakes whoever polls it, as the real one would
   return 0;
 }
 
 KUME_HOOK(int, getsockname, int fd, sockaddr* address, socklen_t* size) {
-  const View* view = known_listener(fd);
+  const ListenerView* view = known_listener(fd);
   if (view != nullptr) {
     view->address.copy_to(address, size);
     return 0;
   }
   const socklen_t room = size != nullptr ? *size : 0;
-  if (disguised_name(NEXT(getsockname), fd, address, size) < 0) return -1;
-  // Programs ask this of a descriptor that they have been handed, and the answer may show that it is ours.
-  if (mark_of(fd).kind == Kind::none && !sandboxed && is_offered_address(address, std::min(room, *size))) {
+  if (apparent_name(NEXT(getsockname), fd, address, size) < 0) return -1;
+  // Programs call getsockname on descriptors that they have been passed, and the address may show that this
+  // one is ours.
+  if (fd_info(fd).kind == Kind::none && !sandboxed && is_offered_address(address, std::min(room, *size))) {
     const KeepErrno keep;
     received_descriptors.has(fd) ? recognise_descriptor(fd) : void(identify_listener(fd));
     *size = room;
     view = known_listener(fd);
-    if (view == nullptr) return disguised_name(NEXT(getsockname), fd, address, size);
+    if (view == nullptr) return apparent_name(NEXT(getsockname), fd, address, size);
     view->address.copy_to(address, size);
   }
   return 0;
 }
 
 KUME_HOOK(int, getpeername, int fd, sockaddr* address, socklen_t* size) {
-  return disguised_name(NEXT(getpeername), fd, address, size);
+  return apparent_name(NEXT(getpeername), fd, address, size);
 }
 
 KUME_HOOK(int, setsockopt, int fd, int level, int name, const void* value, socklen_t size) {
   if (level == IPPROTO_TCP && name == TCP_NODELAY && has_no_delay_already(fd, value, size)) return 0;
-  View* view = known_listener(fd);
+  ListenerView* view = known_listener(fd);
   if (view != nullptr && level == SOL_SOCKET) {
     if (name == SO_REUSEPORT) return 0;  // it would let another program bind the port unnoticed
     if (name == SO_RCVTIMEO && size == sizeof view->timeout) {
@@ -111,20 +112,21 @@ KUME_HOOK(int, setsockopt, int fd, int level, int name, const void* value, sockl
   }
   const int result = NEXT(setsockopt)(fd, level, name, value, size);
   // The real socket may be of another family than the program's, or parked.
-  const bool excused = view != nullptr || (level == IPPROTO_IPV6 && mark_of(fd).guise == Guise::ipv6);
-  return excused ? 0 : result;
+  const bool ignore_error =
+      view != nullptr || (level == IPPROTO_IPV6 && fd_info(fd).apparent_family == ApparentFamily::ipv6);
+  return ignore_error ? 0 : result;
 }
 
 KUME_HOOK(int, getsockopt, int fd, int level, int name, void* value, socklen_t* size) {
-  const View* view = known_listener(fd);
-  const Mark mark = mark_of(fd);
-  if (view != nullptr && view->bundled() && !mark.gated) fd = bundle_member(mark.index);
+  const ListenerView* view = known_listener(fd);
+  const FdInfo info = fd_info(fd);
+  if (view != nullptr && view->bundled() && !info.gated) fd = bundle_member(info.index);
   const int result = NEXT(getsockopt)(fd, level, name, value, size);
   if (view == nullptr || value == nullptr || size == nullptr || *size != sizeof(int)) return result;
   int answer = 0;
   if (level == SOL_SOCKET && name == SO_DOMAIN) {
     answer = view->address.storage.ss_family;
-  } else if (level == SOL_SOCKET && mark.parked && (name == SO_TYPE || name == SO_ACCEPTCONN)) {
+  } else if (level == SOL_SOCKET && info.parked && (name == SO_TYPE || name == SO_ACCEPTCONN)) {
     answer = name == SO_TYPE ? int{SOCK_STREAM} : int{!view->shut};
   } else if (result == 0 || level != IPPROTO_IPV6) {
     return result;

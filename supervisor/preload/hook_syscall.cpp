@@ -24,10 +24,10 @@ KUME_HOOK(long, syscall, long number, ...) {
       return closing(fd, call);
 #ifdef SYS_accept
     case SYS_accept:
-      return mark_of(fd).kind == Kind::listener ? accept(fd, address, size) : call();
+      return fd_info(fd).kind == Kind::listener ? accept(fd, address, size) : call();
 #endif
     case SYS_accept4:
-      return mark_of(fd).kind == Kind::listener ? accept4(fd, address, size, static_cast<int>(with[3]))
+      return fd_info(fd).kind == Kind::listener ? accept4(fd, address, size, static_cast<int>(with[3]))
                                                 : call();
 #ifdef SYS_fork
     case SYS_fork:

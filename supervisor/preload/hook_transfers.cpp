@@ -118,7 +118,7 @@ KUME_HOOK(ssize_t, recvmsg, int fd, msghdr* message, int flags) {
   const ssize_t result = NEXT(recvmsg)(fd, message, flags);
   if (result < 0) return result;
   for_each_descriptor(*message, [](int passed) {
-    set_mark(passed, {});
+    set_fd_info(passed, {});
     received_descriptors.set(passed);
     if (holds_lent_socket && !sandboxed) recognise_descriptor(passed);
   });
@@ -161,14 +161,14 @@ KUME_HOOK(ssize_t, sendto, int fd, const void* data, size_t size, int flags, con
 
 KUME_HOOK(ssize_t, sendmsg, int fd, const msghdr* message, int flags) {
   const auto call = [&] { return NEXT(sendmsg)(fd, message, flags); };
-  if (message == nullptr || ledger == nullptr) return call();
+  if (message == nullptr || connection_table == nullptr) return call();
   bool has_descriptors = false;
   for_each_descriptor(*message, [&](int passed) {
     has_descriptors = true;
     note_shared(passed);
-    if (View* view = known_listener(passed)) view->passed_on = true;
+    if (ListenerView* view = known_listener(passed)) view->passed_on = true;
   });
-  // A rewritten head would be sent without them.
+  // A rewritten response head would be sent without the descriptors. Any unusual flag turns rewriting off.
   const int unless_plain = has_descriptors ? MSG_CTRUNC : 0;
   return sending(fd, buffers_of(message->msg_iov, static_cast<int>(message->msg_iovlen)),
                  flags | unless_plain, call);

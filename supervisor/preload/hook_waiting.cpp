@@ -1,42 +1,44 @@
-// The calls that wait for events. Seeing one on a listener is the quickest way to learn that the
-// program takes connections; the supervisor knocks to find out about the others.
+// The calls that wait for events. Seeing one on a listener is the quickest way to learn that the program
+// takes connections; for a program that waits some other way, the supervisor makes a test connection.
 
 #include <cstdlib>
 
 #include "preload/accepting.h"
 #include "preload/gate.h"
-#include "preload/lender.h"
 #include "preload/next.h"
 #include "preload/poll_sets.h"
 #include "preload/reserving_waits.h"
+#include "preload/supervisor_link.h"
 
 namespace kume::preload {
 namespace {
 
-// It also closes this process's copy of a reserved connection that a forked child has accepted.
+// Whether a wait must go through reserving_waits.h. It also closes this process's copy of a reserved
+// connection that a forked child has accepted.
 bool may_reserve() {
-  if (reservations > 0) for_each_marked(Kind::listener, has_reserved);
-  return ledger != nullptr && holds_lent_socket && (!bears_lost_races || reservations > 0 || gated_views > 0);
+  if (reservations > 0) for_each_tracked(Kind::listener, has_reserved);
+  return connection_table != nullptr && holds_lent_socket &&
+         (!handles_eagain || reservations > 0 || gated_views > 0);
 }
 
 // True if `fd` is a listener that had not been polled before.
 bool note_polled(int fd) {
-  const Mark mark = mark_of(fd);
-  if (mark.kind != Kind::listener || view_of(mark).polled) return false;
-  View* view = identify_listener(fd);
+  const FdInfo info = fd_info(fd);
+  if (info.kind != Kind::listener || view_of(info).polled) return false;
+  ListenerView* view = identify_listener(fd);
   if (view != nullptr) view->polled = true;
   return view != nullptr;
 }
 
 void note_wait(int fd) {
-  if (mark_of(fd).kind != Kind::listener) return;
+  if (fd_info(fd).kind != Kind::listener) return;
   if (note_polled(fd)) announce_waiting();
-  if (View& view = view_of(mark_of(fd)); view.gate != Gate::open && known_listener(fd) != nullptr)
-    follow_gate(fd, view);
+  if (ListenerView& view = view_of(fd_info(fd)); view.gate != Gate::open && known_listener(fd) != nullptr)
+    update_gate(fd, view);
 }
 
-// The supervisor shuts the listener down at a stop, and a program might take that for a fatal error. It is
-// told of a connection instead, and finds none.
+// Wraps poll and ppoll. The supervisor shuts the listener down at a stop, and a program might take the
+// POLLHUP for a fatal error. It is reported as readable instead, and accept then finds nothing.
 template <class Timeout, class Call>
 int polling(std::span<pollfd> watched, Timeout timeout, const sigset_t* mask, Call call) {
   if (!holds_lent_socket || watched.data() == nullptr) return call();
@@ -47,8 +49,8 @@ int polling(std::span<pollfd> watched, Timeout timeout, const sigset_t* mask, Ca
   const int result = reserved ? *reserved : call();
   for (pollfd& item : watched) {
     if (result <= 0 || (item.revents & POLLHUP) == 0) continue;
-    const Mark mark = mark_of(item.fd);
-    if (mark.kind == Kind::listener && !mark.parked && item.events != 0)
+    const FdInfo info = fd_info(item.fd);
+    if (info.kind == Kind::listener && !info.parked && item.events != 0)
       item.revents = item.events & ~POLLOUT;
   }
   return result;
@@ -67,13 +69,14 @@ void check_poll_set(int set) {
   if (watches_a_listener(set)) announce_waiting();
 }
 
-// At the set's first events after retirement, which may be the listener's shutdown.
+// Parks the listeners, the first time that the set returns events after the worker has been retired. Those
+// events may include the listener's hang-up, which is hidden.
 void leave_poll_set(int set, std::span<epoll_event> events) {
-  if (mark_of(set).parked) return;
+  if (fd_info(set).parked) return;
   const KeepErrno keep;
   hide_hang_ups(set, events);
-  for_each_marked(Kind::listener, park_listener);
-  set_mark(set, Mark{.kind = Kind::poll_set, .parked = 1});
+  for_each_tracked(Kind::listener, park_listener);
+  set_fd_info(set, FdInfo{.kind = Kind::poll_set, .parked = 1});
 }
 
 template <class Timeout, class Call>
@@ -91,19 +94,19 @@ int waiting_on(int set, epoll_event* events, int room, Timeout timeout, const si
         may_reserve() ? reserving_epoll(set, events, room, Deadline(timeout), mask) : std::nullopt;
     return reserved ? *reserved : own_call();
   };
-  // Until the worker is ready, the mark's index says whether a thread sleeps on the set: a listener that is
-  // added meanwhile is waited on at once.
+  // Until the worker is ready, the set's FdInfo::index is 1 while a thread sleeps on it. epoll_ctl then knows
+  // that a listener which it adds is being waited on at once.
   if (!starting) {
     note_poll_set(set);
     const int result = call();
-    if (result > 0 && holds_lent_socket && ledger.load()->retired != 0)
+    if (result > 0 && holds_lent_socket && connection_table.load()->retired != 0)
       leave_poll_set(set, {events, static_cast<size_t>(result)});
     return result;
   }
-  set_mark(set, Mark{.index = 1, .kind = Kind::poll_set});
+  set_fd_info(set, FdInfo{.index = 1, .kind = Kind::poll_set});
   check_poll_set(set);
   const int result = call();
-  if (mark_of(set).kind == Kind::poll_set) set_mark(set, Mark{.kind = Kind::poll_set});
+  if (fd_info(set).kind == Kind::poll_set) set_fd_info(set, FdInfo{.kind = Kind::poll_set});
   return result;
 }
 
@@ -156,21 +159,21 @@ KUME_HOOK(int, pselect, int count, fd_set* readable, fd_set* writable, fd_set* f
 
 KUME_HOOK(int, epoll_ctl, int set, int operation, int fd, epoll_event* event) {
   epoll_event inclusive;
-  if (const Mark mark = mark_of(fd);
-      mark.kind == Kind::listener && view_of(mark).bundled() && event != nullptr) {
+  if (const FdInfo info = fd_info(fd);
+      info.kind == Kind::listener && view_of(info).bundled() && event != nullptr) {
     inclusive = {event->events & ~EPOLLEXCLUSIVE, event->data};  // the kernel refuses that flag for a bundle
     event = &inclusive;
   }
   const int result = NEXT(epoll_ctl)(set, operation, fd, event);
-  if (result == 0 && mark_of(fd).kind == Kind::listener) {
+  if (result == 0 && fd_info(fd).kind == Kind::listener) {
     note_membership(set, fd, operation != EPOLL_CTL_DEL ? event : nullptr);
     note_registration(set, fd, operation != EPOLL_CTL_DEL ? event : nullptr);
   }
   if (result < 0 || operation == EPOLL_CTL_DEL || offers().empty()) return result;
   note_poll_set(set);
-  if (mark_of(fd).kind == Kind::listener && (event->events & EPOLLIN) != 0 && note_polled(fd)) {
+  if (fd_info(fd).kind == Kind::listener && (event->events & EPOLLIN) != 0 && note_polled(fd)) {
     expecting_wait = true;
-    if (mark_of(set).index != 0) announce_waiting();
+    if (fd_info(set).index != 0) announce_waiting();
   }
   return result;
 }

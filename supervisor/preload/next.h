@@ -15,8 +15,8 @@
 #include <cerrno>
 #include <cstdio>
 
-// The functions that this library replaces, and the way to those that it hides. The library's own calls go
-// through NEXT, so that they never come back to it.
+// The libc functions that this library replaces. NEXT(name) is the original, found with RTLD_NEXT. The
+// library's own calls go through it, so that they never re-enter a hook.
 // clang-format off
 #define KUME_REPLACED(X) \
   X(accept) X(accept4) X(bind) X(listen) X(shutdown) X(getsockname) X(getpeername) X(getsockopt) \
@@ -44,7 +44,7 @@ enum class Symbol { KUME_REPLACED(KUME_ENUMERATOR) count };
 inline std::atomic<void*> next_functions[static_cast<int>(Symbol::count)];
 
 void* find_next(Symbol symbol);
-// At load time, since dlsym is unfit for signal handlers and resets dlerror.
+// Call this at load time, since dlsym is unfit for signal handlers and resets dlerror.
 void find_all_next();
 
 inline void* next(Symbol symbol) {

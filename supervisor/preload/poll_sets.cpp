@@ -80,7 +80,7 @@ void for_each_open_descriptor(Visit visit) {
 }  // namespace
 
 void note_poll_set(int fd) {
-  if (mark_of(fd).kind != Kind::poll_set) set_mark(fd, Mark{.kind = Kind::poll_set});
+  if (fd_info(fd).kind != Kind::poll_set) set_fd_info(fd, FdInfo{.kind = Kind::poll_set});
 }
 
 void note_membership(int set, int fd, const epoll_event* event) {
@@ -117,20 +117,20 @@ void read_membership(int set, int fd) {
 }
 
 void search_poll_sets(int fd) {
-  for_each_marked(Kind::poll_set, [&](int set) { read_membership(set, fd); });
+  for_each_tracked(Kind::poll_set, [&](int set) { read_membership(set, fd); });
   if (trigger_of(fd) != Trigger::none) return;
   for_each_open_descriptor([&](int other) {
-    if (mark_of(other).kind == Kind::none) read_membership(other, fd);
+    if (fd_info(other).kind == Kind::none) read_membership(other, fd);
   });
 }
 
 bool watches_a_listener(int set) {
   bool found = false;
   const bool listed = for_each_member(set, [&](int fd, epoll_event event) {
-    const Mark mark = mark_of(fd);
-    if (mark.kind != Kind::listener || (event.events & EPOLLIN) == 0) return;
+    const FdInfo info = fd_info(fd);
+    if (info.kind != Kind::listener || (event.events & EPOLLIN) == 0) return;
     found = true;
-    view_of(mark).polled = true;
+    view_of(info).polled = true;
     note_membership(set, fd, &event);
   });
   return found || !listed;
@@ -166,8 +166,8 @@ bool trigger_again(int fd) {
 
 void hide_hang_ups(int set, std::span<epoll_event> events) {
   for_each_member(set, [&](int fd, epoll_event member) {
-    const Mark mark = mark_of(fd);
-    for (epoll_event& event : mark.kind == Kind::listener ? events : events.first(0)) {
+    const FdInfo info = fd_info(fd);
+    for (epoll_event& event : info.kind == Kind::listener ? events : events.first(0)) {
       if (event.data.u64 == member.data.u64) event.events = EPOLLIN;
     }
   });

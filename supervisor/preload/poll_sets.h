@@ -4,8 +4,8 @@
 
 #include <span>
 
-// Where the listeners stand in the program's epoll sets. That is known from epoll_ctl, and also read from
-// /proc, since some programs fill their sets through io_uring or raw system calls.
+// Tracks which of the program's epoll sets watch the listeners. That is known from epoll_ctl, and also read
+// from /proc, since some programs fill their sets through io_uring or raw system calls.
 namespace kume::preload {
 
 void note_poll_set(int fd);
@@ -16,14 +16,14 @@ void read_membership(int set, int fd);
 // Brings what is known of the listener up to date. If no known set has it, this looks at every descriptor.
 void search_poll_sets(int fd);
 
-// Whether the set waits for input on any listener, which then counts as polled. True also if there is no
-// telling.
+// Whether the set waits for input on any listener, which then counts as polled. Also true if /proc cannot be
+// read.
 bool watches_a_listener(int set);
 
 // Calls `visit` with each listener that the set is known to watch for input.
 void for_each_listener_in(int set, void (*visit)(int fd));
 
-// The least accommodating way in which a set reports the listener.
+// How epoll reports the listener. If several sets watch it, the latest of these values that applies.
 enum class Trigger { none, level, edge, exclusive };
 Trigger trigger_of(int fd);
 // Makes edge-triggered sets report the listener again if it is readable.

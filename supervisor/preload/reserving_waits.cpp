@@ -27,10 +27,10 @@ int64_t now() {
   return nanoseconds(time);
 }
 
-bool is_listener(int fd) { return mark_of(fd).kind == Kind::listener; }
+bool is_listener(int fd) { return fd_info(fd).kind == Kind::listener; }
 
-bool tell_of(int fd, bool readable) {
-  view_of(mark_of(fd)).reserving = true;
+bool should_report(int fd, bool readable) {
+  view_of(fd_info(fd)).reserving = true;
   return has_reserved(fd) || (readable && reserve(fd));
 }
 
@@ -40,8 +40,8 @@ template <class Wait, class Settle>
 int wait_until(Deadline& deadline, Wait wait, Settle settle) {
   static constexpr timespec kAtOnce{};
   static constexpr timespec kGatedSlice{0, 200 * kMillisecond};
-  for (bool glance = reservations > 0;; glance = false) {
-    const timespec* limit = glance ? &kAtOnce : deadline.left();
+  for (bool no_wait = reservations > 0;; no_wait = false) {
+    const timespec* limit = no_wait ? &kAtOnce : deadline.left();
     // poll and select go on sleeping on a private listener after another thread has replaced it.
     if (gated_views > 0 && (limit == nullptr || nanoseconds(*limit) > nanoseconds(kGatedSlice)))
       limit = &kGatedSlice;
@@ -82,7 +82,7 @@ std::optional<int> reserving_poll(std::span<pollfd> watched, Deadline deadline, 
     for (pollfd& item : watched) {
       if (!concerned(item) || (item.revents & POLLNVAL) != 0) continue;
       const bool readable = item.revents != 0;
-      const bool told = tell_of(item.fd, readable);
+      const bool told = should_report(item.fd, readable);
       if (told != readable) item.revents = told ? item.events & kReadable : 0;
       found += int{told} - int{readable};
     }
@@ -94,11 +94,11 @@ std::optional<int> reserving_select(int count, fd_set* readable, fd_set* writabl
                                     Deadline& deadline, const sigset_t* mask) {
   if (readable == nullptr) return std::nullopt;
   bool concerned = false;
-  // Beyond FD_SETSIZE there is no telling how long the sets are, so they can't be saved for a second wait.
+  // Beyond FD_SETSIZE the sets would not fit into the copies that a second wait needs.
   for (int fd = 0; fd < std::min(count, FD_SETSIZE); ++fd) {
     if (!FD_ISSET(fd, readable) || !is_listener(fd)) continue;
     concerned = count <= FD_SETSIZE;
-    view_of(mark_of(fd)).reserving = concerned;
+    view_of(fd_info(fd)).reserving = concerned;
   }
   if (!concerned) return std::nullopt;
 
@@ -119,7 +119,7 @@ std::optional<int> reserving_select(int count, fd_set* readable, fd_set* writabl
     for (int fd = 0; fd < count; ++fd) {
       if (!FD_ISSET(fd, &asked[0]) || !is_listener(fd)) continue;
       const bool was_set = FD_ISSET(fd, readable);
-      const bool told = tell_of(fd, was_set);
+      const bool told = should_report(fd, was_set);
       FD_CLR(fd, readable);
       if (told) FD_SET(fd, readable);
       found += int{told} - int{was_set};
@@ -133,7 +133,7 @@ std::optional<int> reserving_epoll(int set, epoll_event* events, int room, Deadl
   if (!has_plain_set) return std::nullopt;
   const auto concerned = [&](int fd) {
     if (!is_listener(fd)) return false;
-    const View& view = view_of(mark_of(fd));
+    const ListenerView& view = view_of(fd_info(fd));
     return view.plain_set == set + 1 && view.plain_fd == fd;
   };
   const auto wait = [&](const timespec* limit) {
@@ -144,10 +144,10 @@ std::optional<int> reserving_epoll(int set, epoll_event* events, int room, Deadl
   return wait_until(deadline, wait, [&](int found) {
     const bool untaken = reservations > 0;
     epoll_event* end = std::remove_if(events, events + found, [&](epoll_event event) {
-      return concerned(event.data.fd) && !tell_of(event.data.fd, true);
+      return concerned(event.data.fd) && !should_report(event.data.fd, true);
     });
     if (untaken) {
-      for_each_marked(Kind::listener, [&](int fd) {
+      for_each_tracked(Kind::listener, [&](int fd) {
         const auto same = [&](epoll_event event) { return event.data.fd == fd; };
         if (end < events + room && concerned(fd) && std::none_of(events, end, same) && has_reserved(fd)) {
           *end++ = {EPOLLIN, {.fd = fd}};
@@ -161,9 +161,9 @@ std::optional<int> reserving_epoll(int set, epoll_event* events, int room, Deadl
 void note_registration(int set, int fd, const epoll_event* event) {
   const bool plain = event != nullptr && event->data.fd == fd &&
                      (event->events & (EPOLLIN | EPOLLET | EPOLLONESHOT | EPOLLEXCLUSIVE)) == EPOLLIN;
-  View& view = view_of(mark_of(fd));
+  ListenerView& view = view_of(fd_info(fd));
   // If it also polls the listener, a connection that was reserved for that would never show in this set.
-  if (event != nullptr && !plain) bears_lost_races = true;
+  if (event != nullptr && !plain) handles_eagain = true;
   if (plain) {
     view.plain_fd = fd;
     view.plain_set = set + 1;

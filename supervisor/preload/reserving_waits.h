@@ -7,8 +7,9 @@
 #include <optional>
 #include <span>
 
-// Waits that call a listener readable only while a connection is reserved for the program. Each gives
-// nothing if it has no part to play, and the program's own call is to be made.
+// Versions of poll, select and epoll_wait that report a listener as readable only while a connection is
+// reserved for the program (see accepting.h). Each returns nothing if it does not apply, and the caller then
+// makes the program's original call.
 namespace kume::preload {
 
 class Deadline {

@@ -8,15 +8,15 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "preload/lender.h"
 #include "preload/listeners.h"
 #include "preload/next.h"
+#include "preload/supervisor_link.h"
 
 namespace kume::preload {
 namespace {
 
-// Marks the listeners among the descriptors that follow each other closely. It asks as the dynamic loader has
-// just done, so no sandbox that the process has inherited can object.
+// Tracks the listeners among the inherited descriptors, stopping at the first run of closed ones. It uses
+// fstat, which the dynamic loader has just called too, so no inherited seccomp filter can forbid it.
 void find_inherited_listeners() {
   constexpr int kLongestGap = 4;
   for (int fd = 0, gap = 0; gap < kLongestGap; ++fd) {
@@ -56,7 +56,7 @@ bool is_go_program() {
 
 // The variables of socket activation are for the worker's main process. Its descendants should ignore them,
 // but some fail on them instead.
-void settle_activation() {
+void filter_activation_variables() {
   const char* text = std::getenv("LISTEN_PID");
   if (text == nullptr) return;
   pid_t meant = 0;
@@ -65,9 +65,9 @@ void settle_activation() {
   struct stat first;
   const bool is_meant =
       (holds_lent_socket || (fstat(3, &first) == 0 && S_ISSOCK(first.st_mode))) && meant == getpid();
-  if (is_meant && holds_lent_socket) tell(verb::kLoaded);
+  if (is_meant && holds_lent_socket) notify_supervisor(request_name::kLoaded);
   if (is_meant ? !misreads_activation() : is_go_program()) return;
-  // libc's own: bash has another, which does nothing this early.
+  // Call libc's unsetenv: bash defines its own, which does nothing this early.
   for (const char* name : {"LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES"})
     NEXT_AS(decltype(&unsetenv), unsetenv)(name);
 }
@@ -78,7 +78,7 @@ void settle_activation() {
   if (!read_offers()) return;
   follow_forks(forget_waits);
   find_inherited_listeners();
-  settle_activation();
+  filter_activation_variables();
 }
 
 }  // namespace

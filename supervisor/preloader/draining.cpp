@@ -7,14 +7,15 @@ namespace {
 
 using namespace std::chrono_literals;
 using preload::Connection;
-using preload::Ledger;
+using preload::ConnectionTable;
 using preload::Protocol;
 
-// A process that dies inside accept never lowers the count.
+// How long to wait for ConnectionTable::accepting to reach 0. A process that dies in accept never lowers it.
 constexpr auto kLongestAccept = 2s;
 constexpr auto kBetweenCounts = 50ms;
-// After `drain_timeout`, while new clients wait: for a connection that came late, and awaits no answer.
-constexpr auto kLastChance = 2s;
+// Once `drain_timeout` has passed, a connection that was opened during the wind-down and has no request in
+// progress is waited for only this long, because new clients are queueing.
+constexpr auto kIdleWaitWhenOverdue = 2s;
 
 // The member of Losses under which a connection counts, if it does.
 int Losses::* classify(const Connection& connection, const OpenSocket& socket, bool succeeded) {
@@ -23,78 +24,78 @@ int Losses::* classify(const Connection& connection, const OpenSocket& socket, b
   if (connection.client == preload::Client::gone) return nullptr;
   if (connection.client == preload::Client::finished_sending)
     return conversation.awaits_answer() && conversation.between_requests() ? &Losses::streams : nullptr;
-  if (conversation.has_sent_nothing() && socket.spoke) return in_doubt;  // it writes unseen, as through stdio
+  if (conversation.has_sent_nothing() && socket.has_sent) return in_doubt;  // written through stdio, say
   if (conversation.protocol == Protocol::http && conversation.awaits_answer()) {
     // An answer that has no stated length ends when the program closes the connection, or exits.
-    return conversation.cut_by_closing() || (connection.let_go == 0 && !succeeded) ? &Losses::requests
-                                                                                   : nullptr;
+    return conversation.cut_by_closing() || (connection.closed_by_one == 0 && !succeeded) ? &Losses::requests
+                                                                                          : nullptr;
   }
-  if (connection.let_go != 0 && succeeded) return nullptr;
-  if (conversation.is_endless()) return in_doubt;
-  if (conversation.protocol == Protocol::turns)
+  if (connection.closed_by_one != 0 && succeeded) return nullptr;
+  if (conversation.is_streaming()) return in_doubt;
+  if (conversation.protocol == Protocol::request_reply)
     return conversation.awaits_answer() && !succeeded ? &Losses::requests : in_doubt;
   if (conversation.protocol == Protocol::http) return &Losses::idle;
   if (socket.unread) return &Losses::requests;
   // Bytes that the library has not seen were read some other way, as through stdio or by another program.
-  return socket.heard.value_or(connection.shared != 0) ? in_doubt : &Losses::idle;
+  return socket.has_received.value_or(connection.shared != 0) ? in_doubt : &Losses::idle;
 }
 
 }  // namespace
 
 void Drain::free_entries() {
-  if (open_.update(ledger_, listeners_))
-    ledger_.sweep_at = std::max<uint32_t>(Ledger::kFirstSweep, 2 * ledger_.used);
+  if (open_.update(table_, listeners_))
+    table_.sweep_at = std::max<uint32_t>(ConnectionTable::kFirstSweep, 2 * table_.used);
 }
 
 bool Drain::may_be_web_server(const std::vector<Entry>& entries) const {
   return std::ranges::none_of(entries, [&](Entry entry) {
-    const auto& conversation = ledger_.connections[entry.index].conversation;
-    return conversation.opaque || conversation.protocol == Protocol::turns;
+    const auto& conversation = table_.connections[entry.index].conversation;
+    return conversation.opaque || conversation.protocol == Protocol::request_reply;
   });
 }
 
 bool Drain::wind_down() {
-  if (ledger_.retired != 0) return false;
-  open_.hurry();
-  open_.update(ledger_, listeners_);
-  const std::vector<Entry> entries = entries_of(ledger_);
+  if (table_.retired != 0) return false;
+  open_.reset_rate_limit();
+  open_.update(table_, listeners_);
+  const std::vector<Entry> entries = entries_of(table_);
   if (entries.empty() || !may_be_web_server(entries)) return false;
-  ledger_.closing = 1;
+  table_.closing = 1;
   for (const Entry entry : entries) original_.insert(entry.key);
   return true;
 }
 
 bool Drain::is_winding_down() {
-  open_.update(ledger_, listeners_);
-  const std::vector<Entry> entries = entries_of(ledger_);
-  if (Clock::now() >= next_look_) {
-    lasting_.clear();
-    for (const Entry entry : entries) lasting_.insert(entry.key);
-    next_look_ = Clock::now() + 1s;
+  open_.update(table_, listeners_);
+  const std::vector<Entry> entries = entries_of(table_);
+  if (Clock::now() >= next_sample_) {
+    sampled_.clear();
+    for (const Entry entry : entries) sampled_.insert(entry.key);
+    next_sample_ = Clock::now() + 1s;
   }
   return may_be_web_server(entries) &&
-         std::ranges::any_of(entries, [&](Entry entry) { return lasting_.contains(entry.key); });
+         std::ranges::any_of(entries, [&](Entry entry) { return sampled_.contains(entry.key); });
 }
 
 void Drain::retire(bool overdue) {
-  ledger_.retired = 1;
+  table_.retired = 1;
   if (retired_at_ == TimePoint{}) retired_at_ = Clock::now();
   overdue_ = overdue;
-  open_.hurry();
+  open_.reset_rate_limit();
 }
 
 bool Drain::is_overdue(Entry entry) const {
-  return original_.contains(entry.key) || (!ledger_.connections[entry.index].conversation.awaits_answer() &&
-                                           Clock::now() - retired_at_ > kLastChance);
+  return original_.contains(entry.key) || (!table_.connections[entry.index].conversation.awaits_answer() &&
+                                           Clock::now() - retired_at_ > kIdleWaitWhenOverdue);
 }
 
 bool Drain::is_done(Duration grace, const Session::HeldSockets& held) {
-  if (ledger_.accepting != 0 && Clock::now() - retired_at_ < kLongestAccept) return false;
-  open_.update_sharing(ledger_, listeners_, retired_at_);
-  if (ledger_.overflowed != 0 || (ledger_.used > 0 && !overdue_)) return false;
-  if (!std::ranges::all_of(entries_of(ledger_), [this](Entry entry) { return is_overdue(entry); }))
+  if (table_.accepting != 0 && Clock::now() - retired_at_ < kLongestAccept) return false;
+  open_.update_sharing(table_, listeners_, retired_at_);
+  if (table_.overflowed != 0 || (table_.used > 0 && !overdue_)) return false;
+  if (!std::ranges::all_of(entries_of(table_), [this](Entry entry) { return is_overdue(entry); }))
     return false;
-  const uint32_t last_active = ledger_.last_active;
+  const uint32_t last_active = table_.last_active;
   const std::chrono::milliseconds quiet(since(last_active));
   if (last_active != 0 && quiet >= 0ms && quiet < grace) return false;
   if (Clock::now() < next_count_) return false;
@@ -102,11 +103,11 @@ bool Drain::is_done(Duration grace, const Session::HeldSockets& held) {
   return unseen_ == 0;
 }
 
-// A program that accepts through io_uring or its own system calls leaves nothing in the ledger.
+// A program that accepts through io_uring or its own system calls leaves nothing in the connection table.
 void Drain::count_unseen(const Session::HeldSockets& held) {
-  if (ledger_.untested == 0 || ledger_.attached == 0) return;
-  std::vector<Ledger::Listener> tcp = listeners_;
-  std::erase_if(tcp, [](const Ledger::Listener& listener) { return listener.port == 0; });
+  if (table_.never_accepted == 0 || table_.attached == 0) return;
+  std::vector<ConnectionTable::Listener> tcp = listeners_;
+  std::erase_if(tcp, [](const ConnectionTable::Listener& listener) { return listener.port == 0; });
   const auto open = list_open_sockets(tcp).value_or(OpenSockets{});
   unseen_ =
       open.empty() ? 0 : std::ranges::count_if(held(), [&](uint64_t inode) { return open.contains(inode); });
@@ -114,17 +115,18 @@ void Drain::count_unseen(const Session::HeldSockets& held) {
 }
 
 void Drain::note_signal(const Session::HeldSockets& held) {
-  open_.hurry();
-  open_.update_sharing(ledger_, listeners_, Clock::now() - 10ms);
+  open_.reset_rate_limit();
+  open_.update_sharing(table_, listeners_, Clock::now() - 10ms);
   if (unseen_ > 0) count_unseen(held);
-  ledger_.signalled = 1;
+  table_.signalled = 1;
 }
 
 Losses Drain::losses(bool succeeded) const {
-  Losses losses{.requests = static_cast<int>(std::min<uint32_t>(ledger_.abandoned, Ledger::kCapacity))};
+  Losses losses{.requests =
+                    static_cast<int>(std::min<uint32_t>(table_.abandoned, ConnectionTable::kCapacity))};
   (succeeded ? losses.idle : losses.streams) += unseen_;
-  for (const Entry entry : entries_of(ledger_)) {
-    if (const auto kind = classify(ledger_.connections[entry.index], open_.last_seen(entry), succeeded))
+  for (const Entry entry : entries_of(table_)) {
+    if (const auto kind = classify(table_.connections[entry.index], open_.last_seen(entry), succeeded))
       ++(losses.*kind);
   }
   return losses;

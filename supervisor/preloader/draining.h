@@ -8,14 +8,15 @@
 
 namespace kume::preloader {
 
-// The end of a worker's service. It guesses nothing: a connection is waited for until the program or its
-// client has closed it. `Session` describes the calls.
+// Follows a worker's connections while it drains. A connection is waited for until the program or its client
+// has closed it. The methods are documented on `Session`, which forwards to them.
 class Drain {
  public:
-  Drain(preload::Ledger& ledger, const std::vector<preload::Ledger::Listener>& listeners)
-      : ledger_(ledger), listeners_(listeners) {}
+  Drain(preload::ConnectionTable& table, const std::vector<preload::ConnectionTable::Listener>& listeners)
+      : table_(table), listeners_(listeners) {}
 
-  // For a ledger that is filling up with connections which other processes have closed.
+  // Frees the entries of closed connections. The library asks for this when the table fills up, since it
+  // cannot tell when the last of several processes has closed one.
   void free_entries();
 
   bool wind_down();
@@ -30,14 +31,14 @@ class Drain {
   bool is_overdue(Entry entry) const;
   void count_unseen(const Session::HeldSockets& held);
 
-  preload::Ledger& ledger_;
-  const std::vector<preload::Ledger::Listener>& listeners_;
+  preload::ConnectionTable& table_;
+  const std::vector<preload::ConnectionTable::Listener>& listeners_;
   OpenConnections open_;
-  // The keys of the connections that it had at `wind_down`, and at the latest of the looks that follow each
-  // second.
+  // The keys of the connections that were open at `wind_down`, and of those that were open at the latest of
+  // the samples that `is_winding_down` takes once a second.
   std::set<uint32_t> original_;
-  std::set<uint32_t> lasting_;
-  TimePoint next_look_;
+  std::set<uint32_t> sampled_;
+  TimePoint next_sample_;
   bool overdue_ = false;
   TimePoint retired_at_;
   int unseen_ = 0;  // connections that the program has accepted without the library

@@ -8,8 +8,8 @@
 
 #include "preloader/session.h"
 
-// Why a worker failed to get ready, and the way out. A hint is true or absent: where the evidence only points
-// to a cause, the hint says "if".
+// Explains why a worker did not get ready, and what to do about it. A hint must never be wrong: where the
+// evidence only suggests a cause, the hint says "if".
 namespace kume::preloader {
 
 struct Evidence {

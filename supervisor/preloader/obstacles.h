@@ -4,7 +4,7 @@
 
 #include <string>
 
-// What keeps a program from borrowing the socket.
+// Finds out why the preloaded library cannot work in a program, so that the socket cannot be lent to it.
 namespace kume::preloader {
 
 inline constexpr char kLibraryStem[] = "libkume_preload";
@@ -19,13 +19,13 @@ struct Finding {
 Finding inspect_program(const std::string& path);
 Finding inspect_process(pid_t pid);
 
-// True also if there is no telling.
+// Also true if the file cannot be read.
 inline bool can_load_library(const std::string& path) {
   const Obstacle obstacle = inspect_program(path).obstacle;
   return obstacle == Obstacle::none || obstacle == Obstacle::unreadable;
 }
 
-// The cause and the way out; empty if nothing was found.
+// The cause and its remedy, for the user; empty if nothing was found.
 std::string explain(const Finding& finding);
 
 }  // namespace kume::preloader

@@ -7,7 +7,7 @@ namespace kume::preloader {
 namespace {
 
 using namespace std::chrono_literals;
-using preload::Ledger;
+using preload::ConnectionTable;
 
 // Without the kernel's list, a connection counts as closed once a holder has closed it and it has been silent
 // for this long.
@@ -24,7 +24,7 @@ bool has_all(const OpenSockets& sockets, const std::vector<Entry>& entries) {
 
 // The kernel's list can skip a socket while others come and go, so one that is missing gets a second look.
 std::optional<OpenSockets> open_sockets_for(const std::vector<Entry>& entries,
-                                            std::span<const Ledger::Listener> listeners) {
+                                            std::span<const ConnectionTable::Listener> listeners) {
   auto sockets = list_open_sockets(listeners);
   if (sockets && !has_all(*sockets, entries)) {
     auto again = list_open_sockets(listeners);
@@ -36,12 +36,12 @@ std::optional<OpenSockets> open_sockets_for(const std::vector<Entry>& entries,
 
 }  // namespace
 
-std::vector<Entry> entries_of(const Ledger& ledger) {
+std::vector<Entry> entries_of(const ConnectionTable& table) {
   std::vector<Entry> entries;
-  const uint32_t extent = std::min<uint32_t>(ledger.extent, Ledger::kCapacity);
+  const uint32_t extent = std::min<uint32_t>(table.extent, ConnectionTable::kCapacity);
   for (uint32_t index = 0; index < extent; ++index) {
-    if (const uint32_t key = ledger.keys[index]; key != 0)
-      entries.push_back({index, key, ledger.identity(index)});
+    if (const uint32_t key = table.keys[index]; key != 0)
+      entries.push_back({index, key, table.identity(index)});
   }
   return entries;
 }
@@ -64,18 +64,18 @@ std::shared_ptr<OpenConnections::Listing> OpenConnections::listing_of(uint32_t l
   return listing;
 }
 
-bool OpenConnections::update(Ledger& ledger, Listeners listeners) {
+bool OpenConnections::update(ConnectionTable& table, Listeners listeners) {
   const TimePoint began = Clock::now();
   if (began < due_) return false;
-  // Read before the list of sockets, which knows nothing of later connections.
-  const std::vector<Entry> entries = entries_of(ledger);
+  // Read the entries first, or a connection accepted after the listing would look closed.
+  const std::vector<Entry> entries = entries_of(table);
   auto sockets = entries.empty() ? std::nullopt : open_sockets_for(entries, listeners);
   for (const auto [index, key, identity] : entries) {
-    const preload::Connection& connection = ledger.connections[index];
-    const bool closed = sockets
-                            ? !sockets->contains(identity)
-                            : connection.let_go != 0 && since(connection.active_at) >= kSilenceAfterClosingMs;
-    if (closed) ledger.release(index, key);
+    const preload::Connection& connection = table.connections[index];
+    const bool closed =
+        sockets ? !sockets->contains(identity)
+                : connection.closed_by_one != 0 && since(connection.active_at) >= kSilenceAfterClosingMs;
+    if (closed) table.release(index, key);
   }
   const TimePoint now = Clock::now();
   due_ = now + std::clamp((now - began) * kShareOfTime, kShortestPause, kLongestPause);
@@ -84,13 +84,13 @@ bool OpenConnections::update(Ledger& ledger, Listeners listeners) {
   return true;
 }
 
-void OpenConnections::update_sharing(Ledger& ledger, Listeners listeners, TimePoint since) {
+void OpenConnections::update_sharing(ConnectionTable& table, Listeners listeners, TimePoint since) {
   const TimePoint now = Clock::now();
   if (now < due_ || listeners.empty()) return;
   if (!shared_) shared_ = listing_of(listeners[0].inode);
-  // Only its own listing looks twice for a connection that is missing, so only that may free one.
-  if (shared_->began < since || shared_->expires <= now || !has_all(*shared_->sockets, entries_of(ledger))) {
-    update(ledger, listeners);
+  // If an entry is missing from the shared list, fetch a new one: only `update` double-checks before freeing.
+  if (shared_->began < since || shared_->expires <= now || !has_all(*shared_->sockets, entries_of(table))) {
+    update(table, listeners);
     return;
   }
   sockets_ = shared_->sockets;

@@ -10,29 +10,29 @@
 
 namespace kume::preloader {
 
-// An entry of a worker's ledger.
+// An entry of a worker's connection table.
 struct Entry {
   uint32_t index;
   uint32_t key;
   uint32_t identity;  // among OpenSockets
 };
-std::vector<Entry> entries_of(const preload::Ledger& ledger);
+std::vector<Entry> entries_of(const preload::ConnectionTable& table);
 
-// Milliseconds since a time that the library noted.
+// Milliseconds since a reading of preload::coarse_milliseconds.
 int32_t since(uint32_t coarse_milliseconds);
 
 // Frees the entries of connections that no process holds any more, going by the kernel's list of open
-// sockets. That list is dear, so it is taken seldom, and workers that drain from one listener share it. All
-// of these belong to one thread.
+// sockets. Fetching that list is slow, so it is rate-limited, and workers that drain from the same listener
+// share it. All instances must be used from one thread.
 class OpenConnections {
  public:
-  using Listeners = std::span<const preload::Ledger::Listener>;
+  using Listeners = std::span<const preload::ConnectionTable::Listener>;
 
   // False, with nothing done, if it is too soon after the last time.
-  bool update(preload::Ledger& ledger, Listeners listeners);
-  // The same, but it may go by a list that another worker has taken after `since`.
-  void update_sharing(preload::Ledger& ledger, Listeners listeners, TimePoint since);
-  void hurry() { due_ = {}; }
+  bool update(preload::ConnectionTable& table, Listeners listeners);
+  // Like `update`, but may reuse a list that was fetched for another worker after `since`.
+  void update_sharing(preload::ConnectionTable& table, Listeners listeners, TimePoint since);
+  void reset_rate_limit() { due_ = {}; }
 
   // What the kernel last said of a connection.
   OpenSocket last_seen(Entry entry) const;

@@ -15,8 +15,9 @@ namespace {
 
 using os::SockDiag;
 
-// Up to TCP_CLOSING, without TCP_TIME_WAIT and TCP_LISTEN, whose header clashes with the kernel's. Newer
-// kernels have a later state for a listener that has been shut down.
+// A bit for each TCP state up to TCP_CLOSING, except TCP_TIME_WAIT (6) and TCP_LISTEN (10). They are numbers
+// because libc's header for the names clashes with the kernel's. Later states are left out, as newer kernels
+// use one for a listener that has been shut down.
 constexpr uint32_t kConnectionStates = ((1U << 12) - 1) & ~(1U << 6 | 1U << 10);
 
 Result<> add_tcp(const SockDiag& kernel, uint8_t family, uint16_t port, OpenSockets& sockets) {
@@ -43,7 +44,7 @@ Result<> add_unix(const SockDiag& kernel, OpenSockets& sockets) {
 
 }  // namespace
 
-std::optional<OpenSockets> list_open_sockets(std::span<const preload::Ledger::Listener> listeners) {
+std::optional<OpenSockets> list_open_sockets(std::span<const preload::ConnectionTable::Listener> listeners) {
   const auto kernel = SockDiag::open();
   if (!kernel) return std::nullopt;
   std::set<std::pair<uint16_t, uint16_t>> places;

@@ -10,9 +10,9 @@
 namespace kume::preloader {
 
 struct OpenSocket {
-  bool unread = false;        // bytes wait for the program
-  std::optional<bool> heard;  // the client has sent something; known for TCP alone
-  bool spoke = false;         // the program has sent something; likewise
+  bool unread = false;               // bytes wait for the program
+  std::optional<bool> has_received;  // the client has sent something; known for TCP alone
+  bool has_sent = false;             // the program has sent something; known for TCP alone
 };
 
 // By inode, and for TCP also by preload::client_key.
@@ -20,6 +20,6 @@ using OpenSockets = std::unordered_map<uint32_t, OpenSocket>;
 
 // The kernel's list of open sockets, which includes every connection of these listeners that any process
 // holds. Nothing if the kernel lacks sock_diag or a sandbox forbids it.
-std::optional<OpenSockets> list_open_sockets(std::span<const preload::Ledger::Listener> listeners);
+std::optional<OpenSockets> list_open_sockets(std::span<const preload::ConnectionTable::Listener> listeners);
 
 }  // namespace kume::preloader

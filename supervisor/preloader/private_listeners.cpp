@@ -17,7 +17,7 @@ std::vector<size_t> assign_sockets(PrivateListeners::Listeners shared) {
   size_t count = 0;
   for (const auto& listener : shared) {
     const size_t first =
-        std::ranges::find(shared, listener.port, &preload::Ledger::Listener::port) - shared.begin();
+        std::ranges::find(shared, listener.port, &preload::ConnectionTable::Listener::port) - shared.begin();
     assigned.push_back(listener.port != 0 && first < assigned.size() ? assigned[first] : count++);
   }
   return assigned;

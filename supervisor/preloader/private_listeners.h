@@ -14,19 +14,19 @@ namespace kume::preloader {
 // is offered, and an abstract one for each Unix path.
 class PrivateListeners {
  public:
-  using Listeners = std::span<const preload::Ledger::Listener>;
+  using Listeners = std::span<const preload::ConnectionTable::Listener>;
 
   PrivateListeners() = default;
-  // `sockets` is what `fds` gave.
+  // For adoption: `sockets` are those that `fds` returned in the previous supervisor.
   PrivateListeners(Listeners shared, std::vector<Fd> sockets);
   static Result<PrivateListeners> open(Listeners shared);
 
   std::vector<int> fds() const;
-  // These give -1 and nothing once it is closed.
+  // These return -1 and nothing once the private listeners have been closed.
   int fd(size_t offer) const;
   std::optional<SocketAddress> address(size_t offer) const;
 
-  // Leaves an empty connection in each queue.
+  // Makes an empty connection to each, to wake the processes that wait on it.
   void knock() const;
 
  private:

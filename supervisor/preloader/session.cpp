@@ -20,9 +20,9 @@
 namespace kume::preloader {
 namespace {
 
-using preload::Ledger;
+using preload::ConnectionTable;
 using preload::OfferSet;
-namespace verb = preload::verb;
+namespace request_name = preload::request_name;
 
 constexpr int kSeals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 
@@ -39,7 +39,7 @@ uint32_t inode_of(int fd) {
   return status.st_ino;
 }
 
-// The value of a variable that describes a listener.
+// The value of KUME_LEASE_0 and its like: see preload/layout.h.
 std::string description(uint32_t inode, const config::Listen& listen) {
   using preload::Declared;
   const Address& address = listen.address;
@@ -50,16 +50,16 @@ std::string description(uint32_t inode, const config::Listen& listen) {
                      address.is_unix() ? address.path : address.host);
 }
 
-class SharedLease final : public Session {
+class SharedMemorySession final : public Session {
  public:
-  SharedLease(Fd memory, Ledger& ledger)
-      : memory_(std::move(memory)), ledger_(ledger), drain_(ledger, listeners_) {}
-  ~SharedLease() override { munmap(&ledger_, sizeof ledger_); }
+  SharedMemorySession(Fd memory, ConnectionTable& table)
+      : memory_(std::move(memory)), table_(table), drain_(table, listeners_) {}
+  ~SharedMemorySession() override { munmap(&table_, sizeof table_); }
 
-  static Result<std::unique_ptr<SharedLease>> map(Fd memory) {
-    Ledger* ledger = preload::map_ledger(memory.get());
-    if (ledger == nullptr) return errno_error("cannot map a worker's lease");
-    return std::make_unique<SharedLease>(std::move(memory), *ledger);
+  static Result<std::unique_ptr<SharedMemorySession>> map(Fd memory) {
+    ConnectionTable* table = preload::map_connection_table(memory.get());
+    if (table == nullptr) return errno_error("cannot map a worker's connection table");
+    return std::make_unique<SharedMemorySession>(std::move(memory), *table);
   }
 
   Result<> describe(std::span<const Offer> offers) {
@@ -69,29 +69,29 @@ class SharedLease final : public Session {
       const auto family = static_cast<uint16_t>(KUME_TRY(socket_address(address)).family());
       listeners_.push_back({inode_of(offer.fd), family, address.port});
     }
-    std::ranges::copy(listeners_, ledger_.listeners);
-    ledger_.listener_count = listeners_.size();
-    ledger_.sweep_at = Ledger::kFirstSweep;
-    ledger_.unbound = all_offers();
-    ledger_.untested = 1;
-    ledger_.takes_client_keys = 1;
-    ledger_.magic = Ledger::kMagic;
+    std::ranges::copy(listeners_, table_.listeners);
+    table_.listener_count = listeners_.size();
+    table_.sweep_at = ConnectionTable::kFirstSweep;
+    table_.unbound = all_offers();
+    table_.never_accepted = 1;
+    table_.takes_client_keys = 1;
+    table_.magic = ConnectionTable::kMagic;
     return {};
   }
 
   Result<> close_gate(uid_t user) {
     private_ = KUME_TRY(PrivateListeners::open(listeners_));
-    ledger_.trusted_users[0] = ::geteuid();
-    ledger_.trusted_users[1] = user;
-    ledger_.gated = 1;
+    table_.trusted_users[0] = ::geteuid();
+    table_.trusted_users[1] = user;
+    table_.gated = 1;
     return {};
   }
 
   Result<> resume(std::vector<Fd> private_fds) {
-    if (ledger_.magic != Ledger::kMagic)
-      return error("a worker's lease has a layout that this version lacks");
-    const uint32_t count = ledger_.listener_count;
-    listeners_.assign(ledger_.listeners, ledger_.listeners + std::min(count, preload::kMaxOffers));
+    if (table_.magic != ConnectionTable::kMagic)
+      return error("a worker's connection table has a layout that this version lacks");
+    const uint32_t count = table_.listener_count;
+    listeners_.assign(table_.listeners, table_.listeners + std::min(count, preload::kMaxOffers));
     private_ = PrivateListeners(listeners_, std::move(private_fds));
     return {};
   }
@@ -102,16 +102,16 @@ class SharedLease final : public Session {
   void prepare(config::Environment& environment, std::span<const Offer> offers, const std::string& library,
                const std::string& socket) const override {
     std::erase_if(environment,
-                  [](const auto& item) { return item.first.starts_with(preload::kLeaseVariable); });
-    environment[preload::kLeaseVariable] = socket;
+                  [](const auto& item) { return item.first.starts_with(preload::kSocketVariable); });
+    environment[preload::kSocketVariable] = socket;
     for (size_t index = 0; index < std::min(offers.size(), listeners_.size()); ++index) {
-      environment[fmt::format("{}_{}", preload::kLeaseVariable, index)] =
+      environment[fmt::format("{}_{}", preload::kSocketVariable, index)] =
           description(listeners_[index].inode, offers[index].listen);
-      const int stand_in = private_.fd(index);
-      if (stand_in < 0) continue;
-      const auto tcp = listeners_[index].port != 0 ? local_address(stand_in) : Error{};
+      const int private_fd = private_.fd(index);
+      if (private_fd < 0) continue;
+      const auto tcp = listeners_[index].port != 0 ? local_address(private_fd) : Error{};
       environment[fmt::format("{}_{}", preload::kPrivateVariable, index)] =
-          description(inode_of(stand_in), {tcp ? *tcp : Address{.path = os::abstract_name(stand_in)}});
+          description(inode_of(private_fd), {tcp ? *tcp : Address{.path = os::abstract_name(private_fd)}});
     }
     prepend(environment["LD_PRELOAD"], library);
     prepend(environment["ASAN_OPTIONS"], "verify_asan_link_order=0");
@@ -124,65 +124,70 @@ class SharedLease final : public Session {
     uint16_t number = 0;
     std::from_chars(message.data() + space + 1, message.data() + message.size(), number);
     const std::string_view asked = message.substr(0, space);
-    if (asked == verb::kAttach && !attached.empty()) {
-      if (number == static_cast<uint32_t>(preload::Purpose::serving)) ledger_.attached = 1;
+    if (asked == request_name::kAttach && !attached.empty()) {
+      if (number == static_cast<uint32_t>(preload::Purpose::serving)) table_.attached = 1;
       send_descriptor(attached[0].get(), fd());
-    } else if (asked == verb::kBorrow && !attached.empty() && number < offers.size()) {
+    } else if (asked == request_name::kBorrow && !attached.empty() && number < offers.size()) {
       send_descriptor(attached[0].get(), offers[number].fd);
-    } else if (asked == verb::kPrivate && !attached.empty()) {
+    } else if (asked == request_name::kPrivate && !attached.empty()) {
       send_descriptor(attached[0].get(), private_.fd(number));
-    } else if (asked == verb::kLoaded) {
-      ledger_.loaded = 1;
-    } else if (asked == verb::kTaken && number != 0) {
-      ledger_.taken_port = number;
-    } else if (asked == verb::kSweep) {
+    } else if (asked == request_name::kLoaded) {
+      table_.loaded = 1;
+    } else if (asked == request_name::kTaken && number != 0) {
+      table_.taken_port = number;
+    } else if (asked == request_name::kSweep) {
       drain_.free_entries();
     }
   }
 
   Progress progress() const override {
-    return {ledger_.attached != 0, ledger_.waiting != 0, static_cast<uint16_t>(ledger_.taken_port)};
+    return {table_.attached != 0, table_.waiting != 0, static_cast<uint16_t>(table_.taken_port)};
   }
 
   bool loaded(std::span<const pid_t> processes) const override {
-    return ledger_.attached != 0 || ledger_.loaded != 0 || std::ranges::any_of(processes, [](pid_t pid) {
+    return table_.attached != 0 || table_.loaded != 0 || std::ranges::any_of(processes, [](pid_t pid) {
              return inspect_process(pid).obstacle == Obstacle::none;
            });
   }
 
   std::optional<size_t> offer_to_knock_on() const override {
-    const OfferSet bound = all_offers() & ~ledger_.unbound;
-    if (ledger_.waiting == 0) return bound != 0 ? std::countr_zero(bound) : 0;
-    // The process that had put a private listener in place may have gone since.
+    const OfferSet bound = all_offers() & ~table_.unbound;
+    if (table_.waiting == 0) return bound != 0 ? std::countr_zero(bound) : 0;
+    // The process that had switched to a private listener may have exited since, which shows as a connection
+    // that nobody accepts.
     for (size_t offer = 0; gated() && offer < listeners_.size(); ++offer) {
-      const bool attended =
-          preload::has_offer(ledger_.attended, offer) && !os::wait_for(private_.fd(offer), POLLIN, 0);
-      if (preload::has_offer(bound, offer) && !attended) return offer;
+      const bool switched_to_private = preload::has_offer(table_.switched_to_private, offer) &&
+                                       !os::wait_for(private_.fd(offer), POLLIN, 0);
+      if (preload::has_offer(bound, offer) && !switched_to_private) return offer;
     }
     return std::nullopt;
   }
 
-  bool gated() const override { return ledger_.gated != 0; }
+  bool gated() const override { return table_.gated != 0; }
 
   std::optional<SocketAddress> private_address(size_t offer) const override {
     return gated() ? private_.address(offer) : std::nullopt;
   }
 
   bool admit(std::span<const Offer> offers) override {
-    // From now on its own address is the service's, even if it has taken the socket unseen.
-    if (ledger_.waiting == 0) ledger_.unbound = 0;
+    // The worker may have taken the socket without the library noticing. Treat every listener as bound, or
+    // the library would refuse the worker's connections to its own address.
+    if (table_.waiting == 0) table_.unbound = 0;
     if (private_.fd(0) < 0) return false;
-    ledger_.gated = 0;
+    table_.gated = 0;
     private_.knock();
-    const OfferSet attended = ledger_.attended;
-    // It may have been told that no connection waits, when it could not get its private listener.
-    for (size_t offer = 0; ledger_.waiting != 0 && offer < offers.size(); ++offer) {
+    const OfferSet switched_to_private = table_.switched_to_private;
+    // If the library could not get a private listener, it answered the program's accept with EAGAIN. Wake the
+    // program on the shared listener, so that it tries again.
+    for (size_t offer = 0; table_.waiting != 0 && offer < offers.size(); ++offer) {
       const auto address = socket_address(knock_target(offers[offer]));
-      if (address && !preload::has_offer(attended | ledger_.unbound, offer)) knock(*address);
+      if (address && !preload::has_offer(switched_to_private | table_.unbound, offer)) knock(*address);
     }
-    if (ledger_.attached != 0 && (ledger_.redirected & ~attended) != 0)
-      return false;                   // it has yet to collect that
-    ledger_.attended = all_offers();  // so that no process asks for one
+    if (table_.attached != 0 && (table_.redirected & ~switched_to_private) != 0)
+      // Keep the private listeners open: the worker has connected to one, and not yet accepted that
+      // connection.
+      return false;
+    table_.switched_to_private = all_offers();  // so that no process asks for one
     private_ = {};
     return true;
   }
@@ -200,8 +205,8 @@ class SharedLease final : public Session {
   }
 
   Fd memory_;
-  Ledger& ledger_;
-  std::vector<Ledger::Listener> listeners_;
+  ConnectionTable& table_;
+  std::vector<ConnectionTable::Listener> listeners_;
   PrivateListeners private_;
   Drain drain_;
 };
@@ -215,22 +220,22 @@ Result<std::unique_ptr<Session>> Session::create(std::span<const Offer> offers,
                  preload::kMaxOffers);
   }
   Fd memory(memfd_create("kume-lease", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!memory || ftruncate(memory.get(), sizeof(Ledger)) < 0 ||
+  if (!memory || ftruncate(memory.get(), sizeof(ConnectionTable)) < 0 ||
       fcntl(memory.get(), F_ADD_SEALS, kSeals) < 0) {
-    return errno_error("cannot create a worker's lease");
+    return errno_error("cannot create a worker's connection table");
   }
-  auto lease = KUME_TRY(SharedLease::map(std::move(memory)));
-  KUME_TRY(lease->describe(offers));
-  if (gated_user) KUME_TRY(lease->close_gate(*gated_user));
-  return std::unique_ptr<Session>(std::move(lease));
+  auto session = KUME_TRY(SharedMemorySession::map(std::move(memory)));
+  KUME_TRY(session->describe(offers));
+  if (gated_user) KUME_TRY(session->close_gate(*gated_user));
+  return std::unique_ptr<Session>(std::move(session));
 }
 
 Result<std::unique_ptr<Session>> Session::adopt(Fd fd, std::vector<Fd> private_fds) {
   const int seals = fcntl(fd.get(), F_GET_SEALS);
-  if (seals < 0 || (seals & kSeals) != kSeals) return error("a worker's lease is not sealed");
-  auto lease = KUME_TRY(SharedLease::map(std::move(fd)));
-  KUME_TRY(lease->resume(std::move(private_fds)));
-  return std::unique_ptr<Session>(std::move(lease));
+  if (seals < 0 || (seals & kSeals) != kSeals) return error("a worker's connection table is not sealed");
+  auto session = KUME_TRY(SharedMemorySession::map(std::move(fd)));
+  KUME_TRY(session->resume(std::move(private_fds)));
+  return std::unique_ptr<Session>(std::move(session));
 }
 
 Address knock_target(const Offer& offer) {

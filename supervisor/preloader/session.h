@@ -18,9 +18,10 @@
 namespace kume::preloader {
 
 // The library's path, free of spaces and readable by every user: the installed file, or a copy of it.
-Result<std::string> library_path(const std::string& bin_dir, const std::string& site_dir);
+Result<std::string> library_path(const std::string& bin_dir, const std::string& runtime_dir);
 
-// A listener that a worker may borrow. The worker also inherits them, in this order, from fd 3.
+// A listener that is lent to a worker when it binds that address. The worker also inherits the listeners, in
+// this order, from fd 3.
 struct Offer {
   int fd = -1;
   config::Listen listen;
@@ -30,7 +31,7 @@ struct Offer {
 struct Progress {
   bool attached = false;    // a process has the library, and has bound or used a listener
   bool waiting = false;     // it has waited for connections, or tried to accept one
-  uint16_t taken_port = 0;  // the last one that it found in use
+  uint16_t taken_port = 0;  // the last port whose bind failed with EADDRINUSE
 };
 
 // What was open on a worker when it ended.
@@ -40,8 +41,9 @@ struct Losses {
   int idle = 0;
 };
 
-// What one worker and all its descendants share with the supervisor. The worker is not trusted. No call
-// blocks, and all that a later supervisor needs is behind `fd()` and `private_fds()`.
+// The supervisor's link to the preloaded library in one worker and its descendants: the shared memory, and
+// the requests that the library sends (see preload/layout.h). The worker is not trusted. No call blocks. A
+// later supervisor can restore the session from `fd()` and `private_fds()` alone.
 class Session {
  public:
   // With `gated_user`, the worker, which runs as that user, gets no connection from a shared listener until
@@ -53,8 +55,8 @@ class Session {
 
   virtual int fd() const = 0;
   virtual std::vector<int> private_fds() const = 0;
-  // Adds LD_PRELOAD and whatever else the library needs. `socket` names the one whose datagrams go to
-  // `answer`.
+  // Adds LD_PRELOAD and the library's other variables. `socket` is the name of the datagram socket to which
+  // the library sends its requests; pass each of those to `answer`.
   virtual void prepare(config::Environment& environment, std::span<const Offer> offers,
                        const std::string& library, const std::string& socket) const = 0;
   // Handles a datagram from the library, which starts with "KUME_", with the fds it carried. The datagram may
@@ -62,11 +64,12 @@ class Session {
   virtual void answer(std::string_view message, std::span<const Fd> attached,
                       std::span<const Offer> offers) = 0;
 
-  // A datagram follows a change of `waiting` or `taken_port`.
+  // The library sends a datagram whenever `waiting` or `taken_port` changes, so there is no need to poll.
   virtual Progress progress() const = 0;
-  // Whether any of the worker's processes, which these are, has the library.
+  // Whether any of `processes`, which are the worker's, has loaded the library.
   virtual bool loaded(std::span<const pid_t> processes) const = 0;
-  // The offer on which a knock would show that the worker takes connections; nothing once that is known.
+  // The index of the listener to which an empty connection (a knock) should be made, to find out whether the
+  // worker accepts. Nothing once that is known.
   virtual std::optional<size_t> offer_to_knock_on() const = 0;
 
   virtual bool gated() const = 0;
@@ -78,23 +81,25 @@ class Session {
   // Ends its keep-alive connections while it still accepts, for a worker whose replacement can't start before
   // it has gone. False, with nothing done, unless it holds a connection and may be a web server.
   virtual bool wind_down() = 0;
-  // Whether it still holds a connection that lasts, and may be a web server.
+  // Whether it may be a web server and still has a connection that was open at the previous one-second
+  // sample.
   virtual bool is_winding_down() = 0;
-  // The worker accepts no more from now on. With `overdue`, it has wound down for all of `drain_timeout`, and
-  // only the requests that have come since are waited for.
+  // Stops the worker from accepting. `overdue` means that `wind_down` has already used up `drain_timeout`, so
+  // only requests on connections opened since then are waited for.
   virtual void retire(bool overdue = false) = 0;
   // The inodes of the sockets that the worker's processes hold.
   using HeldSockets = std::function<std::set<uint64_t>()>;
   // Whether every connection has been closed for `grace`. Asked every few milliseconds after `retire`.
   virtual bool has_drained(Duration grace, const HeldSockets& held) = 0;
-  // Just before its stop signal.
+  // Call this just before sending the worker its stop signal.
   virtual void note_signal(const HeldSockets& held) = 0;
-  // Once all its processes have ended. A program that chose to exit with success is taken to have finished
-  // with the connections that the library can't follow.
+  // Call this once all its processes have ended. If it exited with success, connections whose protocol the
+  // library can't follow are assumed to have been idle.
   virtual Losses losses(bool succeeded) const = 0;
 };
 
-// Where a knock on the offer goes: by IPv4 where that reaches it, as only that can be hidden.
+// The address for an empty connection (a knock) to this listener. IPv4 is preferred, because the library can
+// hide only IPv4 and Unix knocks from the program.
 Address knock_target(const Offer& offer);
 
 }  // namespace kume::preloader

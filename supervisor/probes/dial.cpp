@@ -11,7 +11,7 @@
 namespace kume::probes {
 namespace {
 
-// Gives what happened to `fd` and to `cancel`.
+// Returns whether `fd` is ready, and whether `cancel` is.
 std::pair<bool, bool> poll_both(int fd, short events, int cancel, TimePoint deadline) {
   pollfd both[] = {{.fd = fd, .events = events}, {.fd = cancel, .events = POLLIN}};
   const std::chrono::nanoseconds left = std::max(deadline - Clock::now(), Duration::zero());

@@ -8,10 +8,10 @@
 
 namespace kume::probes {
 
-// Every wait of a probe's thread goes through this, so that all can be ended at once.
+// Probe threads do all their waiting through this, so that they can be cancelled together.
 class Waiter {
  public:
-  // Waits end for good once `cancel` is readable.
+  // Once `cancel` is readable, every wait returns false at once.
   explicit Waiter(int cancel) : cancel_(cancel) {}
 
   // False at the deadline, or when cancelled.
@@ -26,7 +26,8 @@ class Waiter {
 // The error does not quote the text, which may come from the environment.
 Result<Address> parse_target(std::string_view text);
 
-// The preloaded library hides a knock from the program: see preload/knock.h.
+// A knock is an empty connection from a source address that the preloaded library recognises and hides from
+// the program: see preload/knock.h.
 enum class Caller { probe, knock };
 
 // A non-blocking socket whose connection may still be under way.
@@ -35,7 +36,7 @@ Result<Fd> start_connecting(const SocketAddress& address, Caller caller = Caller
 // Whether a connection that was under way has been made.
 Result<> connection_state(int socket);
 
-// We ran out of descriptors or memory, which is no fault of the worker's.
+// Whether the supervisor itself ran out of descriptors or memory, which says nothing about the worker.
 bool is_shortage(const Error& failure);
 
 // These two fail with ETIMEDOUT at the deadline.

@@ -10,7 +10,7 @@
 #include "common/thread.h"
 #include "config/units.h"
 #include "probes/http.h"
-#include "probes/reach.h"
+#include "probes/probe_connector.h"
 
 namespace kume::probes {
 namespace {
@@ -33,14 +33,15 @@ std::optional<size_t> own_listener(const Request& request, const Address& addres
                                           : std::nullopt;
 }
 
-Verdict judge(int status, const std::vector<int>& wanted) {
+Verdict status_verdict(int status, const std::vector<int>& wanted) {
   const bool good = wanted.empty() ? status >= 200 && status < 400
                                    : std::find(wanted.begin(), wanted.end(), status) != wanted.end();
   return good ? Verdict{Kind::passed} : Verdict{Kind::failed, fmt::format("HTTP status {}", status)};
 }
 
-// Leaves the connection in `used` if there is more of an answer to come.
-Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const Waiter& waiter, Fd& used,
+// Runs one probe. An HTTP connection is left in `used`, for the caller to read the rest of the response.
+// `other_port` is set if the target is not one of the service's listeners.
+Result<Verdict> attempt(const Request& request, ProbeConnector& connector, const Waiter& waiter, Fd& used,
                         uint16_t& other_port) {
   const config::Probe& probe = request.probe;
   const bool http = probe.kind == config::Probe::Kind::http;
@@ -55,10 +56,10 @@ Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const 
   if (own && *own < request.private_listeners.size() && request.private_listeners[*own]) {
     connection.socket = KUME_TRY(connect_to(*request.private_listeners[*own], waiter, deadline));
   } else if (own && !request.alone) {
-    auto reached = switchboard.reach(request, address, request.knock ? "\n" : text.substr(0, 1), waiter);
-    if (const auto* verdict = std::get_if<Verdict>(&reached)) return *verdict;
-    connection = std::get<Connection>(std::move(reached));
-    deadline = Clock::now() + probe.timeout;  // the time that its siblings took is not the worker's
+    auto connected = connector.connect(request, address, request.knock ? "\n" : text.substr(0, 1), waiter);
+    if (const auto* verdict = std::get_if<Verdict>(&connected)) return *verdict;
+    connection = std::get<Connection>(std::move(connected));
+    deadline = Clock::now() + probe.timeout;  // time lost to other workers' accepts does not count
   } else {
     connection.socket = KUME_TRY(connect_to(address, waiter, deadline));
   }
@@ -66,7 +67,7 @@ Result<Verdict> attempt(const Request& request, Switchboard& switchboard, const 
   KUME_TRY(send_all(connection.socket.get(), text.substr(connection.sent), waiter, deadline));
   const int status = KUME_TRY(read_status(connection.socket.get(), waiter, deadline));
   used = std::move(connection.socket);
-  return judge(status, probe.status);
+  return status_verdict(status, probe.status);
 }
 
 Verdict failure(const Error& cause, Duration timeout) {
@@ -83,7 +84,7 @@ class ThreadProber final : public Prober {
     std::unique_lock lock(shared_->mutex);
     shared_->owner = nullptr;
     ::eventfd_write(shared_->cancel.get(), 1);
-    // Only a thread that waits for a name server outlasts this.
+    // Cancelled threads end well within this, except those blocked in a DNS lookup.
     shared_->idle.wait_for(lock, std::chrono::milliseconds(100), [this] { return shared_->running == 0; });
   }
 
@@ -100,7 +101,7 @@ class ThreadProber final : public Prober {
  private:
   struct Shared {
     Fd cancel{::eventfd(0, EFD_CLOEXEC)};
-    Switchboard switchboard;
+    ProbeConnector connector;
     std::mutex mutex;
     std::condition_variable idle;
     ThreadProber* owner = nullptr;
@@ -111,7 +112,7 @@ class ThreadProber final : public Prober {
     const Waiter waiter(shared->cancel.get());
     Fd used;
     uint16_t other_port = 0;
-    const Result<Verdict> outcome = attempt(request, shared->switchboard, waiter, used, other_port);
+    const Result<Verdict> outcome = attempt(request, shared->connector, waiter, used, other_port);
     Verdict verdict = outcome ? *outcome : failure(outcome.error(), request.probe.timeout);
     if (!outcome && outcome.error().code == ETIMEDOUT) verdict.hung_at = other_port;
     report(shared, id, verdict);

@@ -18,9 +18,10 @@ struct Request {
   int pid = 0;                     // its main process
   std::vector<Address> listeners;  // the service's own, which other workers may accept on too
   bool alone = false;              // no other worker holds those listeners
-  // Beside `listeners`, for a worker that is not admitted yet: where it takes connections in their place.
+  // For a worker that is still gated (see preload/gate.h): the address at which it accepts in place of each
+  // of `listeners`.
   std::vector<std::optional<SocketAddress>> private_listeners;
-  bool knock = false;  // a `tcp` probe whose connections the preloaded library hides
+  bool knock = false;  // a `tcp` probe that the preloaded library hides from the program
 };
 
 struct Verdict {
@@ -38,7 +39,7 @@ struct Verdict {
 class Prober {
  public:
   static std::unique_ptr<Prober> create(EventLoop& loop);
-  virtual ~Prober() = default;  // prompt, even with probes under way; their callbacks never run
+  virtual ~Prober() = default;  // does not wait for running probes; their callbacks never run
 
   // Calls `done` once, later, on the loop's thread. On a shared listener, reaching the worker and its answer
   // may each take the timeout.

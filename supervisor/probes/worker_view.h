@@ -23,15 +23,15 @@ class WorkerView {
 
   // The TCP ports on which they listen.
   std::set<uint16_t> listening_ports() const;
-  // Those to which they are connected.
+  // The remote TCP ports to which they are connected.
   std::set<uint16_t> called_ports() const;
 
   struct Activity {
-    uint64_t sleeps = 0;  // of all threads; it grows whenever one has woken and waits again
+    uint64_t sleeps = 0;  // voluntary context switches, summed over all threads
     Duration system_time{};
   };
   Activity activity() const;
-  // A process is asleep in a line (EPOLLEXCLUSIVE) where those in front may get every connection.
+  // Whether a process sleeps in an EPOLLEXCLUSIVE wait, where workers ahead of it may get every connection.
   bool waits_its_turn() const;
 
  private:

@@ -53,7 +53,7 @@ void notifications(std::string_view input) {
   ::setsockopt(notify.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
   const auto [replies, reply_end] = *os::stream_pair();
   const preloader::Offer offers[] = {{worker.get(), {.address = {.path = "/offered"}}}};
-  const auto lease = *preloader::Session::create(offers);
+  const auto session = *preloader::Session::create(offers);
 
   const int attached[] = {reply_end.get()};
   os::send_with_fds(worker.get(), input, attached);
@@ -63,13 +63,13 @@ void notifications(std::string_view input) {
     require(notification.text == input, "a notification is never cut short");
     const auto lines = config::split(input, '\n');
     require(notification.says("READY=1") == (std::ranges::count(lines, "READY=1") > 0), "whole lines count");
-    lease->answer(notification.text, notification.fds, offers);
+    session->answer(notification.text, notification.fds, offers);
   });
   require(heard == (input.size() <= 4096 ? 1 : 0), "a notification within the limit is heard once");
 
   char reply[8];
   for (const Fd& lent : os::receive_with_fds(replies.get(), reply).fds) {
-    const int due = input.starts_with("KUME_BORROW ") ? offers[0].fd : lease->fd();
+    const int due = input.starts_with("KUME_BORROW ") ? offers[0].fd : session->fd();
     require(inode_of(lent.get()) == inode_of(due), "nothing is lent but what is on offer");
   }
 }

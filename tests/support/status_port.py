@@ -18,7 +18,7 @@ def shell(line, **keys):
 
 
 def failing(line="echo the disk is full >&2; exit 7", **keys):
-    """A service that soon rests in back-off."""
+    """A service that fails at once, and then waits out a long back-off."""
     return shell(line, **{"min_uptime": "5s", "backoff": {"min": "5m", "max": "10m"}, **keys})
 
 

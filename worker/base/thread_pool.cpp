@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "base/say.h"
+#include "base/log.h"
 
 namespace kume {
 
@@ -37,7 +37,7 @@ void ThreadPool::start(Job job) {
   try {
     if (threads_.size() <= running_) threads_.emplace_back([this] { run_thread(); });
   } catch (const std::system_error& failure) {
-    say("cannot start a thread: {}", failure.what());
+    log_message("cannot start a thread: {}", failure.what());
     return job.done(false);
   }
   ++running_;

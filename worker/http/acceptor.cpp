@@ -4,20 +4,20 @@
 
 #include <algorithm>
 
-#include "base/say.h"
+#include "base/log.h"
 
 namespace kume::http {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kFirstLook = 1ms;
-constexpr Duration kLongestLook = 16ms;
+constexpr Duration kShortestPause = 1ms;
+constexpr Duration kLongestPause = 16ms;
 constexpr Duration kPauseAfterFailure = 50ms;
-constexpr Duration kStrandedLook = 500ms;
-constexpr Duration kStrandedWait = 20ms;
+constexpr Duration kMissedWakeupInterval = 500ms;
+constexpr Duration kMissedWakeupRecheck = 20ms;
 
-// Besides an empty queue, accept reports the fate of single connections.
+// Errors of accept that mean an empty queue, or concern only one connection.
 bool harmless(int code) {
   return code == EAGAIN || code == ECONNABORTED || code == EINTR || code == EPROTO || code == EPERM;
 }
@@ -31,34 +31,34 @@ Acceptor::Acceptor(EventLoop& loop, Peers& peers, Listeners listeners,
       listeners_(std::move(listeners)),
       on_accept_(std::move(on_accept)),
       balance_(peers),
-      outside_timer_(loop, [this] { look_from_outside(); }),
-      stranded_timer_(loop, [this] { look_for_stranded(); }) {
-  join_line();
+      pause_timer_(loop, [this] { recheck_load(); }),
+      missed_wakeup_timer_(loop, [this] { check_missed_wakeup(); }) {
+  resume();
   peers_.set_flag(kPeerAccepting, true);
-  if (listeners_.shared) stranded_timer_.after(kStrandedLook);
+  if (listeners_.shared) missed_wakeup_timer_.after(kMissedWakeupInterval);
 }
 
-void Acceptor::join_line() {
+void Acceptor::resume() {
   for (size_t index = 0; index < listeners_.sockets.size(); ++index) {
     watches_.push_back(std::make_unique<Watch>(loop_, listeners_.sockets[index].get(),
                                                EPOLLIN | EPOLLEXCLUSIVE,
-                                               [this, index](uint32_t) { take_turn(index); }));
+                                               [this, index](uint32_t) { accept_one(index); }));
     // No other worker was woken for this connection, so it must not wait behind a slow request.
     watches_.back()->put_first();
   }
 }
 
-void Acceptor::leave_line(Duration until_next_look) {
+void Acceptor::pause(Duration length) {
   watches_.clear();
-  outside_interval_ = until_next_look;
-  outside_timer_.after(until_next_look);
+  pause_length_ = length;
+  pause_timer_.after(length);
 }
 
-void Acceptor::take_turn(size_t index) {
+void Acceptor::accept_one(size_t index) {
   std::optional<Accepted> client = accept_from(listeners_.sockets[index]);
   if (!client) return;
   if (balance_.should_yield(loop_.woke_at(), false)) {
-    leave_line(kFirstLook);
+    pause(kShortestPause);
   } else if (listeners_.shared) {
     watches_[index]->requeue();
   }
@@ -74,31 +74,31 @@ std::optional<Accepted> Acceptor::accept_from(const Fd& listener) {
   if (harmless(errno)) return std::nullopt;
   // Out of descriptors or memory, or the listener was shut down. It stays readable, so trying on would spin.
   if (loop_.woke_at() >= quiet_until_) {
-    say("{}; pausing", errno_error("cannot accept a connection").message);
+    log_message("{}; pausing", errno_error("cannot accept a connection").message);
     quiet_until_ = loop_.woke_at() + 1min;
   }
   peers_.set_flag(kPeerAccepting, false);
-  leave_line(kPauseAfterFailure);
+  pause(kPauseAfterFailure);
   return std::nullopt;
 }
 
-void Acceptor::look_from_outside() {
+void Acceptor::recheck_load() {
   peers_.set_flag(kPeerAccepting, true);
   const bool queued = any_queued();
-  if (!balance_.should_yield(loop_.woke_at(), queued)) return join_line();
-  // Idle connections can keep a worker above its peers for hours, so it looks less often while all is quiet.
-  leave_line(queued ? kFirstLook : std::min(2 * outside_interval_, kLongestLook));
+  if (!balance_.should_yield(loop_.woke_at(), queued)) return resume();
+  // Idle connections can keep a worker above its peers for hours, so it checks less often while all is quiet.
+  pause(queued ? kShortestPause : std::min(2 * pause_length_, kLongestPause));
 }
 
-// A worker that is killed just after its wake-up takes that wake-up with it. Looking twice leaves a live one
-// the time to take its turn.
-void Acceptor::look_for_stranded() {
+// If a worker is killed just after the kernel woke it for a connection, no other worker is woken. So poll for
+// connections left in the queue. It takes two sightings, to give a live worker time to accept.
+void Acceptor::check_missed_wakeup() {
   const bool queued = !watches_.empty() && any_queued();
   if (queued && saw_queued_) {
     for (const auto& watch : watches_) watch->requeue();  // epoll looks at the queue afresh
   }
   saw_queued_ = queued && !saw_queued_;
-  stranded_timer_.after(saw_queued_ ? kStrandedWait : kStrandedLook);
+  missed_wakeup_timer_.after(saw_queued_ ? kMissedWakeupRecheck : kMissedWakeupInterval);
 }
 
 bool Acceptor::any_queued() const {
@@ -110,7 +110,8 @@ bool Acceptor::any_queued() const {
 
 void Acceptor::close() {
   watches_.clear();
-  // One more from a shared listener, in case its wake-up came here. A queue of our own would be reset.
+  // Accept once more from a shared listener, in case this worker was the one woken. Empty a listener of our
+  // own, as closing it would reset its queued connections.
   const size_t most = listeners_.shared ? 1 : SOMAXCONN;
   std::vector<Accepted> last;
   for (const Fd& listener : listeners_.sockets) {
@@ -121,8 +122,8 @@ void Acceptor::close() {
     }
   }
   listeners_.sockets.clear();
-  outside_timer_.cancel();
-  stranded_timer_.cancel();
+  pause_timer_.cancel();
+  missed_wakeup_timer_.cancel();
   peers_.set_flag(kPeerAccepting, false);
   for (Accepted& client : last) on_accept_(std::move(client));
 }

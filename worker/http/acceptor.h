@@ -16,10 +16,10 @@ struct Accepted {
   sockaddr_storage address;
 };
 
-// Takes turns at accept with the other workers of a listener.
+// Accepts connections, sharing them evenly with the other workers of a listener.
 //
-// Those that watch it with EPOLLEXCLUSIVE stand in a line in the kernel, which wakes the first of them that
-// is waiting. So a busy worker gets nothing, and one that goes to the back after each accept takes turns.
+// The kernel keeps those that watch it with EPOLLEXCLUSIVE in a queue, and wakes the first that is waiting.
+// So a busy worker gets nothing, and moving to the back after each accept gives round robin.
 class Acceptor {
  public:
   Acceptor(EventLoop& loop, Peers& peers, Listeners listeners, std::function<void(Accepted)> on_accept);
@@ -28,12 +28,12 @@ class Acceptor {
   void close();
 
  private:
-  void join_line();
-  void leave_line(Duration until_next_look);
-  void take_turn(size_t index);
+  void resume();
+  void pause(Duration length);
+  void accept_one(size_t index);
   std::optional<Accepted> accept_from(const Fd& listener);
-  void look_from_outside();
-  void look_for_stranded();
+  void recheck_load();
+  void check_missed_wakeup();
   bool any_queued() const;
 
   EventLoop& loop_;
@@ -41,10 +41,10 @@ class Acceptor {
   Listeners listeners_;
   std::function<void(Accepted)> on_accept_;
   Balance balance_;
-  std::vector<std::unique_ptr<Watch>> watches_;  // one for each listener; none while it is out of the line
-  Timer outside_timer_;
-  Duration outside_interval_{};
-  Timer stranded_timer_;
+  std::vector<std::unique_ptr<Watch>> watches_;  // one for each listener; none while paused
+  Timer pause_timer_;
+  Duration pause_length_{};
+  Timer missed_wakeup_timer_;
   bool saw_queued_ = false;
   TimePoint quiet_until_;  // no complaint about accept is logged before this
 };

@@ -73,7 +73,7 @@ void Connection::on_timer() {
   advance();
 }
 
-// True if the stream had anything to tell.
+// True if it read data, the end of the stream or an error.
 bool Connection::receive() {
   char block[16384];
   const ssize_t got = receive_from(socket_, block, sizeof block);

@@ -10,8 +10,8 @@ namespace kume::http {
 
 class Connection;
 
-// The way back to a client. Each request is answered exactly once, at once or later through a copy, and on
-// the loop's thread. It may outlive its connection.
+// Sends the response to one request. Each request is answered exactly once, at once or later through a copy,
+// and on the loop's thread. It may outlive its connection.
 class Reply {
  public:
   void send(const Response& response) const;

@@ -60,16 +60,16 @@ void Holds::reserve(const Request& request, const Reply& reply, const std::strin
   const auto fields = read_fields(request, reply, {kIsbn});
   if (!fields) return;
   const std::string& isbn = fields->front();
-  services_.ask(reply, {Kind::kInsert, hold_key(isbn), isbn, member, kMostHolds, lifetime_},
-                [this, reply, isbn](const Outcome& hold) {
-                  if (hold.status == Status::kTaken) return reply.fail(409, "kitap_ayrilmis");
-                  if (hold.status == Status::kOverLimit) return reply.fail(403, "cok_rezervasyon");
-                  reply.send({201, hold_json(isbn, lifetime_)});
-                });
+  services_.query(reply, {Kind::kInsert, hold_key(isbn), isbn, member, kMostHolds, lifetime_},
+                  [this, reply, isbn](const Outcome& hold) {
+                    if (hold.status == Status::kTaken) return reply.fail(409, "kitap_ayrilmis");
+                    if (hold.status == Status::kOverLimit) return reply.fail(403, "cok_rezervasyon");
+                    reply.send({201, hold_json(isbn, lifetime_)});
+                  });
 }
 
 void Holds::list(const Request& /*request*/, const Reply& reply, const std::string& member) const {
-  services_.ask(reply, {.kind = Kind::kList, .owner = member}, [reply](const Outcome& holds) {
+  services_.query(reply, {.kind = Kind::kList, .owner = member}, [reply](const Outcome& holds) {
     std::vector<Outcome::Entry> found = holds.found;
     std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.value < b.value; });
     std::string items;
@@ -82,12 +82,12 @@ void Holds::list(const Request& /*request*/, const Reply& reply, const std::stri
 void Holds::release(const Request& request, const Reply& reply, const std::string& member) const {
   const std::string isbn = request.path.substr(kHoldPath.size());
   if (!is_isbn(isbn)) return reply.fail(404, "rezervasyon_yok");
-  services_.ask(reply, {.kind = Kind::kRemove, .key = hold_key(isbn), .owner = member},
-                [reply, isbn](const Outcome& hold) {
-                  if (hold.status == Status::kAbsent) return reply.fail(404, "rezervasyon_yok");
-                  if (hold.status == Status::kTaken) return reply.fail(403, "baskasinin");
-                  reply.send({200, json_object("isbn", isbn)});
-                });
+  services_.query(reply, {.kind = Kind::kRemove, .key = hold_key(isbn), .owner = member},
+                  [reply, isbn](const Outcome& hold) {
+                    if (hold.status == Status::kAbsent) return reply.fail(404, "rezervasyon_yok");
+                    if (hold.status == Status::kTaken) return reply.fail(403, "baskasinin");
+                    reply.send({200, json_object("isbn", isbn)});
+                  });
 }
 
 }  // namespace kume::routes

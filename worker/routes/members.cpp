@@ -62,30 +62,31 @@ void with_login(const Services& services, const Request& request, const Reply& r
   if (token == std::string::npos || ::strncasecmp(field.c_str(), kScheme.data(), kScheme.size()) != 0) {
     return unauthorized(reply, "oturum_yok");
   }
-  services.ask(reply, {kind, login_key(field.substr(token))},
-               [reply, then = std::move(then)](const Outcome& login) {
-                 if (login.status != Status::kDone) return unauthorized(reply, "oturum_yok");
-                 then(login);
-               });
+  services.query(reply, {kind, login_key(field.substr(token))},
+                 [reply, then = std::move(then)](const Outcome& login) {
+                   if (login.status != Status::kDone) return unauthorized(reply, "oturum_yok");
+                   then(login);
+                 });
 }
 
 }  // namespace
 
-Members::Members(Router& router, const Services& services, Attempts& attempts, const Policy& policy)
+Members::Members(Router& router, const Services& services, AttemptLimiter& attempts, const Policy& policy)
     : services_(services), attempts_(attempts), policy_(policy) {
   router.add("POST", "/uye/kayit", [this](const Request& request, const Reply& reply) {
     const auto fields = read_fields(request, reply, {kName, kPassword});
     if (!fields) return;
-    attempts_.admit_registration(request, reply, [this, fields](const Attempts::Attempt& admitted) {
+    attempts_.admit_registration(request, reply, [this, fields](const AttemptLimiter::Attempt& admitted) {
       register_if_free({admitted, fields->front(), fields->back()});
     });
   });
   router.add("POST", "/uye/giris", [this](const Request& request, const Reply& reply) {
     const auto fields = read_fields(request, reply, {kName, kPassword});
     if (!fields) return;
-    attempts_.admit_login(request, reply, fields->front(), [this, fields](const Attempts::Attempt& admitted) {
-      check_password({admitted, fields->front(), fields->back()});
-    });
+    attempts_.admit_login(request, reply, fields->front(),
+                          [this, fields](const AttemptLimiter::Attempt& admitted) {
+                            check_password({admitted, fields->front(), fields->back()});
+                          });
   });
   router.add("POST", "/uye/cikis", [this](const Request& request, const Reply& reply) {
     with_login(services_, request, reply, Kind::kRemove,
@@ -109,13 +110,13 @@ void Members::derive(const Attempt& attempt, const std::string& salt, ScryptCost
                    [this, attempt] { attempts_.was_not_tried(attempt); });
 }
 
-// The look beforehand only spares the pool: the insertion decides.
+// This lookup only saves hashing a password in vain; the insertion decides whether the name is free.
 void Members::register_if_free(const Attempt& attempt) const {
-  services_.ask(attempt.reply, {Kind::kGet, member_key(attempt.name)},
-                [this, attempt](const Outcome& member) {
-                  if (member.status == Status::kDone) return attempt.reply.fail(409, "uye_var");
-                  save_member(attempt);
-                });
+  services_.query(attempt.reply, {Kind::kGet, member_key(attempt.name)},
+                  [this, attempt](const Outcome& member) {
+                    if (member.status == Status::kDone) return attempt.reply.fail(409, "uye_var");
+                    save_member(attempt);
+                  });
 }
 
 void Members::save_member(const Attempt& attempt) const {
@@ -124,17 +125,17 @@ void Members::save_member(const Attempt& attempt) const {
   PasswordRecord record{policy_.password_cost, *salt};
   auto insert = [this, reply = attempt.reply, name = attempt.name, record](const std::string& key) mutable {
     record.key = key;
-    services_.ask(reply, {Kind::kInsert, member_key(name), record.text()},
-                  [reply, name](const Outcome& saved) {
-                    if (saved.status != Status::kDone) return reply.fail(409, "uye_var");
-                    reply.send({201, json_object("uye", name)});
-                  });
+    services_.query(reply, {Kind::kInsert, member_key(name), record.text()},
+                    [reply, name](const Outcome& saved) {
+                      if (saved.status != Status::kDone) return reply.fail(409, "uye_var");
+                      reply.send({201, json_object("uye", name)});
+                    });
   };
   derive(attempt, record.salt, record.cost(), std::move(insert));
 }
 
 void Members::check_password(const Attempt& attempt) const {
-  services_.ask(
+  services_.query(
       attempt.reply, {Kind::kGet, member_key(attempt.name)}, [this, attempt](const Outcome& member) {
         // An unknown name takes as long as a wrong password, and no key matches its empty one.
         const PasswordRecord record = member.found.empty() ? PasswordRecord{policy_.password_cost, "none"}
@@ -147,7 +148,7 @@ void Members::check_password(const Attempt& attempt) const {
 }
 
 void Members::answer_login(const Attempt& attempt, bool right) const {
-  attempts_.settle_login(attempt, right, [this, attempt, right](const Attempts::Attempt&) {
+  attempts_.settle_login(attempt, right, [this, attempt, right](const AttemptLimiter::Attempt&) {
     if (!right) return unauthorized(attempt.reply, "giris_yanlis");
     open_login(attempt);
   });
@@ -161,7 +162,7 @@ void Members::open_login(const Attempt& attempt) const {
                                .key = login_key(*token),
                                .value = attempt.name,
                                .lifetime = std::chrono::ceil<store::Lifetime>(policy_.login_lifetime)};
-  services_.ask(reply, login, [reply, token = *token](const Outcome&) {
+  services_.query(reply, login, [reply, token = *token](const Outcome&) {
     reply.send({200, json_object("oturum", token), "Cache-Control: no-store\r\n"});
   });
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "routes/attempts.h"
+#include "routes/attempt_limiter.h"
 #include "routes/policy.h"
 #include "routes/router.h"
 #include "routes/services.h"
@@ -10,14 +10,14 @@ namespace kume::routes {
 // Registration and logins.
 class Members {
  public:
-  Members(Router& router, const Services& services, Attempts& attempts, const Policy& policy);
+  Members(Router& router, const Services& services, AttemptLimiter& attempts, const Policy& policy);
 
   // Goes on with the name of the member whose token the request bears, or answers 401.
   void authenticate(const http::Request& request, const http::Reply& reply,
                     std::function<void(const std::string& name)> then) const;
 
  private:
-  struct Attempt : Attempts::Attempt {
+  struct Attempt : AttemptLimiter::Attempt {
     std::string name;
     std::string password;
   };
@@ -31,7 +31,7 @@ class Members {
               std::function<void(const std::string& key)> then) const;
 
   const Services& services_;
-  Attempts& attempts_;
+  AttemptLimiter& attempts_;
   const Policy& policy_;
 };
 

@@ -22,15 +22,16 @@ void Services::derive(const http::Reply& reply, std::string password, std::strin
   pool_.submit({std::move(work), std::move(done), [reply] { return reply.client_gone(); }});
 }
 
-void Services::ask(const http::Reply& reply, store::Operation operation,
-                   std::function<void(const store::Outcome&)> then) const {
-  store_.submit(std::move(operation), [reply, then = std::move(then)](const store::StoreResult<store::Outcome>& outcome) {
-    if (!outcome) return reply.fail(503, "depo_yok", kRetrySoon);
-    then(*outcome);
-  });
+void Services::query(const http::Reply& reply, store::Operation operation,
+                     std::function<void(const store::Outcome&)> then) const {
+  store_.submit(std::move(operation),
+                [reply, then = std::move(then)](const store::StoreResult<store::Outcome>& outcome) {
+                  if (!outcome) return reply.fail(503, "depo_yok", kRetrySoon);
+                  then(*outcome);
+                });
 }
 
-void Services::tell(store::Operation operation) const {
+void Services::submit(store::Operation operation) const {
   store_.submit(std::move(operation), [](const store::StoreResult<store::Outcome>&) {});
 }
 

@@ -17,10 +17,10 @@ class Services {
   void derive(const http::Reply& reply, std::string password, std::string salt, ScryptCost cost,
               std::function<void(const std::string& key)> then, std::function<void()> refused = {}) const;
   // One operation on the store, once it is committed.
-  void ask(const http::Reply& reply, store::Operation operation,
-           std::function<void(const store::Outcome&)> then) const;
-  // One whose outcome no request waits for.
-  void tell(store::Operation operation) const;
+  void query(const http::Reply& reply, store::Operation operation,
+             std::function<void(const store::Outcome&)> then) const;
+  // An operation on the store whose outcome is ignored.
+  void submit(store::Operation operation) const;
 
  private:
   ThreadPool& pool_;

@@ -25,13 +25,16 @@ struct StoreError {
     kPermanent,  // waiting will not help: a newer schema, a wrong password or path, no right to write
   };
 
-  explicit StoreError(Error cause, Kind how = Kind::kTemporary) : message(std::move(cause.message)), kind(how) {}
+  explicit StoreError(Error cause, Kind how = Kind::kTemporary)
+      : message(std::move(cause.message)), kind(how) {}
 
   std::string message;
   Kind kind;
 };
 
-inline StoreError permanent(Error cause) { return StoreError(std::move(cause), StoreError::Kind::kPermanent); }
+inline StoreError permanent(Error cause) {
+  return StoreError(std::move(cause), StoreError::Kind::kPermanent);
+}
 
 // A plain Error that is returned as one of these counts as temporary.
 template <class T = std::monostate>
@@ -71,9 +74,9 @@ struct Outcome {
 class Backend {
  public:
   virtual ~Backend() = default;
-  // Waits for other workers' writes, and keeps them out until the end of the next `run`. It is optional: it
-  // lets the caller put off choosing the batch, which grows meanwhile.
-  virtual void await_turn() {}
+  // Takes the lock that writers share across workers, until the end of the next `run`. `run` would take it
+  // anyway; calling this first lets the caller collect a larger batch while it waits.
+  virtual void lock_for_writing() {}
   // Carries out the operations in order, with no other worker's in between, and commits them together.
   // After an error they may or may not have been committed. Nobody waits
   // for the answer past `deadline`.
@@ -84,7 +87,7 @@ class Backend {
 // wait for a lock or the network.
 Result<std::unique_ptr<Backend>> make_backend(const std::string& location, Duration timeout);
 
-// The refusal of a store whose schema is not ours.
+// The error for a store with another schema version.
 StoreError unknown_schema(std::string_view store, std::string_view version);
 
 }  // namespace kume::store

@@ -105,7 +105,7 @@ class Redis final : public Backend {
     return outcomes;
   }
 
-  // Redis says nothing unasked, so a readable socket was closed while idle.
+  // Redis sends nothing between requests, so a readable socket means that it closed the connection.
   bool is_connected() const {
     if (!context_) return false;
     pollfd query{.fd = context_->fd, .events = POLLIN};

@@ -124,28 +124,28 @@ class Sqlite final : public Backend {
   Sqlite(std::string path, Duration timeout) : path_(std::move(path)), timeout_(timeout) {}
 
   // SQLite's writers poll for its lock, in ever longer sleeps, which wastes the disk's time and starves some.
-  // Ours queue in the kernel first, on a file of their own.
-  void await_turn() override {
-    if (turns_ && !std::exchange(has_turn_, true)) ::flock(turns_.get(), LOCK_EX);
+  // So workers first queue for an flock on a separate file.
+  void lock_for_writing() override {
+    if (lock_file_ && !std::exchange(locked_, true)) ::flock(lock_file_.get(), LOCK_EX);
   }
 
   StoreResult<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) override {
     auto outcomes = try_run(batch, deadline);
     if (!outcomes) roll_back();
-    if (std::exchange(has_turn_, false)) ::flock(turns_.get(), LOCK_UN);
+    if (std::exchange(locked_, false)) ::flock(lock_file_.get(), LOCK_UN);
     return outcomes;
   }
 
  private:
   StoreResult<std::vector<Outcome>> try_run(std::span<const Operation> batch, TimePoint deadline) try {
     if (!opened_) KUME_TRY(open());
-    if (has_lost_its_name()) {
+    if (was_deleted_or_replaced()) {
       return error("{} has been deleted or replaced: put it back, or restart the workers", path_);
     }
     std::vector<Outcome> outcomes;
     if (batch.empty()) return outcomes;
     const bool writes = std::any_of(batch.begin(), batch.end(), std::mem_fn(&Operation::writes));
-    if (writes) await_turn();
+    if (writes) lock_for_writing();
     execute(*session_, writes ? "BEGIN IMMEDIATE" : "BEGIN");
     if (Clock::now() > deadline) return error("{} stayed locked for too long", path_);
     int version = 0;
@@ -159,7 +159,7 @@ class Sqlite final : public Backend {
     return explain(failure.message());
   }
 
-  // Poco keeps SQLite's message, but not always its code.
+  // Poco's exceptions keep SQLite's message but not always its code, so only the text can classify them.
   StoreError explain(const std::string& message) const {
     Error failure = error("cannot use {}: {}", path_, message);
     const auto says = [&](const char* words) { return message.find(words) != std::string::npos; };
@@ -172,7 +172,7 @@ class Sqlite final : public Backend {
   }
 
   // SQLite would go on committing to a file that no new worker can open.
-  bool has_lost_its_name() const {
+  bool was_deleted_or_replaced() const {
     struct stat named{};
     return path_ != kInMemory && (::stat(path_.c_str(), &named) != 0 || named.st_dev != file_.st_dev ||
                                   named.st_ino != file_.st_ino);
@@ -201,7 +201,7 @@ class Sqlite final : public Backend {
             fmt::format("PRAGMA busy_timeout = {}", std::min<int64_t>(timeout_ / Lifetime(1), INT32_MAX)));
     const bool exists = KUME_TRY(has_schema());
     execute(*session_, "PRAGMA synchronous = FULL");
-    if (on_disk && !turns_) turns_ = KUME_TRY(open_privately(path_ + "-turns"));
+    if (on_disk && !lock_file_) lock_file_ = KUME_TRY(open_privately(path_ + "-turns"));
     if (on_disk) use_write_ahead_log();
     if (!exists) KUME_TRY(create_schema());
     opened_ = true;
@@ -235,12 +235,12 @@ class Sqlite final : public Backend {
     std::string mode;
     execute(*session_, "PRAGMA journal_mode", into(mode));
     if (mode == "wal") return;
-    await_turn();  // two that switch at once would fail without waiting
+    lock_for_writing();  // two that switch at once would fail without waiting
     execute(*session_, "PRAGMA journal_mode = WAL", into(mode));
   }
 
   StoreResult<> create_schema() {
-    await_turn();
+    lock_for_writing();
     if (KUME_TRY(has_schema())) return {};
     execute(*session_, "BEGIN IMMEDIATE");
     for (const char* sql : kSchema) execute(*session_, sql);
@@ -251,8 +251,8 @@ class Sqlite final : public Backend {
 
   std::string path_;
   Duration timeout_;
-  Fd turns_;
-  bool has_turn_ = false;
+  Fd lock_file_;
+  bool locked_ = false;
   std::optional<Session> session_;
   struct stat file_{};   // the session's
   bool opened_ = false;  // and its schema is in place

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/say.h"
+#include "base/log.h"
 
 namespace kume::store {
 namespace {
@@ -73,7 +73,7 @@ Store::Outcomes Store::run_batch() {
   const bool writes =
       std::any_of(waiting_.begin(), waiting_.end(), [](const auto& one) { return one.first.writes(); });
   lock.unlock();
-  if (writes) backend_->await_turn();
+  if (writes) backend_->lock_for_writing();
   const Batch batch = take_batch();
   return backend_->run(batch.operations, batch.deadline);
 }
@@ -102,7 +102,7 @@ void Store::finish(const Outcomes& outcomes) {
   if (!outcomes) {
     log_failure(outcomes.error());
   } else if (!std::exchange(last_failure_, {}).empty()) {
-    say("the store works again");
+    log_message("the store works again");
   }
   if (!waiting_.empty()) send_timer_.at(TimePoint{});
   for (const Caller& caller : std::exchange(sent_, {})) {
@@ -117,7 +117,7 @@ void Store::finish(const Outcomes& outcomes) {
   }
 }
 
-// Time that the loop spent in a blocking handler is not the store's to answer for.
+// Extends the deadlines by the time that a handler has blocked the loop, which is not the store's fault.
 void Store::discount_blocked_loop() {
   const TimePoint now = Clock::now();
   const Duration blocked = now - loop_.woke_at();
@@ -154,7 +154,7 @@ void Store::expire() {
 
 // An outage is logged once, not once for each request.
 void Store::log_failure(const StoreError& failure) {
-  if (std::exchange(last_failure_, failure.message) != failure.message) say("{}", failure.message);
+  if (std::exchange(last_failure_, failure.message) != failure.message) log_message("{}", failure.message);
 }
 
 }  // namespace kume::store

@@ -8,8 +8,8 @@
 
 namespace kume::store {
 
-// The event loop's way to a back end. Operations that come while one batch is being committed form the next,
-// so the number of commits does not grow with the load.
+// Runs a back end's blocking calls on a thread, for the event loop. Operations that come while one batch is
+// being committed form the next, so the number of commits does not grow with the load.
 class Store {
  public:
   // Called once, later, on the loop: after the commit, or with an error by the timeout, whatever the back end
@@ -22,7 +22,7 @@ class Store {
   // all.
   void open(Done done);
   void submit(Operation operation, Done done);
-  // If not, the destructor waits for the back end.
+  // False while a batch is running, in which case the destructor would wait for it.
   bool idle() const { return thread_.idle(); }
 
  private:
@@ -30,12 +30,12 @@ class Store {
     Done done;  // empty once it has been called
     TimePoint deadline;
     size_t operation = 0;     // its place in the batch
-    int64_t added_after = 0;  // by later callers whose additions were merged with its own
+    int64_t added_after = 0;  // what later callers added in the same merged operation
   };
 
   struct Batch {
     std::vector<Operation> operations;
-    TimePoint deadline = TimePoint::max();  // the last of its callers'
+    TimePoint deadline = TimePoint::max();  // the latest of its callers' deadlines
   };
   using Outcomes = StoreResult<std::vector<Outcome>>;
 

@@ -71,13 +71,13 @@ TEST_CASE("a binary PROXY header is passed over, however it is split") {
       REQUIRE(conversation.in_last_head());
     }
   }
-  CHECK(after(std::string("\0\0\0\x08", 4)).protocol == Protocol::turns);
+  CHECK(after(std::string("\0\0\0\x08", 4)).protocol == Protocol::request_reply);
 }
 
 TEST_CASE("an event stream is endless only while it lasts") {
   Conversation conversation =
       after(kGet, kOk + "Content-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n");
-  CHECK(conversation.is_endless());
+  CHECK(conversation.is_streaming());
   conversation.sent("0\r\n\r\n");
   conversation.received(kGet);
   CHECK(conversation.awaits_answer());
@@ -93,12 +93,12 @@ TEST_CASE("a body may pass unseen, or run until the connection closes") {
 }
 
 TEST_CASE("what cannot be followed ends only when it is closed") {
-  CHECK(after(kGet, "HTTP/1.1 101 Switching Protocols\r\n\r\n").protocol == Protocol::endless);
-  CHECK(after("CONNECT a:1 HTTP/1.1\r\n\r\n").protocol == Protocol::endless);
-  CHECK(after("PRI * HTTP/2.0\r\n\r\n").protocol == Protocol::endless);
-  CHECK(after("\x16\x03\x01").protocol == Protocol::endless);
-  CHECK(after(kGet, kOk + kEmpty + "more").protocol == Protocol::endless);
-  CHECK(after(kGet, kOk + "Content-Length: 1, 1\r\n\r\n").protocol == Protocol::endless);
+  CHECK(after(kGet, "HTTP/1.1 101 Switching Protocols\r\n\r\n").protocol == Protocol::streaming);
+  CHECK(after("CONNECT a:1 HTTP/1.1\r\n\r\n").protocol == Protocol::streaming);
+  CHECK(after("PRI * HTTP/2.0\r\n\r\n").protocol == Protocol::streaming);
+  CHECK(after("\x16\x03\x01").protocol == Protocol::streaming);
+  CHECK(after(kGet, kOk + kEmpty + "more").protocol == Protocol::streaming);
+  CHECK(after(kGet, kOk + "Content-Length: 1, 1\r\n\r\n").protocol == Protocol::streaming);
 }
 
 TEST_CASE("other protocols owe an answer to whatever was read last") {

@@ -15,15 +15,15 @@ namespace kume::routes {
 //
 // A login is counted after its password is checked, so a worker that dies meanwhile leaves nothing behind.
 // The verdict is told only if the count was still below the limit, so guessing in parallel gains nothing.
-class Attempts {
+class AttemptLimiter {
  public:
-  Attempts(EventLoop& loop, const Services& services, const Policy& policy);
+  AttemptLimiter(EventLoop& loop, const Services& services, const Policy& policy);
 
   struct Attempt {
     http::Reply reply;
     std::string total;           // the key that counts this client's attempts of this kind
     std::string on_name;         // and its failed logins under this name; empty for a registration
-    std::shared_ptr<void> turn;  // an admitted login is under way until the last copy of this is gone
+    std::shared_ptr<void> slot;  // the login counts as in progress until its last copy is gone
   };
   using Next = std::function<void(const Attempt&)>;
 
@@ -40,15 +40,15 @@ class Attempts {
  private:
   std::string client(const http::Request& request, const http::Reply& reply);
   store::Operation addition(std::string key, int64_t number) const;
-  void await_turn(Attempt attempt, const Next& then, TimePoint give_up);
+  void wait_for_slot(Attempt attempt, const Next& then, TimePoint give_up);
   void count_on_name(const Attempt& attempt, int64_t number, const Next& then, TimePoint give_up);
   void count_in_total(const Attempt& attempt, int64_t number, const Next& then) const;
   void retry_soon(std::function<void()> again);
 
   const Services& services_;
   const Policy& policy_;
-  // The `on_name` of each login under way in this worker. Shared, as the store may hold a turn longer than we
-  // live.
+  // The `on_name` of each login in progress in this worker. Shared, since the store's callbacks may hold an
+  // Attempt after this object has been destroyed.
   std::shared_ptr<std::multiset<std::string>> under_way_ = std::make_shared<std::multiset<std::string>>();
   std::vector<std::function<void()>> waiting_;  // for the verdict on the logins ahead of them
   Timer retry_;

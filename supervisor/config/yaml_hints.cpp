@@ -1,4 +1,4 @@
-#include "config/slips.h"
+#include "config/yaml_hints.h"
 
 #include <yaml-cpp/exceptions.h>
 
@@ -6,7 +6,7 @@
 
 namespace kume::config {
 
-bool screen_pasted_spaces(const Source& source, Problems& problems) {
+bool check_pasted_spaces(const Source& source, Problems& problems) {
   if (source.text.find(kNoBreakSpace) == std::string::npos) return true;
   for (const std::string_view line : split(source.text, '\n')) {
     const size_t colon = line.find_first_of(":#\"'");
@@ -21,8 +21,8 @@ bool screen_pasted_spaces(const Source& source, Problems& problems) {
   return true;
 }
 
-bool screen_yaml(const Source& source, Problems& problems) {
-  if (!screen_pasted_spaces(source, problems)) return false;
+bool check_yaml_text(const Source& source, Problems& problems) {
+  if (!check_pasted_spaces(source, problems)) return false;
   size_t open_brackets = 0;
   for (size_t at = 0; at < source.text.size(); ++at) {
     const char c = source.text[at];
@@ -32,7 +32,8 @@ bool screen_yaml(const Source& source, Problems& problems) {
       return false;
     }
     if ((c == ']' || c == '}') && open_brackets > 0) --open_brackets;
-    // It scans all that brackets hold before its first event. Some may be in strings, hence the margin.
+    // yaml-cpp buffers all that brackets hold before its first event, so the parser's depth check would come
+    // too late. Some brackets may be in strings, hence the margin.
     if ((c == '[' || c == '{') && ++open_brackets > 1000 * kMaxDepth) {
       problems.report({&source, at}, "nested deeper than the limit of {} levels", kMaxDepth);
       return false;

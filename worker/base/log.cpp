@@ -1,11 +1,11 @@
-#include "base/say.h"
+#include "base/log.h"
 
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 namespace kume {
 
-void say_line(std::string_view line) {
+void log_line(std::string_view line) {
   static const auto logger = [] {
     auto made = spdlog::stderr_logger_mt("worker");
     made->set_pattern("%n: %v");

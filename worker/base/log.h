@@ -6,12 +6,12 @@
 
 namespace kume {
 
-void say_line(std::string_view line);
+void log_line(std::string_view line);
 
 // Writes one line to stderr, from any thread. The supervisor adds the time and the pid.
 template <class... Args>
-void say(fmt::format_string<Args...> format, Args&&... args) {
-  say_line(fmt::format(format, std::forward<Args>(args)...));
+void log_message(fmt::format_string<Args...> format, Args&&... args) {
+  log_line(fmt::format(format, std::forward<Args>(args)...));
 }
 
 }  // namespace kume

@@ -1,8 +1,8 @@
-#include "routes/attempts.h"
+#include "routes/attempt_limiter.h"
 
 #include <utility>
 
-#include "base/say.h"
+#include "base/log.h"
 
 namespace kume::routes {
 namespace {
@@ -13,11 +13,11 @@ using store::Outcome;
 using Kind = store::Operation::Kind;
 
 constexpr Duration kRetry = std::chrono::milliseconds(100);
-constexpr Duration kPatience = std::chrono::seconds(10);
+constexpr Duration kLongestWait = std::chrono::seconds(10);
 
 // Version 0.1.1, which may share the store, adds to `on_name` before it checks a password. This key counts
 // only known failures, in both versions, so the difference is its undecided logins.
-std::string failures_key(const Attempts::Attempt& attempt) { return "failed-" + attempt.on_name; }
+std::string failures_key(const AttemptLimiter::Attempt& attempt) { return "failed-" + attempt.on_name; }
 
 void refuse(const Reply& reply, store::Lifetime wait) {
   reply.fail(429, "cok_deneme",
@@ -26,81 +26,83 @@ void refuse(const Reply& reply, store::Lifetime wait) {
 
 }  // namespace
 
-Attempts::Attempts(EventLoop& loop, const Services& services, const Policy& policy)
+AttemptLimiter::AttemptLimiter(EventLoop& loop, const Services& services, const Policy& policy)
     : services_(services), policy_(policy), retry_(loop, [this] {
         for (const auto& again : std::exchange(waiting_, {})) again();
       }) {}
 
-std::string Attempts::client(const Request& request, const Reply& reply) {
+std::string AttemptLimiter::client(const Request& request, const Reply& reply) {
   if (!request.forwarded_for.empty() && !policy_.proxies.any() && !std::exchange(mentioned_proxy_, true)) {
-    say("X-Forwarded-For is ignored; behind a proxy, name it in --trusted-proxy or its clients share one "
+    log_message(
+        "X-Forwarded-For is ignored; behind a proxy, name it in --trusted-proxy or its clients share one "
         "limit");
   }
   return policy_.proxies.client(reply.client_address(), request.forwarded_for);
 }
 
-store::Operation Attempts::addition(std::string key, int64_t number) const {
+store::Operation AttemptLimiter::addition(std::string key, int64_t number) const {
   return {.kind = Kind::kAdd,
           .key = std::move(key),
           .number = number,
           .lifetime = std::chrono::ceil<store::Lifetime>(policy_.attempt_window)};
 }
 
-void Attempts::admit_registration(const Request& request, const Reply& reply, const Next& then) {
+void AttemptLimiter::admit_registration(const Request& request, const Reply& reply, const Next& then) {
   count_in_total({reply, "registrations:" + client(request, reply)}, 1, then);
 }
 
-// This look at the counts only spares the pool: `settle_login` decides.
-void Attempts::admit_login(const Request& request, const Reply& reply, const std::string& name,
-                           const Next& then) {
+// This early check only saves hashing a password in vain; `settle_login` makes the decision.
+void AttemptLimiter::admit_login(const Request& request, const Reply& reply, const std::string& name,
+                                 const Next& then) {
   const std::string total = "attempts:" + client(request, reply);
-  const TimePoint give_up = Clock::now() + kPatience;
-  const auto look = [=, this](const Attempt& attempt) {
-    services_.tell(addition(failures_key(attempt), 0));  // so that it expires together with `on_name`
+  const TimePoint give_up = Clock::now() + kLongestWait;
+  const auto check = [=, this](const Attempt& attempt) {
+    services_.submit(addition(failures_key(attempt), 0));  // so that it expires together with `on_name`
     count_on_name(attempt, 0, then, give_up);
   };
-  await_turn({reply, total, total + "/" + name}, look, give_up);
+  wait_for_slot({reply, total, total + "/" + name}, check, give_up);
 }
 
 // A right password takes the same steps as a wrong one, so a 429 does not show which it was.
-void Attempts::settle_login(const Attempt& attempt, bool right, const Next& then) {
+void AttemptLimiter::settle_login(const Attempt& attempt, bool right, const Next& then) {
   const auto record = [=, this](const Attempt& counted) {
     if (right) {
-      services_.tell({Kind::kRemove, counted.on_name});
-      services_.tell({Kind::kRemove, failures_key(counted)});
+      services_.submit({Kind::kRemove, counted.on_name});
+      services_.submit({Kind::kRemove, failures_key(counted)});
     } else {
-      services_.tell(addition(failures_key(counted), 1));
+      services_.submit(addition(failures_key(counted), 1));
     }
     then(counted);
   };
-  count_on_name(attempt, right ? 0 : 1, record, Clock::now() + kPatience);
+  count_on_name(attempt, right ? 0 : 1, record, Clock::now() + kLongestWait);
 }
 
-void Attempts::was_not_tried(const Attempt& attempt) const {
-  if (attempt.on_name.empty()) services_.tell(addition(attempt.total, -1));
+void AttemptLimiter::was_not_tried(const Attempt& attempt) const {
+  if (attempt.on_name.empty()) services_.submit(addition(attempt.total, -1));
 }
 
 // Keeps a burst under one name from filling the pool.
-void Attempts::await_turn(Attempt attempt, const Next& then, TimePoint give_up) {
+void AttemptLimiter::wait_for_slot(Attempt attempt, const Next& then, TimePoint give_up) {
   if (under_way_->count(attempt.on_name) < policy_.member_attempts) {
-    attempt.turn = {
+    attempt.slot = {
         nullptr, [all = under_way_, own = under_way_->insert(attempt.on_name)](void*) { all->erase(own); }};
     return then(attempt);
   }
   if (attempt.reply.client_gone() || Clock::now() > give_up) {
     return refuse(attempt.reply, std::chrono::seconds(1));
   }
-  retry_soon([=, this] { await_turn(attempt, then, give_up); });
+  retry_soon([=, this] { wait_for_slot(attempt, then, give_up); });
 }
 
 // Adds `number` to both counts, and goes on if each was below its limit before. Past the name's limit, a
 // login waits while some of those ahead of it are undecided: a right one clears the count.
-void Attempts::count_on_name(const Attempt& attempt, int64_t number, const Next& then, TimePoint give_up) {
-  services_.ask(attempt.reply, addition(attempt.on_name, number), [=, this](const Outcome& attempts) {
+void AttemptLimiter::count_on_name(const Attempt& attempt, int64_t number, const Next& then,
+                                   TimePoint give_up) {
+  services_.query(attempt.reply, addition(attempt.on_name, number), [=, this](const Outcome& attempts) {
     if (std::cmp_less(attempts.count - number, policy_.member_attempts)) {
       return count_in_total(attempt, number, then);
     }
-    services_.ask(attempt.reply, addition(failures_key(attempt), 0), [=, this](const Outcome& failures) {
+    services_.query(attempt.reply, addition(failures_key(attempt), 0), [=, this](const Outcome& failures) {
       const bool undecided = std::cmp_less(failures.count, policy_.member_attempts);
       if (!undecided || attempt.reply.client_gone() || Clock::now() > give_up) {
         return refuse(attempt.reply, attempts.remaining);
@@ -110,16 +112,16 @@ void Attempts::count_on_name(const Attempt& attempt, int64_t number, const Next&
   });
 }
 
-void Attempts::count_in_total(const Attempt& attempt, int64_t number, const Next& then) const {
-  services_.ask(attempt.reply, addition(attempt.total, number), [=, this](const Outcome& attempts) {
+void AttemptLimiter::count_in_total(const Attempt& attempt, int64_t number, const Next& then) const {
+  services_.query(attempt.reply, addition(attempt.total, number), [=, this](const Outcome& attempts) {
     if (std::cmp_less(attempts.count - number, policy_.client_attempts)) return then(attempt);
-    if (!attempt.on_name.empty()) services_.tell(addition(attempt.on_name, -number));
-    services_.tell(addition(attempt.total, -number));
+    if (!attempt.on_name.empty()) services_.submit(addition(attempt.on_name, -number));
+    services_.submit(addition(attempt.total, -number));
     refuse(attempt.reply, attempts.remaining);
   });
 }
 
-void Attempts::retry_soon(std::function<void()> again) {
+void AttemptLimiter::retry_soon(std::function<void()> again) {
   waiting_.push_back(std::move(again));
   if (!retry_.armed()) retry_.after(kRetry);
 }

@@ -10,9 +10,9 @@
 namespace kume::routes {
 
 // The endpoints that need no login: the catalogue, loans, status and the two ways to run scrypt.
-class Desk {
+class PublicRoutes {
  public:
-  Desk(Router& router, const Services& services, const Peers& peers);
+  PublicRoutes(Router& router, const Services& services, const Peers& peers);
 
  private:
   void lend(const http::Reply& reply);

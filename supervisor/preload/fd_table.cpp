@@ -1,4 +1,4 @@
-#include "preload/marks.h"
+#include "preload/fd_table.h"
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -9,7 +9,7 @@
 namespace kume::preload {
 namespace {
 
-std::atomic<uint64_t> first_page[kMarksPerPage];
+std::atomic<uint64_t> first_page[kFdsPerPage];
 std::atomic<pid_t> owner;
 std::atomic<uint32_t> forks;
 #ifdef KUME_SEES_VFORK
@@ -19,14 +19,14 @@ std::atomic<bool> may_share_memory = true;
 #endif
 
 std::atomic<uint64_t>* make_page(unsigned number) {
-  if (number == 0) return mark_pages[0] = first_page;
+  if (number == 0) return fd_pages[0] = first_page;
   void* memory = mmap(nullptr, sizeof first_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   std::atomic<uint64_t>* none = nullptr;
-  if (!mark_pages[number].compare_exchange_strong(none, static_cast<std::atomic<uint64_t>*>(memory))) {
+  if (!fd_pages[number].compare_exchange_strong(none, static_cast<std::atomic<uint64_t>*>(memory))) {
     munmap(memory, sizeof first_page);
   }
-  return mark_pages[number];
+  return fd_pages[number];
 }
 
 struct stat status_of(int fd) {
@@ -42,18 +42,18 @@ struct stat status_of(int fd) {
 
 }  // namespace
 
-void set_mark(int fd, Mark mark) {
+void set_fd_info(int fd, FdInfo info) {
   const auto number = static_cast<unsigned>(fd);
-  if (number >= kMarksPerPage * kMarkPages) return;
-  std::atomic<uint64_t>* page = mark_pages[number / kMarksPerPage];
-  if ((mark.kind == Kind::listener || mark.kind == Kind::connection) && !holds_lent_socket) {
+  if (number >= kFdsPerPage * kFdPages) return;
+  std::atomic<uint64_t>* page = fd_pages[number / kFdsPerPage];
+  if ((info.kind == Kind::listener || info.kind == Kind::connection) && !holds_lent_socket) {
     owner = getpid();
     holds_lent_socket = true;
   }
-  if (page == nullptr && mark.kind != Kind::none && (number < kMarksPerPage || holds_lent_socket))
-    page = make_page(number / kMarksPerPage);
+  if (page == nullptr && info.kind != Kind::none && (number < kFdsPerPage || holds_lent_socket))
+    page = make_page(number / kFdsPerPage);
   if (page != nullptr)
-    page[number % kMarksPerPage].store(std::bit_cast<uint64_t>(mark), std::memory_order_release);
+    page[number % kFdsPerPage].store(std::bit_cast<uint64_t>(info), std::memory_order_release);
 }
 
 uint32_t file_inode(int fd) { return status_of(fd).st_ino; }
@@ -84,7 +84,7 @@ void note_child(Memory memory) {
   if (memory == Memory::unknown) may_share_memory = true;
 }
 
-bool marks_are_ours() { return !may_share_memory || !holds_lent_socket || getpid() == owner; }
+bool owns_fd_table() { return !may_share_memory || !holds_lent_socket || getpid() == owner; }
 
 uint32_t fork_count() { return forks % 512; }
 

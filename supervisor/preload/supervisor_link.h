@@ -22,30 +22,31 @@ std::span<const Offer> offers();
 // The private listener of each offer; none unless the worker was started gated.
 std::span<const Offer> private_offers();
 
-enum class Patience {
-  brief,    // one attempt: a client is waiting
-  lasting,  // outlasts a restart of the supervisor
+enum class Retry {
+  never,         // a single attempt, since a client is waiting
+  persistently,  // keeps trying for long enough to outlast a restart of the supervisor
 };
 
 // Null until this process, or the one it was forked from, has attached.
-inline std::atomic<Ledger*> ledger;
+inline std::atomic<ConnectionTable*> connection_table;
 
-// True also while this process can't tell.
+// Whether the worker is still gated, or has yet to wait for connections. Also true before `attach`.
 inline bool still_starting() {
-  return !offers().empty() && (ledger == nullptr || ledger.load()->waiting == 0 || ledger.load()->gated != 0);
+  return !offers().empty() && (connection_table == nullptr || connection_table.load()->waiting == 0 ||
+                               connection_table.load()->gated != 0);
 }
 
 // The program has bound these offers, or uses the descriptors that it inherited for them.
 inline void note_bound(OfferSet served) {
-  Ledger* shared = ledger;
+  ConnectionTable* shared = connection_table;
   if (shared != nullptr && (shared->unbound & served) != 0) shared->unbound &= ~served;
 }
 
-Ledger* attach(Patience patience, Purpose purpose = Purpose::serving);
+ConnectionTable* attach(Retry retry, Purpose purpose = Purpose::serving);
 // A new descriptor for the offered listener, or -1.
 int borrow(uint32_t offer);
 int borrow_private(uint32_t offer);
-// Never waits; the datagram may be lost.
-void tell(std::string_view verb, uint32_t number = 0);
+// Sends a message to the supervisor without waiting; it may be lost.
+void notify_supervisor(std::string_view request_name, uint32_t number = 0);
 
 }  // namespace kume::preload

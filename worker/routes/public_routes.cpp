@@ -1,4 +1,4 @@
-#include "routes/desk.h"
+#include "routes/public_routes.h"
 
 #include <unistd.h>
 
@@ -37,7 +37,7 @@ void append(std::string& text, std::string_view before, uint64_t number) {
 
 }  // namespace
 
-Desk::Desk(Router& router, const Services& services, const Peers& peers)
+PublicRoutes::PublicRoutes(Router& router, const Services& services, const Peers& peers)
     : services_(services), peers_(peers), pid_(::getpid()) {
   router.add("GET", "/durum", [this](const Request&, const Reply& reply) { report(reply); });
   router.add("GET", "/odunc", [this](const Request&, const Reply& reply) { lend(reply); });
@@ -49,15 +49,15 @@ Desk::Desk(Router& router, const Services& services, const Peers& peers)
   });
 }
 
-void Desk::lend(const Reply& reply) {
-  services_.ask(
+void PublicRoutes::lend(const Reply& reply) {
+  services_.query(
       reply, {.kind = store::Operation::Kind::kAdd, .key = "loans", .number = 1},
       [reply, pid = pid_, own = ++loans_](const store::Outcome& total) {
         reply.send({200, fmt::format(R"({{"pid":{},"oduncSayaci":{},"toplam":{}}})", pid, own, total.count)});
       });
 }
 
-void Desk::report(const Reply& reply) {
+void PublicRoutes::report(const Reply& reply) {
   status_.clear();
   append(status_, R"({"pid":)", pid_);
   append(status_, R"(,"oduncSayaci":)", loans_);

@@ -1,4 +1,4 @@
-#include "preload/lender.h"
+#include "preload/supervisor_link.h"
 
 #include <charconv>
 #include <cstdlib>
@@ -10,7 +10,7 @@
 namespace kume::preload {
 namespace {
 
-constexpr uint32_t kLongPatienceMs = 60'000;
+constexpr uint32_t kRetryLimitMs = 60'000;
 constexpr int kReplyTimeoutMs = 1000;
 constexpr int kRetryPauseMs = 50;
 
@@ -18,14 +18,14 @@ sockaddr_un supervisor;
 socklen_t supervisor_size;
 Offer offered[kMaxOffers];
 uint32_t offer_count;
-Offer stand_ins[kMaxOffers];
-uint32_t stand_in_count;
+Offer private_listeners[kMaxOffers];
+uint32_t private_count;
 char peer_table[256];
 uint32_t peer_index;
 
 std::atomic<uint32_t> refused_at;  // when `attach` last failed
 std::atomic<bool> given_up;
-std::atomic<bool> serving;  // it has attached for that purpose
+std::atomic<bool> serving;  // it has attached with Purpose::serving
 
 template <class Number>
 bool parse_word(std::string_view& text, Number& number) {
@@ -57,10 +57,10 @@ uint32_t read_list(const char* prefix, Offer* list) {
 }
 
 // Sends the datagram, with `attached` unless that is -1. Gives errno, or 0.
-int post(std::string_view verb, uint32_t number, int attached) {
+int send_datagram(std::string_view request_name, uint32_t number, int attached) {
   char text[32];
-  const int size =
-      std::snprintf(text, sizeof text, "%.*s %u", static_cast<int>(verb.size()), verb.data(), number);
+  const int size = std::snprintf(text, sizeof text, "%.*s %u", static_cast<int>(request_name.size()),
+                                 request_name.data(), number);
   iovec part{text, static_cast<size_t>(size)};
   msghdr message{.msg_name = &supervisor, .msg_namelen = supervisor_size, .msg_iov = &part, .msg_iovlen = 1};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))]{};
@@ -93,17 +93,17 @@ int receive_descriptor(int channel) {
   return fd;
 }
 
-int request(std::string_view verb, uint32_t number, Patience patience) {
+int request(std::string_view request_name, uint32_t number, Retry retry) {
   const uint32_t began = coarse_milliseconds();
   for (;;) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) return -1;
-    const int code = post(verb, number, ends[1]);
+    const int code = send_datagram(request_name, number, ends[1]);
     NEXT(close)(ends[1]);
     const int fd = code == 0 ? receive_descriptor(ends[0]) : -1;
     NEXT(close)(ends[0]);
-    if (fd >= 0 || patience == Patience::brief || (code != 0 && code != EAGAIN)) return fd;
-    if (given_up || coarse_milliseconds() - began > kLongPatienceMs) {
+    if (fd >= 0 || retry == Retry::never || (code != 0 && code != EAGAIN)) return fd;
+    if (given_up || coarse_milliseconds() - began > kRetryLimitMs) {
       given_up = true;
       return -1;
     }
@@ -111,18 +111,19 @@ int request(std::string_view verb, uint32_t number, Patience patience) {
   }
 }
 
-bool take_ledger(int fd) {
-  Ledger* mapped = map_ledger(fd);
-  Ledger* none = nullptr;
-  if (mapped != nullptr && (mapped->magic != Ledger::kMagic || !ledger.compare_exchange_strong(none, mapped)))
-    munmap(mapped, sizeof(Ledger));
-  return ledger != nullptr;
+bool map_shared_table(int fd) {
+  ConnectionTable* mapped = map_connection_table(fd);
+  ConnectionTable* none = nullptr;
+  if (mapped != nullptr &&
+      (mapped->magic != ConnectionTable::kMagic || !connection_table.compare_exchange_strong(none, mapped)))
+    munmap(mapped, sizeof(ConnectionTable));
+  return connection_table != nullptr;
 }
 
 }  // namespace
 
 bool read_offers() {
-  const char* name = std::getenv(kLeaseVariable);
+  const char* name = std::getenv(kSocketVariable);
   if (name == nullptr) return false;
   if (*name == '\0') name = std::getenv("NOTIFY_SOCKET");
   const size_t size = name != nullptr ? std::strlen(name) : 0;
@@ -132,8 +133,8 @@ bool read_offers() {
   if (*name == '@') supervisor.sun_path[0] = '\0';
   supervisor_size = offsetof(sockaddr_un, sun_path) + size;
 
-  offer_count = read_list(kLeaseVariable, offered);
-  stand_in_count = read_list(kPrivateVariable, stand_ins);
+  offer_count = read_list(kSocketVariable, offered);
+  private_count = read_list(kPrivateVariable, private_listeners);
   const char* path = std::getenv("KUME_PEERS");
   const char* index = std::getenv("KUME_PEER");
   if (path != nullptr && index != nullptr && std::strlen(path) < sizeof peer_table) {
@@ -146,35 +147,35 @@ bool read_offers() {
 std::span<const Offer> offers() { return {offered, offer_count}; }
 
 std::span<const Offer> private_offers() {
-  return {stand_ins, stand_in_count == offer_count ? offer_count : 0};
+  return {private_listeners, private_count == offer_count ? offer_count : 0};
 }
 
-Ledger* attach(Patience patience, Purpose purpose) {
-  if (serving || (purpose == Purpose::looking && ledger != nullptr)) return ledger;
+ConnectionTable* attach(Retry retry, Purpose purpose) {
+  if (serving || (purpose == Purpose::inspecting && connection_table != nullptr)) return connection_table;
   // Without a supervisor, a busy program must not pay for an attempt with each connection.
-  if (patience == Patience::brief || given_up) {
-    if (refused_at != 0 && coarse_milliseconds() - refused_at < kReplyTimeoutMs) return ledger;
+  if (retry == Retry::never || given_up) {
+    if (refused_at != 0 && coarse_milliseconds() - refused_at < kReplyTimeoutMs) return connection_table;
   }
   const KeepErrno keep;
-  const int fd = request(verb::kAttach, static_cast<uint32_t>(purpose), patience);
-  if (fd < 0 || !take_ledger(fd)) {
+  const int fd = request(request_name::kAttach, static_cast<uint32_t>(purpose), retry);
+  if (fd < 0 || !map_shared_table(fd)) {
     refused_at = coarse_milliseconds();
-    given_up = given_up || patience == Patience::lasting;
+    given_up = given_up || retry == Retry::persistently;
   } else if (purpose == Purpose::serving) {
     join_peers(peer_table, peer_index);
     serving = true;
   }
   if (fd >= 0) NEXT(close)(fd);
-  return ledger;
+  return connection_table;
 }
 
-int borrow(uint32_t offer) { return request(verb::kBorrow, offer, Patience::lasting); }
+int borrow(uint32_t offer) { return request(request_name::kBorrow, offer, Retry::persistently); }
 
-int borrow_private(uint32_t offer) { return request(verb::kPrivate, offer, Patience::brief); }
+int borrow_private(uint32_t offer) { return request(request_name::kPrivate, offer, Retry::never); }
 
-void tell(std::string_view verb, uint32_t number) {
+void notify_supervisor(std::string_view request_name, uint32_t number) {
   const KeepErrno keep;
-  post(verb, number, -1);
+  send_datagram(request_name, number, -1);
 }
 
 }  // namespace kume::preload
