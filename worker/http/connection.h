@@ -4,8 +4,8 @@
 #include <string>
 
 #include "common/event_loop.h"
-#include "http/reply.h"
 #include "http/parser.h"
+#include "http/reply.h"
 
 namespace kume::http {
 

@@ -17,8 +17,9 @@ Result<std::unique_ptr<Backend>> make_backend(const std::string& location, Durat
 }
 
 StoreError unknown_schema(std::string_view store, std::string_view version) {
-  return permanent(error("{} has schema version {}, and this worker knows only version {}: run a newer worker",
-                      store, version, kSchemaVersion));
+  return permanent(
+      error("{} has schema version {}, and this worker knows only version {}: run a newer worker", store,
+            version, kSchemaVersion));
 }
 
 }  // namespace kume::store

@@ -98,4 +98,4 @@ def growth(settings, results):
     results.medians("Time, ms", samples)
     _, tenth, most = columns.values()
     check_growth(results, f"Jobs that outgrow their work, to {most}", samples, tenth, most,
-          lambda row: 2 if row in fixed else 20)
+                 lambda row: 2 if row in fixed else 20)

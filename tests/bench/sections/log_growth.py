@@ -52,4 +52,4 @@ def log_growth(settings, results):
     time_log(size, samples, large)
     results.medians("Time, ms", samples)
     check_growth(results, f"Jobs that outgrow their work, to a log of {large}", samples, "10 kB", large,
-          lambda row: size / 10**4 if row == SEARCH else 2)
+                 lambda row: size / 10**4 if row == SEARCH else 2)

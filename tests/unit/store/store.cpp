@@ -30,8 +30,9 @@ struct Bench {
   explicit Bench(Duration timeout) : store(loop, std::unique_ptr<Backend>(gate), timeout) {}
 
   void add(const std::string& key, int64_t number) {
-    store.submit({.kind = Operation::Kind::kAdd, .key = key, .number = number},
-                 [this](const StoreResult<Outcome>& outcome) { counts.push_back(outcome ? outcome->count : -1); });
+    store.submit(
+        {.kind = Operation::Kind::kAdd, .key = key, .number = number},
+        [this](const StoreResult<Outcome>& outcome) { counts.push_back(outcome ? outcome->count : -1); });
   }
   void begin_commit() {
     loop.run_once();
