@@ -19,9 +19,26 @@ inline constexpr Lifetime kForever{0};
 // Of the layout in both back ends, and of the values that the routes put there.
 inline constexpr int kSchemaVersion = 1;
 
-// The code of an error that waiting will not cure: a newer schema, a wrong password or path, no right to
-// write.
-inline constexpr int kWrongStore = -1;
+struct StoreError {
+  enum class Kind {
+    kTemporary,  // the store is down, busy or full, and may come back
+    kPermanent,  // waiting will not help: a newer schema, a wrong password or path, no right to write
+  };
+
+  explicit StoreError(Error cause, Kind how = Kind::kTemporary)
+      : message(std::move(cause.message)), kind(how) {}
+
+  std::string message;
+  Kind kind;
+};
+
+inline StoreError permanent(Error cause) {
+  return StoreError(std::move(cause), StoreError::Kind::kPermanent);
+}
+
+// A plain Error that is returned as one of these counts as temporary.
+template <class T = std::monostate>
+using StoreResult = Result<T, StoreError>;
 
 struct Operation {
   enum class Kind {
@@ -57,20 +74,20 @@ struct Outcome {
 class Backend {
  public:
   virtual ~Backend() = default;
-  // Waits for other workers' writes, and keeps them out until the end of the next `run`. It is optional: it
-  // lets the caller put off choosing the batch, which grows meanwhile.
-  virtual void await_turn() {}
+  // Takes the lock that writers share across workers, until the end of the next `run`. `run` would take it
+  // anyway; calling this first lets the caller collect a larger batch while it waits.
+  virtual void lock_for_writing() {}
   // Carries out the operations in order, with no other worker's in between, and commits them together.
   // After an error they may or may not have been committed. Nobody waits
   // for the answer past `deadline`.
-  virtual Result<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) = 0;
+  virtual StoreResult<std::vector<Outcome>> run(std::span<const Operation> batch, TimePoint deadline) = 0;
 };
 
 // For `sqlite:PATH`, `sqlite::memory:` or a `redis://` URL. It touches nothing yet. `timeout` bounds each
 // wait for a lock or the network.
 Result<std::unique_ptr<Backend>> make_backend(const std::string& location, Duration timeout);
 
-// The refusal of a store whose schema is not ours.
-Error unknown_schema(std::string_view store, std::string_view version);
+// The error for a store with another schema version.
+StoreError unknown_schema(std::string_view store, std::string_view version);
 
 }  // namespace kume::store
