@@ -49,6 +49,13 @@ Result<> replace_file(const std::string& path, std::string_view content, mode_t 
   return failure;
 }
 
+bool is_same_file(int fd, const std::string& path) {
+  struct stat open{};
+  struct stat named{};
+  return ::fstat(fd, &open) == 0 && ::stat(path.c_str(), &named) == 0 && open.st_ino == named.st_ino &&
+         open.st_dev == named.st_dev;
+}
+
 Result<> make_directories(const std::string& path, mode_t mode) {
   if (::access(path.c_str(), F_OK) == 0) return {};
   const size_t slash = path.find_last_of('/', path.find_last_not_of('/'));

@@ -18,6 +18,9 @@ Result<> write_all(int fd, std::string_view bytes);
 // Replaces the file in one step, so that a reader sees the old content or the new.
 Result<> replace_file(const std::string& path, std::string_view content, mode_t mode);
 
+// Whether the path leads to the open file.
+bool is_same_file(int fd, const std::string& path);
+
 // `mkdir -p`. The last directory gets `mode`, and missing parents 0755.
 Result<> make_directories(const std::string& path, mode_t mode);
 

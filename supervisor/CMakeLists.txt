@@ -1,9 +1,9 @@
-foreach(part config core os logs preload preloader probes keeper net api server daemon import drill cli)
+foreach(part config core os logs preload preloader probes keeper net api server runtime import drill cli)
   add_subdirectory(${part})
 endforeach()
 
 add_executable(supervisor main.cpp)
-target_link_libraries(supervisor PRIVATE kume_cli kume_daemon)
+target_link_libraries(supervisor PRIVATE kume_cli kume_runtime)
 kume_reduce_start_up(supervisor)
 
 # Code that runs once for a command is built for size, which is memory in the supervisor and its keeper.

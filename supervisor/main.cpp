@@ -10,7 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "daemon/run.h"
+#include "runtime/run.h"
 
 int main(int argc, char** argv) {
   // The threads allocate little, so an arena for each would only hold on to memory.
@@ -22,7 +22,7 @@ int main(int argc, char** argv) {
   ::sigaddset(&pipe, SIGPIPE);
   ::sigprocmask(SIG_BLOCK, &pipe, nullptr);
 
-  const auto internal = kume::daemon::run_internal(argc, argv);
+  const auto internal = kume::runtime::run_internal(argc, argv);
   const int status = internal ? *internal : kume::cli::main(argc, argv);
   std::fflush(nullptr);
 #ifdef __SANITIZE_ADDRESS__

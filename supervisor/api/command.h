@@ -5,23 +5,14 @@
 #include <string_view>
 #include <vector>
 
+#include "common/command.h"
 #include "common/exit_status.h"
 #include "common/result.h"
 
 // What a client may ask the supervisor to do, and how that ended. See docs/api.md.
 namespace kume::api {
 
-struct Command {
-  enum class Verb { start, stop, restart, scale, signal, reload, upgrade, shutdown };
-  Verb verb = Verb::start;
-  std::vector<std::string> services;  // names or globs
-  bool all = false;
-  int number = 0;           // scale: workers; signal: the signal
-  std::optional<int> slot;  // signal: this slot alone
-  bool dry_run = false;     // reload
-  bool prune = false;       // reload
-  bool kill = false;        // shutdown: SIGKILL at once
-};
+using kume::Command;
 
 struct Outcome {
   ExitStatus status = ExitStatus::ok;

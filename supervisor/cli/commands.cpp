@@ -9,7 +9,7 @@
 #include "common/environment.h"
 #include "config/text.h"
 #include "config/units.h"
-#include "daemon/run.h"
+#include "runtime/run.h"
 #include "os/unix_socket.h"
 
 // The commands that change something.
@@ -127,7 +127,7 @@ ExitStatus shutdown(const Arguments& arguments) {
   if (ending) await_exit(*process, runtime_dir);
   const os::Presence left = os::presence(runtime_dir);
   if (left == os::Presence::unsupervised || left == os::Presence::abandoned) {
-    return static_cast<ExitStatus>(daemon::stop_leftovers(runtime_dir, arguments.kill));
+    return static_cast<ExitStatus>(runtime::stop_leftovers(runtime_dir, arguments.kill));
   }
   return !outcome && ending && left == os::Presence::none ? ExitStatus::ok : report(outcome);
 }

@@ -11,8 +11,8 @@
 #include "cli/dropped_lines.h"
 #include "cli/output.h"
 #include "cli/remote.h"
-#include "daemon/host.h"
-#include "daemon/run.h"
+#include "runtime/process/host.h"
+#include "runtime/run.h"
 #include "logs/directory.h"
 #include "logs/text.h"
 #include "logs/timestamp.h"
@@ -55,9 +55,9 @@ ClientResult<std::vector<LogDir>> find_log_dirs(const Arguments& arguments) {
   }
   if (const auto answer = get_for_services(arguments, "/api/log-dirs"))
     return KUME_TRY(api::parse_log_dirs(*answer));
-  const Result<config::Config> config = daemon::load_config(arguments.config());
+  const Result<config::Config> config = runtime::load_config(arguments.config());
   if (config) return api::log_dirs(*config);
-  const std::string usual = daemon::describe_host(arguments.config()).state_dir + "/logs";
+  const std::string usual = runtime::describe_host(arguments.config()).state_dir + "/logs";
   if (::access(usual.c_str(), R_OK) == 0) {
     print_stderr(fmt::format("note: the configuration has errors (see `check`), so this reads {}", usual));
     return log_dirs_in(usual);

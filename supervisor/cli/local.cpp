@@ -2,7 +2,7 @@
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "config/reference.h"
-#include "daemon/run.h"
+#include "runtime/run.h"
 #include "drill/drill.h"
 #include "import/import.h"
 #include "server/server.h"
@@ -12,11 +12,11 @@ namespace kume::cli {
 
 // The supervisor may exit with any status, such as that of an essential service.
 ExitStatus supervise(const Arguments& arguments) {
-  return static_cast<ExitStatus>(daemon::run(arguments.config(), arguments.detach));
+  return static_cast<ExitStatus>(runtime::run(arguments.config(), arguments.detach));
 }
 
 ExitStatus check(const Arguments& arguments) {
-  const Result<daemon::Checked> checked = daemon::check_config(arguments.config());
+  const Result<runtime::Checked> checked = runtime::check_config(arguments.config());
   if (!checked) {
     print_stderr(checked.error().message);
     return ExitStatus::bad_input;

@@ -8,8 +8,8 @@
 #include "config/source.h"
 #include "config/templates.h"
 #include "config/text.h"
-#include "daemon/run.h"
 #include "net/json_writer.h"
+#include "runtime/run.h"
 
 namespace kume::cli {
 namespace {
@@ -57,16 +57,15 @@ std::string configuration(const Arguments& arguments, const std::string& name, c
 }
 
 ExitStatus supervise_file(const std::string& path, const std::string& name, bool detach) {
-  const Result<daemon::Checked> checked = daemon::check_config(path);
-  if (!checked)
-    return fail(ExitStatus::bad_input, config::join(config::without_places(checked.error(), path), "\n"));
+  const Result<runtime::Checked> checked = runtime::check_config(path, true);
+  if (!checked) return fail(ExitStatus::bad_input, checked.error().message);
   if (!checked->missing.empty()) return fail(ExitStatus::bad_input, checked->missing.front());
   print(
       fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"
                   "  {0} -c {1} restart {2}\n",
                   program_name(), path, name));
   flush_output();
-  return static_cast<ExitStatus>(daemon::run(path, detach));
+  return static_cast<ExitStatus>(runtime::run(path, detach));
 }
 
 }  // namespace

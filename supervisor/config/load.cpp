@@ -46,7 +46,8 @@ class Loader {
   }
 
   Result<Config> load(std::string text) {
-    const Node* root = documents_.parse({config_.path, std::move(text)}, problems_);
+    const Node* root =
+        documents_.parse({config_.path, std::move(text), reader_.host.generated_file}, problems_);
     if (root == nullptr) return problems_.error();
     read_settings(*root);
     add_services(config_.service_map);

@@ -19,6 +19,7 @@ struct Host {
   bool is_init = false;     // the supervisor is PID 1
   // A service with an env file that cannot be opened is no error, but loads as incomplete.
   bool allow_incomplete = false;
+  bool generated_file = false;  // errors name no place in it
 };
 
 // Whether the service was loaded without one of its env files (see Host::allow_incomplete). Any setting may

@@ -48,7 +48,8 @@ void Problems::add(Place place, std::string_view message) {
   if (full()) return;
   const size_t file = std::find(files_.begin(), files_.end(), place.source->path) - files_.begin();
   if (file == files_.size()) files_.push_back(place.source->path);
-  found_.emplace(file, place.offset, printable(fmt::format("{}: {}", place.text(), message)));
+  found_.emplace(file, place.offset,
+                 printable(place.source->generated ? message : fmt::format("{}: {}", place.text(), message)));
 }
 
 std::vector<std::string> Problems::lines() const {
@@ -60,15 +61,6 @@ std::vector<std::string> Problems::lines() const {
 
 Error Problems::error() const {
   return {join(lines(), "\n") + (full() ? fmt::format("\nstopped after {} errors", kMost) : "")};
-}
-
-std::vector<std::string> without_places(const Error& errors, std::string_view path) {
-  std::vector<std::string> lines;
-  for (const std::string_view line : split(errors.message, '\n')) {
-    const size_t end = line.starts_with(path) ? line.find(": ", path.size()) : std::string_view::npos;
-    lines.emplace_back(line.substr(end == std::string_view::npos ? 0 : end + 2));
-  }
-  return lines;
 }
 
 std::string path_from(std::string_view base, std::string_view path) {

@@ -17,7 +17,8 @@ inline constexpr size_t kMaxFileSize = size_t{2} << 20;
 
 struct Source {
   std::string path;
-  std::string text;  // no byte-order mark, and lines end in \n
+  std::string text;        // no byte-order mark, and lines end in \n
+  bool generated = false;  // the user has never seen it, so errors name no place in it
 };
 
 // The offset of the first NUL or malformed UTF-8 character.
@@ -55,10 +56,6 @@ class Problems {
   std::vector<std::string> files_;
   std::set<std::tuple<size_t, size_t, std::string>> found_;  // index in files_, offset, whole line
 };
-
-// The lines of a Problems' error without their `file:line:column` prefix, for a generated file at `path` that
-// the user has never seen.
-std::vector<std::string> without_places(const Error& errors, std::string_view path);
 
 // `path`, starting at the directory `base` unless it is absolute. Symlinks and `..` stay as they are.
 std::string path_from(std::string_view base, std::string_view path);

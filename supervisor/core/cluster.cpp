@@ -1,224 +1,288 @@
 #include "core/cluster.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <csignal>
+
+#include "common/overloaded.h"
+#include "core/service_commands.h"
+#include "core/worker_phases.h"
 
 namespace kume::core {
 namespace {
 
-// As a shell would report it.
-int status_of(const Service& service) {
-  const Exit* exit = service.failure();
-  if (exit == nullptr) return 0;
-  if (exit->kind == Exit::Kind::code) return exit->value;
-  return exit->kind == Exit::Kind::signal ? 128 + exit->value : 1;
+using namespace std::chrono_literals;
+using Verb = Command::Verb;
+
+constexpr Duration kPatienceAfterKill = 10s;
+
+template <class Visit>
+void for_each_worker_of(const Service& service, const Visit& visit) {
+  for (int slot = 0; slot < service.slot_count(); ++slot)
+    for_each_worker(service.slots()[slot], [&](const Worker& worker) { visit(slot, worker); });
 }
 
-void set_membership(std::set<std::string>& set, const std::string& name, bool member) {
-  if (member) {
-    set.insert(name);
-  } else {
-    set.erase(name);
-  }
+// Calls `change` on each record of how this worker ended. False if there is none.
+template <class Change>
+bool edit_exits(Service& service, const WorkerRef& worker, const Change& change) {
+  const auto& rejection = service.state().rejection;
+  if (rejection && rejection->worker == worker.id) change(*service.edit_state().rejection);
+  const bool last = service.slots()[worker.slot].is_last_exit_of(worker.id);
+  if (last) change(*service.edit_slot(worker.slot).last_exit);
+  return last;
 }
 
 }  // namespace
 
-void Cluster::add(config::Service spec, Header header, std::vector<Slot> slots) {
-  for (const Slot& slot : slots) {
-    for_each_worker(
-        slot, [&](const Worker& worker) { outbox_.next_id = std::max(outbox_.next_id, worker.id + 1); });
+Cluster::Cluster(WorkerId first_id, SavedCluster saved) : outbox_{.next_id = first_id} {
+  commands_.set_settings(std::move(saved.state.settings));
+  for (auto& [name, service] : saved.services)
+    services_.add(std::move(service.spec), std::move(service.state), std::move(service.slots));
+  if (saved.state.exit_status) services_.shut_down(*saved.state.exit_status);
+  for (auto& [id, operation] : saved.operations) commands_.restore(std::move(operation));
+}
+
+Cluster::Output Cluster::step(std::vector<Event> events, TimePoint now) {
+  const bool was_shutting_down = is_shutting_down();
+  for (Event& event : events) handle(event, now);
+  readiness_.expire(now);
+  health_.expire(now);
+  boot_.expire(commands_, now);
+  gave_up_ = give_up_at_ && now >= *give_up_at_;
+  do {
+    services_.reconcile(now);
+    if (is_shutting_down()) commands_.abort_all();
+  } while (commands_.advance(boot_.preparing()) || advance_start_up());
+
+  Changes changes{commands_.take_settings_changed() || is_shutting_down() != was_shutting_down,
+                  services_.take_changes(), commands_.take_changes()};
+  for (const auto& [name, changed] : changes.services) {
+    const Service* service = services_.find(name);
+    if (service == nullptr) continue;
+    // An undone reload may leave a service that has never started.
+    if (service->state().generation == 0 && service->state().mode == Mode::ended)
+      boot_.look_at(now + kBootRetry);
+    if (changed.spec)
+      for_each_worker_of(*service, [&](int, const Worker& each) { health_.refresh(each.id, now); });
   }
-  const std::string name = spec.name;
-  services_.emplace(name, Service(outbox_, std::move(spec), std::move(header), std::move(slots)));
-  edit(name);
-}
-
-void Cluster::remove(const std::string& name) {
-  services_.erase(name);
-  deadlines_.erase(name);
-  for (auto* set : {&unreconciled_, &waiting_, &closing_}) set->erase(name);
-  changed_.insert(name);
-}
-
-const Service* Cluster::find(const std::string& name) const {
-  const auto found = services_.find(name);
-  return found == services_.end() ? nullptr : &found->second;
-}
-
-Service& Cluster::edit(const std::string& name) {
-  Service& service = services_.at(name);
-  unreconciled_.insert(name);
-  changed_.insert(name);
-  return service;
-}
-
-void Cluster::due(const std::string& name) {
-  Service& service = edit(name);
-  if (service.header().mode != Mode::active && service.header().mode != Mode::waiting) return;
-  if (const Service* needed = unready_dependency(service)) {
-    service.skip_run(needed->name() + " is not ready");
-  } else if (!service.run_again()) {
-    service.skip_run("the last run has not finished");
-  }
-}
-
-void Cluster::shut_down(int status) {
-  if (exit_status_) return;
-  exit_status_ = status;
-  for (const auto& [name, service] : services_) edit(name).stop(false);
-}
-
-void Cluster::kill_all() {
-  shut_down(0);
-  for (const auto& [name, service] : services_) edit(name).kill();
-}
-
-bool Cluster::has_finished() const {
-  return exit_status_ &&
-         std::ranges::none_of(services_, [](const auto& entry) { return entry.second.has_processes(); });
-}
-
-std::vector<Action> Cluster::step(TimePoint now) {
-  for (const auto& [name, when] : deadlines_) {
-    if (when <= now) edit(name);
-  }
-  while (!unreconciled_.empty()) {
-    for (const std::string& name : unreconciled_) {
-      set_membership(waiting_, name, services_.at(name).header().mode == Mode::waiting);
-      set_membership(closing_, name, services_.at(name).header().mode == Mode::closing);
-    }
-    open_gates();
-    // In the configuration's order, which is then the order of the spawns.
-    std::vector<Service*> batch;
-    for (const std::string& name : std::exchange(unreconciled_, {})) batch.push_back(&services_.at(name));
-    std::ranges::stable_sort(batch, {}, [](const Service* service) { return service->header().rank; });
-    for (Service* service : batch) reconcile(*service, now);
-    open_gates();
-  }
-  return std::exchange(outbox_.actions, {});
-}
-
-void Cluster::reconcile(Service& service, TimePoint now) {
-  const Mode before = service.header().mode;
-  service.reconcile(now);
-  const Mode mode = service.header().mode;
-  deadlines_.erase(service.name());
-  if (const auto when = service.deadline()) deadlines_.emplace(service.name(), *when);
-  if (mode == Mode::ended && before != mode && service.policy().essential) shut_down(status_of(service));
-}
-
-// Starts the services that have nothing left to wait for, and stops those whose dependants have gone. For a
-// stop, `after` counts as a dependency.
-void Cluster::open_gates() {
-  std::erase_if(waiting_, [&](const std::string& name) {
-    const Service& service = services_.at(name);
-    if (service.header().mode == Mode::waiting && obstacle(service) == nullptr)
-      edit(name).set_mode(Mode::active);
-    return service.header().mode != Mode::waiting;
-  });
-  if (closing_.empty()) return;
-
-  std::unordered_set<std::string_view> needed;
-  std::vector<const Service*> unvisited;
-  for (const auto& [name, service] : services_) {
-    const Mode mode = service.header().mode;
-    if (mode == Mode::closing || (mode == Mode::stopped && service.has_processes()))
-      unvisited.push_back(&service);
-  }
-  while (!unvisited.empty()) {
-    const Service* dependant = unvisited.back();
-    unvisited.pop_back();
-    for (const auto* names : {&dependant->policy().depends_on, &dependant->policy().after}) {
-      for (const std::string& name : *names) {
-        if (needed.insert(name).second && find(name) != nullptr) unvisited.push_back(find(name));
-      }
-    }
-  }
-  // Halfway through a reload, old and new settings together can form a cycle.
-  const bool deadlocked =
-      std::ranges::all_of(closing_, [&](const std::string& name) { return needed.contains(name); }) &&
-      std::ranges::none_of(services_, [](const auto& entry) {
-        return entry.second.header().mode == Mode::stopped && entry.second.has_processes();
-      });
-  std::erase_if(closing_, [&](const std::string& name) {
-    if (!deadlocked && needed.contains(name)) return false;
-    edit(name).set_mode(Mode::stopped);
-    return true;
-  });
+  return {std::exchange(outbox_.actions, {}), std::move(changes)};
 }
 
 std::optional<TimePoint> Cluster::deadline() const {
-  if (deadlines_.empty()) return std::nullopt;
-  return std::ranges::min_element(deadlines_, {}, [](const auto& entry) { return entry.second; })->second;
+  const auto checks = earlier(readiness_.deadline(), health_.deadline());
+  return earlier(earlier(services_.deadline(), checks),
+                 earlier(boot_.deadline(), gave_up_ ? std::nullopt : give_up_at_));
 }
 
-std::map<std::string, Changes> Cluster::take_changes() {
-  std::map<std::string, Changes> changes;
-  for (const std::string& name : std::exchange(changed_, {})) {
-    changes[name] = services_.contains(name) ? services_.at(name).take_changes() : Changes{};
-  }
-  // Those that await reconciliation will change again.
-  changed_ = unreconciled_;
-  return changes;
+bool Cluster::may_need(const std::string& name, int generation) const {
+  const Service* service = services_.find(name);
+  return (service != nullptr && service->may_spawn(generation)) || commands_.holds(name, generation);
 }
 
-const Service* Cluster::obstacle(const Service& service) const {
-  if (const Service* needed = unready_dependency(service)) return needed;
-  for (const std::string& name : service.policy().after) {
-    const Service* earlier = find(name);
-    if (earlier != nullptr && is_starting(*earlier)) return earlier;
-  }
-  return nullptr;
-}
-
-// Its first try is under way or still to come. One that waits for a failed dependency may never have one.
-bool Cluster::is_starting(const Service& service) const {
-  if (service.header().mode == Mode::waiting) return dead_end(service) == nullptr;
-  return service.header().mode == Mode::active && service.first_try() == FirstTry::pending;
-}
-
-const Service* Cluster::unready_dependency(const Service& service) const {
-  for (const std::string& name : service.policy().depends_on) {
-    const Service* needed = find(name);
-    if (needed != nullptr && !needed->is_ready()) return needed;
-  }
-  return nullptr;
-}
-
-const Service* Cluster::dead_end(const Service& service) const {
-  std::vector<const Service*> unvisited{&service};
-  std::set<std::string> seen;
-  while (!unvisited.empty()) {
-    const Service* dependant = unvisited.back();
-    unvisited.pop_back();
-    for (const std::string& name : dependant->policy().depends_on) {
-      const Service* needed = find(name);
-      if (needed == nullptr || needed->is_ready() || !seen.insert(name).second) continue;
-      if (needed->header().mode == Mode::waiting) {
-        unvisited.push_back(needed);
-      } else if (needed->header().mode != Mode::active || needed->first_try() != FirstTry::pending) {
-        return needed;
-      }
-    }
-  }
-  return nullptr;
-}
-
-bool Cluster::is_on_demand(const Service& service) const {
-  if (service.is_scheduled()) return true;
-  return service.policy().oneshot && !service.policy().autostart &&
-         std::ranges::none_of(services_, [&](const auto& other) {
-           return std::ranges::count(other.second.policy().depends_on, service.name()) > 0;
+bool Cluster::has_finished() const {
+  return is_shutting_down() && std::ranges::none_of(services_.all(), [](const auto& entry) {
+           return entry.second.has_processes();
          });
 }
 
-std::vector<const Service*> Cluster::in_order() const {
-  std::vector<const Service*> ordered;
-  ordered.reserve(services_.size());
-  for (const auto& [name, service] : services_) ordered.push_back(&service);
-  std::ranges::stable_sort(ordered, {}, [](const Service* service) { return service->header().rank; });
-  return ordered;
+void Cluster::handle(Event& event, TimePoint now) {
+  std::visit(Overloaded{
+                 [&](const event::OfWorker& each) { handle(each, now); },
+                 [&](event::Booted& booted) {
+                   boot_.begin(booted, now);
+                   booted.config.services = {};
+                   commands_.set_settings(std::move(booted.config));
+                   begin_start_up();
+                 },
+                 [&](const event::Resumed& resumed) { resume(resumed, now); },
+                 [&](event::Commanded& each) {
+                   if (each.command.verb == Verb::shutdown)
+                     return shut_down(std::nullopt, each.command.kill, now);
+                   if (each.command.verb == Verb::signal) return send_signal(each.id, each.command);
+                   commands_.submit(each.id, std::move(each.command));
+                 },
+                 [&](const event::Terminated& each) {
+                   const bool again = is_shutting_down() && !start_afresh_;
+                   shut_down(each.signal, again && each.signal != SIGTERM, now);
+                 },
+                 [&](const event::ScheduleDue& due) {
+                   if (services_.find(due.service) != nullptr) services_.run_scheduled(due.service);
+                 },
+                 [&](const event::ConfigLoaded& loaded) { commands_.on_config_loaded(loaded); },
+                 [&](const event::Prepared& prepared) {
+                   prepared.id == kBoot ? boot_.on_prepared(prepared, now) : commands_.on_prepared(prepared);
+                 },
+                 [&](const event::UpgradeFailed& failed) { commands_.on_upgrade_failed(failed); },
+             },
+             event);
+}
+
+void Cluster::handle(const event::OfWorker& event, TimePoint now) {
+  const WorkerRef& ref = event.worker;
+  const Worker* worker = services_.find(ref);
+  if (worker == nullptr) return;
+  const int slot = ref.slot;
+  const WorkerId id = ref.id;
+  const auto service = [&]() -> Service& { return services_.edit(ref.service); };
+  const auto tell = [&](auto what) { services_.at(ref.service).report(std::move(what), slot, id); };
+  const auto end = [&](const event::Ended& ended) {
+    readiness_.remove(id);
+    health_.remove(id);
+    mark_exited(service(), slot, id, ended, now);
+  };
+
+  std::visit(
+      Overloaded{
+          [&](const event::Started& started) {
+            if (worker->is<Exited>()) return;
+            started.adopted ? repeat_action(service(), slot, *worker)
+                            : tell(report::Started{worker->generation});
+            health_.add(ref, now);
+            readiness_.add(ref, started.observed, now);
+          },
+          [&](const event::NeverSpawned&) {
+            const bool wanted =
+                service().role_of(slot, id) != nullptr && service().may_spawn(worker->generation);
+            wanted ? repeat_spawn(service(), slot, *worker) : end({ending::Cancelled{}});
+          },
+          [&](const event::SaidReady&) { readiness_.on_said_ready(id, now); },
+          [&](const event::Accepting& accepting) { readiness_.on_accepting(id, accepting.unseen, now); },
+          [&](const event::LibraryChecked& checked) {
+            readiness_.on_library_checked(id, checked.loaded, now);
+          },
+          [&](const event::ProbeEnded& result) {
+            if (result.purpose == ProbePurpose::health) return health_.on_probe_ended(id, result, now);
+            readiness_.on_probe_ended(id, result.verdict == event::ProbeEnded::Verdict::passed, now);
+          },
+          [&](const event::ProbeBlocked&) { readiness_.on_probe_blocked(id); },
+          [&](const event::AskedForTime& asked) {
+            extend_deadline(service().edit_worker(slot, id), now + asked.more);
+          },
+          [&](const event::FedWatchdog&) { health_.on_watchdog_fed(id, now); },
+          [&](const event::TriggeredWatchdog&) {
+            mark_unhealthy(service(), slot, id, ending::TriggeredWatchdog{}, now);
+          },
+          [&](const event::NotificationsRead&) { health_.on_notifications_read(id, now); },
+          [&](const event::MemoryMeasured& measured) { health_.on_memory_measured(id, measured.bytes, now); },
+          [&](const event::PortInUse& port) { tell(port); },
+          [&](const event::ListenerRebound&) {
+            mark_unhealthy(service(), slot, id, ending::LostListener{}, now);
+          },
+          [&](const event::WoundDown&) {
+            if (worker->is<WindingDown>()) drain(service(), slot, service().edit_worker(slot, id), now);
+          },
+          [&](const event::Drained&) {
+            if (worker->is<Draining>())
+              send_stop_signal(service(), slot, service().edit_worker(slot, id), now);
+          },
+          [&](const event::ClientsQueued& queued) { tell(queued); },
+          [&](const event::KillSent& sent) {
+            ++service().edit_state().work_lost;
+            tell(sent);
+          },
+          end,
+          [&](const event::Diagnosed& diagnosed) {
+            if (diagnosed.hint.empty()) return;
+            const bool failed = edit_exits(service(), ref, [&](Exit& exit) { exit.hint = diagnosed.hint; });
+            if (worker->is<Starting>() || (failed && diagnosed.never_accepted && service().is_up()))
+              service().report_hint(slot, *worker, diagnosed.hint);
+          },
+          [&](const event::LastLines& last) {
+            edit_exits(service(), ref, [&](Exit& exit) { exit.last_lines = last.lines; });
+          },
+          [&](const event::Swept& swept) {
+            if (!worker->is<Exited>()) return;
+            const auto [requests, streams, idle] = swept.losses;
+            if (swept.survivors > 0) tell(report::Unkillable{swept.survivors});
+            if (requests + streams + idle > 0) {
+              service().edit_state().connections_cut += requests + streams;
+              service().edit_state().work_lost += requests;
+              tell(swept.losses);
+            }
+            std::erase_if(service().edit_slot(slot).leaving,
+                          [&](const Worker& each) { return each.id == id; });
+          },
+      },
+      event.what);
+}
+
+void Cluster::resume(const event::Resumed& resumed, TimePoint now) {
+  using After = event::Resumed::After;
+  for (const auto& entry : services_.all()) {
+    Service& service = services_.edit(entry.first);
+    for_each_worker_of(service, [&](int slot, const Worker& worker) {
+      if (worker.is<Exited>()) repeat_action(service, slot, worker);
+      // Time without a supervisor does not count against a worker that is starting.
+      if (worker.is<Starting>() && resumed.after == After::crash && !service.policy().oneshot)
+        service.edit_worker(slot, worker.id).phase = Starting{now + service.policy().start_timeout};
+    });
+  }
+  start_afresh_ = is_shutting_down() && resumed.after == After::crash;
+  if (resumed.after == After::shutdown_command) services_.shut_down(0);
+  if (is_shutting_down()) return;
+  boot_.look_at(now);
+  begin_start_up();
+  if (resumed.after != After::crash) return;
+  start_up_->reload = resumed.reload;
+  commands_.submit(resumed.reload, {.verb = Verb::reload});
+}
+
+void Cluster::begin_start_up() {
+  task::Start all{.only_wait = true};
+  for (const Service* service : services_.in_order()) {
+    if (!service->is_down()) all.launches.push_back({service->name()});
+  }
+  start_up_.emplace().plan.steps.push_back({std::move(all)});
+}
+
+bool Cluster::advance_start_up() {
+  if (!start_up_ || is_shutting_down()) return false;
+  for (auto each = outbox_.actions.begin(); start_up_->reload && each != outbox_.actions.end(); ++each) {
+    const auto* finish = std::get_if<action::Finish>(&*each);
+    if (finish == nullptr || finish->id != start_up_->reload) continue;
+    start_up_->reload.reset();
+    if (!finish->outcome.failures.empty()) start_up_->failed_reload = finish->outcome;
+  }
+  if (start_up_->reload) return false;
+  const bool moved = advance(start_up_->plan, services_);
+  if (!start_up_->plan.has_finished()) return moved;
+  outbox_.actions.emplace_back(
+      action::EndStartUp{start_up_->plan.progress.failures, start_up_->failed_reload});
+  start_up_.reset();
+  return false;
+}
+
+void Cluster::send_signal(CommandId id, const Command& command) {
+  Outcome outcome{command};
+  const auto names = select(services_, command);
+  if (!names) {
+    outcome.failures = {names.error()};
+  } else if (command.number < 1 || command.number >= NSIG) {
+    outcome.failures = {{Failure::Kind::no_such_signal}};
+  } else {
+    for (const std::string& name : *names) {
+      Service& service = services_.at(name);
+      const int before = outcome.signalled;
+      for_each_worker_of(service, [&](int slot, const Worker& worker) {
+        if (!health_.is_running(worker.id) || command.slot.value_or(slot) != slot) return;
+        service.emit(slot, worker.id, action::SendSignal{command.number});
+        ++outcome.signalled;
+      });
+      if (outcome.signalled > before)
+        service.report(report::Signalled{command.number, outcome.signalled - before});
+    }
+    if (outcome.signalled == 0) outcome.failures = {{Failure::Kind::no_such_worker}};
+  }
+  outbox_.actions.emplace_back(action::Finish{id, std::move(outcome)});
+}
+
+void Cluster::shut_down(std::optional<int> signal, bool force, TimePoint now) {
+  start_afresh_ = false;
+  if (!is_shutting_down()) outbox_.actions.emplace_back(Report{{}, report::ShuttingDown{signal}});
+  services_.shut_down(0);
+  commands_.abort_all();
+  if (!force || give_up_at_) return;
+  for (const auto& entry : services_.all()) kill(services_.edit(entry.first));
+  give_up_at_ = now + kPatienceAfterKill;
 }
 
 }  // namespace kume::core

@@ -1,68 +1,92 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <set>
-#include <string>
-#include <vector>
-
-#include "core/service.h"
+#include "core/boot.h"
+#include "core/readiness.h"
 
 namespace kume::core {
 
-// All the services, and what ties them together: dependencies, schedules and shutdown.
+// What belongs to no one service or command.
+struct ClusterState {
+  config::Config settings;         // as last applied, without its services
+  std::optional<int> exit_status;  // set once a shutdown has begun
+};
+
+struct SavedService {
+  config::Service spec;
+  ServiceState state;
+  std::vector<Slot> slots;
+};
+
+// All that one supervisor's lifecycle hands to the next.
+struct SavedCluster {
+  ClusterState state;
+  std::map<std::string, SavedService> services;
+  std::map<CommandId, Operation> operations;
+};
+
+// What must be saved before the actions of a step are carried out.
+struct Changes {
+  bool cluster = false;
+  std::map<std::string, ServiceChanges> services;  // removed ones too
+  std::map<CommandId, OperationChange> operations;
+};
+
+// The whole lifecycle. It makes no system call and reads no clock, and only `step` changes it.
 class Cluster {
  public:
-  explicit Cluster(WorkerId first_id = 1) : outbox_{.next_id = first_id} {}
+  explicit Cluster(WorkerId first_id = 1, SavedCluster saved = {});
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
 
-  void add(config::Service spec, Header header = {}, std::vector<Slot> slots = {});
-  // It must be stopped, with no process left.
-  void remove(const std::string& name);
-  const std::map<std::string, Service>& services() const { return services_; }
-  const Service* find(const std::string& name) const;
-  // For a command or an event, after which the next `step` reconciles it.
-  Service& edit(const std::string& name);
-
-  // The schedule of this service has come round.
-  void due(const std::string& name);
-  void shut_down(int status);
-  void kill_all();
-  // Set from the moment a shutdown begins.
-  std::optional<int> exit_status() const { return exit_status_; }
-  bool has_finished() const;
-
-  // Brings the state up to date, and gives what must be done about it.
-  std::vector<Action> step(TimePoint now);
-  bool needs_step() const { return !unreconciled_.empty(); }
+  struct Output {
+    std::vector<Action> actions;
+    Changes changes;
+  };
+  // Call it when there are events, and at the `deadline`.
+  Output step(std::vector<Event> events, TimePoint now);
   std::optional<TimePoint> deadline() const;
-  // The services whose state has changed, removed ones too.
-  std::map<std::string, Changes> take_changes();
 
-  // What keeps this service waiting: a dependency that is not ready, or one in `after` that is starting.
-  const Service* obstacle(const Service& service) const;
-  // A dependency that it waits for and that has failed or is stopped, however deep it lies.
-  const Service* dead_end(const Service& service) const;
-  // A job that runs only when its schedule or a command says so.
-  bool is_on_demand(const Service& service) const;
-  // The services, each after those in its `depends_on` and `after`.
-  std::vector<const Service*> in_order() const;
+  const Services& services() const { return services_; }
+  const Commands& commands() const { return commands_; }
+  const config::Config& settings() const { return commands_.settings(); }
+  ClusterState state() const { return {settings(), services_.exit_status()}; }
+  // Whether a worker of this generation may yet be spawned, so that its listeners must stay open.
+  bool may_need(const std::string& service, int generation) const;
+  bool is_starting_up() const { return start_up_.has_value(); }
+  bool is_shutting_down() const { return services_.exit_status().has_value(); }
+  bool was_killed() const { return give_up_at_.has_value(); }
+  // The shutdown has left no worker.
+  bool has_finished() const;
+  // SIGKILL has not ended everything, and nothing else will.
+  bool has_given_up() const { return gave_up_; }
+  // The shutdown is one that the previous supervisor began, and nobody has asked for another.
+  bool should_start_afresh() const { return start_afresh_; }
 
  private:
-  void reconcile(Service& service, TimePoint now);
-  void open_gates();
-  const Service* unready_dependency(const Service& service) const;
-  bool is_starting(const Service& service) const;
+  struct StartUp {
+    Plan plan;
+    std::optional<CommandId> reload;  // it must end first
+    std::optional<Outcome> failed_reload;
+  };
+
+  void handle(Event& event, TimePoint now);
+  void handle(const event::OfWorker& event, TimePoint now);
+  void resume(const event::Resumed& resumed, TimePoint now);
+  void begin_start_up();
+  bool advance_start_up();
+  void send_signal(CommandId id, const Command& command);
+  void shut_down(std::optional<int> signal, bool force, TimePoint now);
 
   Outbox outbox_;
-  std::map<std::string, Service> services_;
-  std::set<std::string> unreconciled_;
-  std::set<std::string> changed_;
-  std::set<std::string> waiting_;
-  std::set<std::string> closing_;
-  std::map<std::string, TimePoint> deadlines_;
-  std::optional<int> exit_status_;
+  Services services_{outbox_};
+  Health health_{services_};
+  Readiness readiness_{services_, health_};
+  Commands commands_{services_, outbox_};
+  Boot boot_{services_, outbox_};
+  std::optional<StartUp> start_up_;
+  std::optional<TimePoint> give_up_at_;
+  bool gave_up_ = false;
+  bool start_afresh_ = false;
 };
 
 }  // namespace kume::core

@@ -6,7 +6,17 @@
 namespace kume::core {
 
 bool is_success(const config::Policy& policy, const Exit& exit) {
-  return exit.kind == Exit::Kind::code && std::ranges::count(policy.success_codes, exit.value) > 0;
+  const auto* exited = std::get_if<ending::Code>(&exit.how);
+  return exited != nullptr && std::ranges::count(policy.success_codes, exited->code) > 0;
+}
+
+Cause cause_of(const config::Policy& policy, const Exit& exit) {
+  if (exit.is<ending::TimedOut>()) return Cause::start_timeout;
+  if (exit.is<ending::FailedProbe>()) return Cause::health;
+  if (exit.is<ending::MissedWatchdog>() || exit.is<ending::TriggeredWatchdog>()) return Cause::watchdog;
+  if (exit.is<ending::TooMuchMemory>()) return Cause::memory;
+  if (exit.is<ending::LostListener>()) return Cause::listener;
+  return is_success(policy, exit) ? Cause::exit : Cause::crash;
 }
 
 bool is_ready_by_uptime(const config::Service& spec) {
@@ -15,9 +25,8 @@ bool is_ready_by_uptime(const config::Service& spec) {
 
 bool is_recycling(const config::Service& spec, const Worker& worker, const Exit& exit, bool on_trial) {
   const config::Policy& policy = spec.policy;
-  // A hint says what was wrong with it, such as that it went into the background.
   if (!is_success(policy, exit) || policy.restart != config::Restart::always || policy.oneshot ||
-      !exit.hint.empty()) {
+      exit.daemonized) {
     return false;
   }
   const bool ran = exit.at - worker.started >= kShortestRun;
@@ -27,9 +36,9 @@ bool is_recycling(const config::Service& spec, const Worker& worker, const Exit&
   return ran && (spec.process.listen.empty() || exit.at - ready->since >= policy.min_uptime);
 }
 
-Vacancy after_recycling(const config::Policy& policy, const Worker& worker, const Exit& exit) {
+RestartState after_recycling(const config::Policy& policy, const Worker& worker, const Exit& exit) {
   const TimePoint due = std::max(exit.at + policy.restart_delay, worker.started + kShortestRun);
-  return due > exit.at ? Vacancy(Backoff{due}) : Fill{};
+  return due > exit.at ? RestartState(Backoff{due}) : RestartNow{};
 }
 
 Duration restart_delay(const config::Policy& policy, int failures, uint64_t seed) {
@@ -45,15 +54,15 @@ Duration restart_delay(const config::Policy& policy, int failures, uint64_t seed
   return std::max(delay, policy.restart_delay);
 }
 
-Vacancy after_exit(const config::Policy& policy, const Exit& exit, int failures) {
+RestartState after_exit(const config::Policy& policy, const Exit& exit, int failures) {
   const bool success = is_success(policy, exit);
-  if (policy.restart == config::Restart::never) return Rest{success};
-  if (success && (policy.restart == config::Restart::on_failure || policy.oneshot)) return Rest{true};
+  if (policy.restart == config::Restart::never) return NoRestart{success};
+  if (success && (policy.restart == config::Restart::on_failure || policy.oneshot)) return NoRestart{true};
   // A job that may have done its work is not run twice.
-  if (policy.oneshot && exit.kind == Exit::Kind::unknown) return Rest{false};
-  if (policy.backoff.max_restarts && failures > *policy.backoff.max_restarts) return Rest{false};
+  if (policy.oneshot && exit.is<ending::Unknown>()) return NoRestart{false};
+  if (policy.backoff.max_restarts && failures > *policy.backoff.max_restarts) return NoRestart{false};
   const Duration delay = restart_delay(policy, failures, exit.worker + exit.at.time_since_epoch().count());
-  if (delay == Duration::zero()) return Fill{};
+  if (delay == Duration::zero()) return RestartNow{};
   return Backoff{exit.at + delay};
 }
 

@@ -10,6 +10,7 @@ inline constexpr int kCrashLoop = 5;  // failures in a row
 inline constexpr Duration kShortestRun = std::chrono::milliseconds(100);
 
 bool is_success(const config::Policy& policy, const Exit& exit);
+Cause cause_of(const config::Policy& policy, const Exit& exit);
 
 // Whether nothing but its uptime can show that a worker of the service is ready.
 bool is_ready_by_uptime(const config::Service& spec);
@@ -18,12 +19,12 @@ bool is_ready_by_uptime(const config::Service& spec);
 // That is no failure. `on_trial` says that a rollout is judging it.
 bool is_recycling(const config::Service& spec, const Worker& worker, const Exit& exit, bool on_trial);
 // What becomes of such a worker's slot.
-Vacancy after_recycling(const config::Policy& policy, const Worker& worker, const Exit& exit);
+RestartState after_recycling(const config::Policy& policy, const Worker& worker, const Exit& exit);
 
 // The wait before a slot's next try. `seed` picks the jitter.
 Duration restart_delay(const config::Policy& policy, int failures, uint64_t seed);
 
 // What becomes of a slot whose worker has ended, this end being its `failures`th in a row.
-Vacancy after_exit(const config::Policy& policy, const Exit& exit, int failures);
+RestartState after_exit(const config::Policy& policy, const Exit& exit, int failures);
 
 }  // namespace kume::core

@@ -1,134 +1,105 @@
-#include <algorithm>
+#include "core/service_commands.h"
 
-#include "core/service.h"
+#include <algorithm>
 
 namespace kume::core {
 namespace {
 
 void try_again(Slot& slot) {
-  slot.vacancy = Fill{};
+  slot.restart = RestartNow{};
   slot.failures = 0;
   slot.first_try = FirstTry::pending;
 }
 
 }  // namespace
 
-int Service::next_generation() { return ++edit_header().last_generation; }
-
-void Service::start(std::optional<int> generation) {
-  const bool was_up = is_up();
-  Header& header = edit_header();
-  header.mode = was_up ? Mode::active : Mode::waiting;
-  header.stopped_by_command = false;
+void start(Service& service, std::optional<int> generation) {
+  const bool was_up = service.is_up();
+  ServiceState& state = service.edit_state();
+  state.mode = was_up ? Mode::active : Mode::waiting;
+  state.stopped_by_command = false;
   if (generation) {
-    header.generation = *generation;
-    header.rejection.reset();
+    state.generation = *generation;
+    state.rejection.reset();
   }
-  for (int i = 0; i < wanted_slots(); ++i) {
-    Slot& slot = edit(i);
-    if (slot.incumbent) {
-      slot.first_try = slot.incumbent->is<Ready>() ? FirstTry::succeeded : FirstTry::pending;
-    } else if (is_scheduled()) {
-      slot.vacancy = Rest{};
+  for (int i = 0; i < service.wanted_slots(); ++i) {
+    Slot& slot = service.edit_slot(i);
+    if (slot.current) {
+      slot.first_try = slot.is_serving() ? FirstTry::succeeded : FirstTry::pending;
+    } else if (service.is_scheduled()) {
+      slot.restart = NoRestart{};
       slot.first_try = FirstTry::succeeded;
     } else {
       try_again(slot);
-      if (!was_up) slot.lost_to.reset();
+      if (!was_up) slot.restart_cause.reset();
     }
   }
 }
 
-void Service::stop(bool by_command) {
-  Header& header = edit_header();
-  header.mode = is_up() ? Mode::closing : Mode::stopped;
-  header.stopped_by_command = header.stopped_by_command || by_command;
-  header.rollout.reset();
+void stop(Service& service, bool by_command) {
+  ServiceState& state = service.edit_state();
+  state.mode = service.is_up() ? Mode::closing : Mode::stopped;
+  state.stopped_by_command = state.stopped_by_command || by_command;
+  state.rollout.reset();
 }
 
-void Service::kill() {
-  stop(false);
-  set_mode(Mode::stopped);
-  for (int i = 0; i < static_cast<int>(slots_.size()); ++i) {
-    Slot& slot = edit(i);
-    for (const Seat seat : {&Slot::incumbent, &Slot::successor}) {
-      if (slot.*seat) slot.leaving.push_back(*std::exchange(slot.*seat, std::nullopt));
+void kill(Service& service) {
+  stop(service, false);
+  service.edit_state().mode = Mode::stopped;
+  for (int i = 0; i < service.slot_count(); ++i) {
+    Slot& slot = service.edit_slot(i);
+    for (const Role role : {&Slot::current, &Slot::replacement}) {
+      if (slot.*role) slot.leaving.push_back(*std::exchange(slot.*role, std::nullopt));
     }
     for (Worker& worker : slot.leaving) {
-      worker.phase = worker.is<Remains>() ? Phase(Remains{.planned = true}) : Phase(Killed{});
-      emit(i, worker.id, Kill{});
+      worker.phase = worker.is<Exited>() ? Phase(Exited{.planned = true}) : Phase(Killed{});
+      service.emit(i, worker.id, action::Kill{.forced = true});
     }
   }
 }
 
-void Service::scale(std::optional<int> workers) {
-  const int before = wanted();
-  const bool was_ready = is_ready();
-  edit_header().scale = workers == policy().workers ? std::nullopt : workers;
+void scale(Service& service, std::optional<int> workers) {
+  const int before = service.wanted();
+  const bool was_ready = service.is_ready();
+  service.edit_state().scale = workers == service.policy().workers ? std::nullopt : workers;
   // A slot that was on its way out starts afresh.
-  for (int i = before; i < wanted_slots(); ++i) {
-    if (!slots_[i].incumbent) open_slot(i, was_ready);
+  for (int i = before; i < service.wanted_slots(); ++i) {
+    if (!service.slots()[i].current) service.open_slot(i, was_ready);
   }
-  fit_slots();
+  service.fit_slots();
 }
 
-void Service::roll(int generation, bool in_reload) {
-  Header& header = edit_header();
-  header.rejection.reset();
-  header.rejected_in_reload = in_reload;
-  if (header.mode != Mode::active || policy().oneshot || wanted() == 0) {
-    header.generation = generation;
-    return;
+void retune(Service& service, config::Service spec, int rank) {
+  ServiceState& state = service.edit_state();
+  if (spec.process != service.spec().process) {
+    const auto keep_spec = [&](int generation) { state.other_specs.try_emplace(generation, service.spec()); };
+    if (!service.is_down()) keep_spec(state.generation);
+    for (const Slot& slot : service.slots())
+      for_each_worker(slot, [&](const Worker& worker) { keep_spec(worker.generation); });
+    std::erase_if(state.other_specs, [&](const auto& entry) { return entry.second.process == spec.process; });
   }
-  header.rollout = Rollout{.target = generation};
-  report(Report::Kind::rollout_started, "generation " + std::to_string(generation));
+  if (spec.policy.workers != service.policy().workers) scale(service, spec.policy.workers);
+  if (spec.policy.workers == service.wanted()) state.scale.reset();
+  state.rank = rank;
+  service.set_spec(std::move(spec));
 }
 
-void Service::forget_failed_reload() {
-  if (header_.rejected_in_reload) edit_header().rejection.reset();
-}
-
-void Service::end_again(int generation, const std::vector<Slot>& slots) {
-  edit_header().generation = generation;
-  set_mode(Mode::ended);
-  for (size_t i = 0; i < std::min(slots.size(), slots_.size()); ++i) {
-    edit(static_cast<int>(i)) = slots[i];
-    slots_[i].leaving.clear();
-  }
-}
-
-void Service::resume(TimePoint now) {
-  for (int i = 0; i < static_cast<int>(slots_.size()) && !policy().oneshot; ++i) {
-    for_each_worker(edit(i), [&](Worker& worker) {
-      if (worker.is<Starting>()) worker.phase = Starting{now + policy().start_timeout};
-    });
-  }
-}
-
-void Service::retune(config::Service spec, int rank) {
-  for (int i = 0; i < static_cast<int>(slots_.size()) && spec.process == spec_.process; ++i) {
-    for_each_worker(edit(i), [&](Worker& worker) {
-      worker.drain_timeout = spec.policy.drain_timeout;
-      worker.stop_timeout = spec.policy.stop_timeout;
-    });
-  }
-  if (spec.policy.workers != policy().workers) scale(spec.policy.workers);
-  if (spec.policy.workers == wanted()) edit_header().scale.reset();
-  spec_ = std::move(spec);
-  changes_.spec = true;
-  edit_header().rank = rank;
-}
-
-bool Service::run_again() {
-  if (has_processes()) return false;
-  for (int i = 0; i < wanted_slots(); ++i) {
-    try_again(edit(i));
-    edit(i).lost_to.reset();
+bool run_again(Service& service) {
+  if (service.has_processes()) return false;
+  for (int i = 0; i < service.wanted_slots(); ++i) {
+    try_again(service.edit_slot(i));
+    service.edit_slot(i).restart_cause.reset();
   }
   return true;
 }
 
-void Service::skip_run(const std::string& why) { report(Report::Kind::skipped, why); }
-
-void Service::set_mode(Mode mode) { edit_header().mode = mode; }
+void set_ended(Service& service, int generation, const std::vector<Slot>& slots) {
+  service.edit_state().generation = generation;
+  service.edit_state().mode = Mode::ended;
+  for (int i = 0; i < std::min(static_cast<int>(slots.size()), service.slot_count()); ++i) {
+    service.edit_slot(i) = slots[i];
+    service.edit_slot(i).leaving.clear();
+  }
+}
 
 }  // namespace kume::core

@@ -1,48 +1,44 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <optional>
-#include <string>
-#include <variant>
-#include <vector>
 
-#include "common/clock.h"
+#include "config/spec.h"
+#include "core/exit.h"
 
-// Everything that the lifecycle remembers. It is plain data, so that the next supervisor can go on from it.
+// What the lifecycle remembers of a service. It is plain data, so that the next supervisor can go on from it.
 namespace kume::core {
 
-using WorkerId = uint32_t;
-
-// A worker's phases, in order. It may skip any.
+// A worker's phases. It may skip any, and never goes back.
 struct Starting {  // a oneshot stays here while it runs
   std::optional<TimePoint> deadline;
 };
 struct Ready {
   TimePoint since;
 };
-struct Draining {  // accepts no more, and is not signalled yet
+struct WindingDown {  // between Ready and Draining: it still accepts, but ends its keep-alive connections
+  TimePoint deadline;
+};
+struct Draining {  // accepts no more, and has not had its stop signal
   TimePoint deadline;
 };
 struct Stopping {  // has had its stop signal
   TimePoint deadline;
 };
 struct Killed {};
-struct Remains {                      // the main process has ended; descendants may be left
+struct Exited {                       // the main process has ended; descendants may be left
   std::optional<TimePoint> deadline;  // unset once they have had SIGKILL
   bool planned = false;
+  bool succeeded = false;
 };
-using Phase = std::variant<Starting, Ready, Draining, Stopping, Killed, Remains>;
+using Phase = std::variant<Starting, Ready, Draining, Stopping, Killed, Exited, WindingDown>;
 
 struct Worker {
   WorkerId id = 0;
   int generation = 0;
   TimePoint started;
   Phase phase;
-  std::optional<std::string> condemned;  // why it must be replaced: health, watchdog, memory or listener
-  // Its own, since a reload may bring another program with other needs.
-  Duration drain_timeout{};
-  Duration stop_timeout{};
+  std::optional<Cause> unhealthy;  // it serves on until its replacement is ready
 
   template <class P>
   bool is() const {
@@ -50,83 +46,92 @@ struct Worker {
   }
 };
 
-// How a worker ended.
-struct Exit {
-  enum class Kind {
-    code,
-    signal,
-    unknown,  // it was not our child
-    not_started,
-    timeout,
-    unhealthy,
-  };
-  Kind kind = Kind::unknown;
-  int value = 0;       // the code or signal
-  std::string reason;  // "exited with code 3"
-  WorkerId worker = 0;
-  TimePoint at;
-  std::vector<std::string> last_lines;
-  std::string hint;
-};
-
-// What a slot does when it is empty.
-struct Fill {};
+// When a slot that needs a worker gets one.
+struct RestartNow {};
 struct Backoff {
   TimePoint until;
 };
-struct Rest {  // nothing, until a command or the schedule says so
+struct NoRestart {  // until a command or the schedule says so
   bool succeeded = true;
 };
-using Vacancy = std::variant<Fill, Backoff, Rest>;
+using RestartState = std::variant<RestartNow, Backoff, NoRestart>;
 
 enum class FirstTry { pending, succeeded, failed };
 
-// One of a service's numbered places.
+// One of a service's numbered places for a worker.
 struct Slot {
-  std::optional<Worker> incumbent;
-  std::optional<Worker> successor;  // takes the incumbent's place once it is ready
+  std::optional<Worker> current;
+  std::optional<Worker> replacement;  // takes the current one's place once it is ready
   std::vector<Worker> leaving;
-  Vacancy vacancy;
+  RestartState restart;
   int generation = 0;
   int restarts = 0;
   int failures = 0;                        // in a row
-  std::optional<std::string> lost_to;      // why it is empty, until the restart is counted
+  std::optional<Cause> restart_cause;      // why it is empty, until the restart is counted
   FirstTry first_try = FirstTry::pending;  // since the service was last started
   std::optional<Exit> last_exit;
+
+  bool is_serving() const { return current && current->is<Ready>(); }
+  bool is_empty() const { return !current && !replacement && leaving.empty(); }
+  bool is_last_exit_of(WorkerId id) const { return last_exit && last_exit->worker == id; }
 };
+
+// `current` or `replacement`.
+using Role = std::optional<Worker> Slot::*;
+
+// Calls `visit` with each worker of the slot.
+template <class SlotType, class Visit>
+void for_each_worker(SlotType& slot, const Visit& visit) {
+  if (slot.current) visit(*slot.current);
+  if (slot.replacement) visit(*slot.replacement);
+  for (auto& worker : slot.leaving) visit(worker);
+}
 
 enum class Mode {
   stopped,  // its last workers may still be leaving
-  waiting,  // for its dependencies
+  waiting,  // for its dependencies, or for its first generation
   active,
   closing,  // will stop when its dependants have
-  ended,    // every slot rests for good
+  ended,    // no slot will be restarted
 };
 
 struct Rollout {
   enum class Stage { canary, replacing, draining, rolling_back };
   Stage stage = Stage::canary;
   int target = 0;  // a generation
-
-  bool on_trial() const { return stage == Stage::canary || stage == Stage::replacing; }
 };
 
 // A service's state, apart from its slots.
-struct Header {
+struct ServiceState {
   Mode mode = Mode::stopped;
   bool stopped_by_command = false;
   std::optional<int> scale;
   int rank = 0;        // its place in the configuration
-  int generation = 0;  // the last one that was accepted
+  int generation = 0;  // the last one that was accepted; 0 if it has never been able to start
   int last_generation = 0;
   std::optional<Rollout> rollout;
   std::optional<Exit> rejection;  // what failed the last rollout, until one succeeds
   bool rejected_in_reload = false;
-  std::map<std::string, uint64_t> restarts;
+  // Of generations that run another program than the service's settings name. They keep their own way of
+  // being probed, limited and stopped.
+  std::map<int, config::Service> other_specs;
+  std::map<Cause, uint64_t> restarts;
   uint64_t rollouts_done = 0;
   uint64_t rollouts_failed = 0;
   uint64_t connections_cut = 0;  // by stopping their workers while they were, or may have been, in use
   uint64_t work_lost = 0;        // requests that were cut, and workers that had to be killed
+};
+
+struct WorkerRef {
+  std::string service;
+  int slot = 0;
+  WorkerId id = 0;
+};
+
+// A generation of a service, with the settings that it is made from.
+struct Generation {
+  config::Service spec;
+  int number = 0;
 };
 
 }  // namespace kume::core

@@ -41,11 +41,10 @@ Result<Plan> translate(const Source& source) {
 
 // Loads the result, and adds a note for each error, such as a variable that is not set.
 void note_load_errors(Plan& plan, const std::string& path) {
-  const std::string unsaved = "/kume.yaml";
-  const Result<Config> loaded =
-      load_text(unsaved, plan.render(path).yaml, {.environment = os::own_environment()});
+  const Result<Config> loaded = load_text("/kume.yaml", plan.render(path).yaml,
+                                          {.environment = os::own_environment(), .generated_file = true});
   if (loaded) return;
-  for (const std::string& line : without_places(loaded.error(), unsaved)) {
+  for (const std::string_view line : split(loaded.error().message, '\n')) {
     plan.note(fmt::format("`supervisor check` will refuse this until it is settled: {}", line));
   }
 }

@@ -27,16 +27,20 @@ int milliseconds(Duration duration) {
 }  // namespace
 
 void Channel::send(Message::Type type, std::string_view key, std::string_view value,
-                   std::span<const int> fds) {
+                   const os::BorrowedFds& fds) {
   if (outgoing_.empty() || outgoing_.back().bytes.size() >= kChunkSize || !outgoing_.back().copies.empty() ||
       outgoing_.back().fds.size() + fds.size() > os::kMaxMessageFds) {
     outgoing_.emplace_back();
   }
   Chunk& chunk = outgoing_.back();
-  const Frame frame{static_cast<uint32_t>(value.size()), static_cast<uint16_t>(key.size()), type,
+  std::string names(key);
+  for (const auto& [name, fd] : fds) {
+    names.append(1, '\0').append(name);
+    chunk.fds.push_back(fd);
+  }
+  const Frame frame{static_cast<uint32_t>(value.size()), static_cast<uint16_t>(names.size()), type,
                     static_cast<uint8_t>(fds.size())};
-  chunk.bytes.append(reinterpret_cast<const char*>(&frame), sizeof frame).append(key).append(value);
-  chunk.fds.insert(chunk.fds.end(), fds.begin(), fds.end());
+  chunk.bytes.append(reinterpret_cast<const char*>(&frame), sizeof frame).append(names).append(value);
   borrows_fds_ = borrows_fds_ || !fds.empty();
 }
 
@@ -110,11 +114,16 @@ std::optional<Message> Channel::parse() {
   broken_ = size > kMaxMessageSize || frame.fd_count > incoming_fds_.size();
   if (broken_ || rest.size() < size) return std::nullopt;
 
-  Message message{frame.type, std::string(rest.substr(sizeof frame, frame.key_size)),
+  std::string_view names = rest.substr(sizeof frame, frame.key_size);
+  const auto next_name = [&] {
+    std::string name(names.substr(0, names.find('\0')));
+    names.remove_prefix(std::min(name.size() + 1, names.size()));
+    return name;
+  };
+  Message message{frame.type, next_name(),
                   std::string(rest.substr(sizeof frame + frame.key_size, frame.value_size))};
-  for (; message.fds.size() < frame.fd_count; incoming_fds_.pop_front()) {
-    message.fds.push_back(std::move(incoming_fds_.front()));
-  }
+  for (int i = 0; i < frame.fd_count; ++i, incoming_fds_.pop_front())
+    message.fds[names.empty() ? std::to_string(i) : next_name()] = std::move(incoming_fds_.front());
   parsed_ += size;
   return message;
 }

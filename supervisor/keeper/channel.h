@@ -3,13 +3,13 @@
 #include <deque>
 #include <functional>
 #include <optional>
-#include <span>
+
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/clock.h"
-#include "common/fd.h"
+#include "os/named_fds.h"
 
 namespace kume::keeper {
 
@@ -25,14 +25,17 @@ struct Message {
     quit,
     // Keeper to supervisor.
     dropped,
+    // Supervisor to keeper.
+    listen,  // its socket has been deleted
   };
   Type type = Type::commit;
   std::string key;
   std::string value;
-  std::vector<Fd> fds;
+  os::NamedFds fds;  // named "0", "1" and so on in a message of format 1, which sent no names
 };
 
-// Messages over a non-blocking Unix stream socket.
+// Messages over a non-blocking Unix stream socket. The names of the fds follow the key, each after a null
+// byte.
 class Channel {
  public:
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
@@ -41,7 +44,7 @@ class Channel {
 
   // Queues a message. The fds are borrowed until the next `flush`.
   void send(Message::Type type, std::string_view key = {}, std::string_view value = {},
-            std::span<const int> fds = {});
+            const os::BorrowedFds& fds = {});
   // Sends what the socket will take, and says whether that was any.
   bool flush();
   bool has_backlog() const { return !outgoing_.empty(); }

@@ -11,7 +11,7 @@
 
 namespace kume::keeper {
 
-BOOST_DESCRIBE_STRUCT(BorrowedRecord, (), (value, fds))
+KUME_SAVED(BorrowedRecord, value, fds)
 
 namespace {
 
@@ -32,8 +32,9 @@ Result<ExecState> write_exec_state(const BorrowedRecords& records, pid_t keeper,
   state.fds = {state.document.get(), state.keeper.get(), connection};
   state.variable = fmt::format("{}={} {} {} {}", kVariable, ::getpid(), state.document.get(),
                                state.keeper.get(), connection);
-  for (const auto& [key, record] : records)
-    state.fds.insert(state.fds.end(), record.fds.begin(), record.fds.end());
+  for (const auto& [key, record] : records) {
+    for (const auto& [name, fd] : record.fds) state.fds.push_back(fd);
+  }
   return state;
 }
 
@@ -53,7 +54,7 @@ Result<std::optional<Inheritance>> read_exec_state() {
   Inheritance inheritance{.keeper = own(keeper), .connection = own(connection)};
   for (auto& [key, passed] : records) {
     Record& record = inheritance.records[key] = {std::move(passed.value)};
-    for (const int fd : passed.fds) record.fds.push_back(own(fd));
+    for (const auto& [name, fd] : passed.fds) record.fds[name] = own(fd);
   }
   return std::optional(std::move(inheritance));
 }

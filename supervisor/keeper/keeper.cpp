@@ -7,7 +7,10 @@
 #include <list>
 
 #include "common/environment.h"
+#include "common/file.h"
+#include "common/log.h"
 #include "keeper/record_store.h"
+#include "os/message_reader.h"
 #include "os/notify_socket.h"
 #include "os/pid_table.h"
 #include "os/runtime_dir.h"
@@ -44,35 +47,38 @@ class Keeper {
         signals_(std::move(signals)),
         signal_watch_(loop_, signals_.get(), EPOLLIN,
                       [this](uint32_t) { done_ = done_ || os::next_signal(signals_).number == SIGTERM; }),
-        supervisor_(std::make_unique<Connection>(loop_, Fd(3), [this] { hear_supervisor(); })) {}
+        supervisor_(std::make_unique<Connection>(loop_, Fd(3), [this] { read_supervisor(); })) {}
 
   int run() {
     while (!done_) {
       loop_.run_once();
       // Only after activity, so that an idle keeper sleeps.
-      if (!std::exchange(just_counted_, false) && !count_timer_.armed()) count_timer_.after(500ms);
+      if (!std::exchange(just_reported_, false) && !report_timer_.armed()) report_timer_.after(500ms);
     }
     if (store_.capture() != nullptr) store_.capture()->flush();
     return status_;
   }
 
  private:
-  void hear_supervisor() {
-    while (auto message = supervisor_->channel.receive()) obey(std::move(*message));
+  void read_supervisor() {
+    while (auto message = supervisor_->channel.receive()) dispatch(std::move(*message));
     if (!supervisor_->channel.is_broken()) return supervisor_->flush();
     supervisor_.reset();
     // One that never got the whole state has nothing to keep.
     done_ = done_ || store_.capture() == nullptr;
-    if (!done_) stand_in();
+    if (!done_) begin_unsupervised();
   }
 
-  void obey(Message message) {
+  void dispatch(Message message) {
     if (message.type == Type::activate) {
       const auto activated = activate(message.fds);
       if (activated) return;
-      fmt::print(stderr, "{}: {}\n", kProgramName, activated.error().message);
+      log_line(fmt::format("{}: {}", kProgramName, activated.error().message));
       status_ = 1;
       done_ = true;
+    } else if (message.type == Type::listen) {
+      if (const auto listening = listen(); !listening)
+        log_line(fmt::format("{}: {}", kProgramName, listening.error().message));
     } else if (message.type == Type::quit) {
       done_ = true;
     } else if (message.type != Type::last_lines) {
@@ -85,88 +91,110 @@ class Keeper {
 
   // Holding the runtime directory's lock until now keeps any new supervisor from finding two keepers, or
   // none.
-  Result<> activate(const std::vector<Fd>& predecessors) {
-    for (const Fd& predecessor : predecessors) {
+  Result<> activate(const os::NamedFds& predecessors) {
+    for (const auto& [name, predecessor] : predecessors) {
       for (const int signal : {SIGTERM, SIGKILL}) {
         os::signal_process(predecessor, signal);
         os::signal_process(predecessor, SIGCONT);
         if (os::wait_for(predecessor.get(), POLLIN, 5000)) break;
       }
     }
-    listener_ = KUME_TRY(os::listen_unix(runtime_dir_.keeper_socket()));
-    listener_watch_.emplace(loop_, listener_.get(), EPOLLIN, [this](uint32_t) { admit(); });
+    KUME_TRY(listen());
     inherited_.reset();
     lock_.reset();
     return store_.start_capture(loop_);
   }
 
-  // Does the little of the supervisor's work that cannot wait.
-  void stand_in() {
+  Result<> listen() {
+    Fd listener = KUME_TRY(os::listen_unix(runtime_dir_.keeper_socket()));
+    listener_watch_.emplace(loop_, listener.get(), EPOLLIN, [this](uint32_t) { accept_caller(); });
+    listener_ = std::move(listener);
+    return {};
+  }
+
+  // Takes on the little of the supervisor's work that cannot wait for the next one.
+  void begin_unsupervised() {
+    restore_runtime_dir();
     auto pid_table = os::PidTable::open(runtime_dir_.pid_table());
     for (Process& process : store_.processes()) {
       if (process.pid == 0 && pid_table) {
         for (const os::PidTable::Entry* entry : pid_table->entries()) {
           if (entry->id == process.id) process.pid = entry->pid;
         }
-        store_.update(process);
+        store_.update(process_key(process.id), encode(process));
       }
-      const auto& fds = store_.records().at(process_key(process.id)).fds;
-      if (fds.size() >= 3) watch_notifications(process, fds[2].get());
-      if (process.has_second_notify) watch_notifications(process, fds.back().get());
+      const auto sockets = store_.records().find(notify_key(process.id));
+      if (sockets == store_.records().end()) continue;
+      for (const auto& [name, socket] : sockets->second.fds) {
+        if (name != kChannel) read_notifications(process, socket);
+      }
     }
   }
 
   // A full socket would block a worker that feeds its watchdog.
-  void watch_notifications(Process process, int socket) {
-    notify_watches_.emplace_back(loop_, socket, EPOLLIN, [this, process, socket](uint32_t) mutable {
-      os::read_notifications(socket, process.pid, process.uid, [&](const os::Notification& notification) {
-        if (notification.says("READY=1") && !std::exchange(process.said_ready, true)) store_.update(process);
-      });
-    });
+  void read_notifications(const Process& process, const Fd& socket) {
+    const auto handle = [this, process](std::string_view text, const os::Received& received) {
+      if (os::is_from_worker(received, process.pid, process.uid) && os::Notification{text}.says("READY=1"))
+        store_.update(notify_key(process.id), kSaidReady);
+    };
+    // No record is erased from now on, so the reader need not own the socket.
+    readers_.emplace_back(loop_, pool_, std::shared_ptr<const Fd>(std::shared_ptr<void>(), &socket), handle)
+        .watch();
   }
 
-  void admit() {
+  // Without these two files, the next supervisor could not find the workers.
+  void restore_runtime_dir() {
+    restore_timer_.after(1s);
+    const auto is_missing = [](const std::string& path) { return ::access(path.c_str(), F_OK) != 0; };
+    const std::string table = runtime_dir_.pid_table();
+    const bool lacks_socket = is_missing(runtime_dir_.keeper_socket());
+    if (successor_ || !(lacks_socket || is_missing(table)) || !os::make_runtime_dir(runtime_dir_)) return;
+    // A supervisor that found nobody here may have made an empty table, so it is replaced in any case.
+    const int held = store_.records().at(kPidTableKey).fds.at("file").get();
+    if (const auto content = read_file(fmt::format("/proc/self/fd/{}", held)))
+      std::ignore = replace_file(table, *content, 0600);
+    if (lacks_socket) std::ignore = listen();
+  }
+
+  void accept_caller() {
     Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     const uid_t user = os::peer_credentials(socket.get()).uid;
     if (!socket || (user != 0 && user != ::geteuid())) return;
     const int key = socket.get();
-    callers_.try_emplace(key, loop_, std::move(socket), [this, key] { hear_caller(key); });
+    callers_.try_emplace(key, loop_, std::move(socket), [this, key] { read_caller(key); });
   }
 
-  void hear_caller(int key) {
+  void read_caller(int key) {
     Connection& caller = callers_.at(key);
     const auto message = caller.channel.receive();
     const bool asks = message && message->type == Type::hand_over;
-    if (asks && supervisor_) hear_supervisor();  // its last messages may be unread
-    if (asks && !supervisor_ && !heir_) {
-      heir_ = key;
+    if (asks && supervisor_) read_supervisor();  // its last messages may be unread
+    if (asks && !supervisor_ && !successor_) {
+      successor_ = key;
       hand_over(caller);
     } else if (message || caller.channel.is_broken()) {
       callers_.erase(key);
-      if (heir_ != key) return;
-      heir_.reset();
-      stand_in();
+      if (successor_ != key) return;
+      successor_.reset();
+      begin_unsupervised();
     }
   }
 
-  // This keeper carries on until the heir's own one replaces it, so the heir may die at any point.
-  void hand_over(Connection& heir) {
-    notify_watches_.clear();
+  // This keeper carries on until the successor's own one replaces it, so the successor may die at any point.
+  void hand_over(Connection& successor) {
+    readers_.clear();
     for (const auto& [key, record] : store_.records()) {
-      std::vector<int> fds;
-      fds.reserve(record.fds.size());
-      for (const Fd& fd : record.fds) fds.push_back(fd.get());
-      heir.channel.send(Type::put, key, record.value, fds);
-      if (!fds.empty() && !heir.channel.flush_within(2s)) break;
+      successor.channel.send(Type::put, key, record.value, os::borrow(record.fds));
+      if (!record.fds.empty() && !successor.channel.flush_within(2s)) break;
     }
     const Fd self = os::open_process(::getpid());
-    if (!heir.channel.has_backlog() || heir.channel.flush_within(2s))
-      heir.channel.send(Type::commit, {}, {}, std::array{self.get()});
-    heir.flush();
+    if (!successor.channel.has_backlog() || successor.channel.flush_within(2s))
+      successor.channel.send(Type::commit, {}, {}, {{"keeper", self.get()}});
+    successor.flush();
   }
 
   void report_dropped() {
-    just_counted_ = true;
+    just_reported_ = true;
     if (!supervisor_ || store_.capture() == nullptr || supervisor_->channel.has_backlog()) return;
     DroppedLines counts;
     for (const auto& [service, lines] : store_.capture()->dropped()) {
@@ -180,7 +208,9 @@ class Keeper {
 
   os::RuntimeDir runtime_dir_;
   Fd lock_{4};
-  Fd inherited_{5};  // or the last keeper would stand in again, and take a READY=1 to its end
+  // The connection to the old keeper. If it closed, that one could read a READY=1 and exit before passing it
+  // on.
+  Fd inherited_{5};
   EventLoop loop_;
   RecordStore store_;
   Fd signals_;
@@ -189,10 +219,12 @@ class Keeper {
   Fd listener_;
   std::optional<Watch> listener_watch_;
   std::map<int, Connection> callers_;
-  std::optional<int> heir_;
-  std::list<Watch> notify_watches_;
-  Timer count_timer_{loop_, [this] { report_dropped(); }};
-  bool just_counted_ = false;
+  std::optional<int> successor_;
+  BlockingPool pool_{loop_};
+  std::list<os::MessageReader> readers_;
+  Timer restore_timer_{loop_, [this] { restore_runtime_dir(); }};
+  Timer report_timer_{loop_, [this] { report_dropped(); }};
+  bool just_reported_ = false;
   std::string reported_ = "{}";
   bool done_ = false;
   int status_ = 0;

@@ -57,7 +57,7 @@ Result<std::optional<Inheritance>> take_over(const os::RuntimeDir& runtime_dir) 
     channel.flush();
     while (auto message = channel.receive_within(kPatience)) {
       if (message->type == Type::commit && !message->fds.empty()) {
-        inheritance.keeper = std::move(message->fds[0]);
+        inheritance.keeper = std::move(message->fds.begin()->second);
         KUME_TRY(check_room_to_adopt(inheritance.records));
         return std::optional(std::move(inheritance));
       }
@@ -100,17 +100,19 @@ Result<> Link::spawn() {
                            .dir = "/",
                            .fds = {-1, STDOUT_FILENO, STDERR_FILENO, theirs.get(), instance_.lock.get(),
                                    predecessor_connection_.get()}};
-  auto spawned = spawner_.spawn(request);
-  if (!spawned) return error("cannot start the keeper: {}", spawned.error().message);
-  pid_ = *spawned;
+  const auto child = spawner_.spawn(std::move(request));
+  if (!child) return error("cannot start the keeper: {}", child.error().message);
+  os::wait_for((*child)->fd(), 0, kPatience / 1ms);
+  if (const auto failure = (*child)->failure()) return error("cannot start the keeper: {}", failure->message);
+  pid_ = (*child)->pid();
   spawned_ = Clock::now();
   channel_.emplace(std::move(ours));
-  watch_.emplace(loop_, channel_->fd(), EPOLLIN, [this](uint32_t) { hear(); });
+  watch_.emplace(loop_, channel_->fd(), EPOLLIN, [this](uint32_t) { read_messages(); });
 
   for (const auto& [key, record] : records_) channel_->send(Type::put, key, record.value, record.fds);
   channel_->send(Type::commit);
-  const int handle = predecessor_.get();
-  channel_->send(Type::activate, {}, {}, std::span(&handle, predecessor_ ? 1 : 0));
+  channel_->send(Type::activate, {}, {},
+                 predecessor_ ? os::BorrowedFds{{"keeper", predecessor_.get()}} : os::BorrowedFds{});
   for (const auto& [id, done] : questions_) channel_->send(Type::last_lines, std::to_string(id));
   send_all();
   return {};
@@ -156,7 +158,7 @@ void Link::disconnect() {
   stall_timer_.cancel();
 }
 
-void Link::put(const std::string& key, std::string value, std::vector<int> fds) {
+void Link::put(const std::string& key, std::string value, os::BorrowedFds fds) {
   const auto [entry, added] = records_.try_emplace(key);
   if (!added && fds.empty() && entry->second.value == value) return;
   if (channel_) channel_->send(Type::put, key, value, fds);
@@ -198,15 +200,15 @@ void Link::flush() {
   }
 }
 
-void Link::hear() {
+void Link::read_messages() {
   flush();
   while (const auto message = channel_->receive()) {
     question_timer_.after(2s);
     if (message->type == Type::dropped) {
       if (auto counts = decode<DroppedLines>(message->value)) dropped_ = *std::move(counts);
-    } else if (auto question = questions_.extract(whole_number(message->key).value_or(0))) {
+    } else if (const auto id = whole_number(message->key).value_or(0); questions_.contains(id)) {
       const auto lines = decode<Lines>(message->value);
-      question.mapped()(lines ? *lines : Lines{});
+      questions_.extract(questions_.lower_bound(id)).mapped()(lines ? *lines : Lines{});
     }
   }
   if (questions_.empty()) question_timer_.cancel();
@@ -223,19 +225,30 @@ void Link::send_all() {
   channel_->flush_within(kPatience, [this] { return is_stopped(); }) ? flush() : kill();
 }
 
-bool Link::commit_now() {
+bool Link::commit_and_wait() {
   if (channel_ && std::exchange(uncommitted_, false)) channel_->send(Type::commit);
   if (channel_ && channel_->has_backlog()) send_all();
   return channel_.has_value();
 }
 
+// The keeper answers in order, and about no process before it is active. No process has the id 0.
+void Link::sync(const std::function<void()>& done) {
+  if (channel_ && std::exchange(uncommitted_, false)) channel_->send(Type::commit);
+  ask_last_lines(0, [done](const Lines&) { done(); });
+}
+
+void Link::ask_to_listen() {
+  if (channel_) channel_->send(Type::listen);
+}
+
 bool Link::confirm() {
-  // It answers in order, and about no process before it is active.
-  ask_last_lines(0, [](const Lines&) {});
+  sync([] {});
   const TimePoint deadline = Clock::now() + kPatience;
-  while (questions_.contains(0) && commit_now() && Clock::now() < deadline)
-    os::wait_for(channel_->fd(), POLLIN, 100) ? hear() : kill_if_stopped();
-  return questions_.erase(0) == 0 && channel_;
+  while (questions_.contains(0) && commit_and_wait() && Clock::now() < deadline)
+    os::wait_for(channel_->fd(), POLLIN, 100) ? read_messages() : kill_if_stopped();
+  const bool answered = !questions_.contains(0);
+  while (questions_.contains(0)) questions_.extract(0).mapped()({});
+  return answered && channel_;
 }
 
 Result<ExecState> Link::prepare_exec() {
@@ -253,7 +266,7 @@ void Link::quit() {
   const Fd process = os::open_process(*pid_);
   commit();
   if (channel_) channel_->send(Type::quit);
-  if (!commit_now() || !os::wait_for(process.get(), POLLIN, 5000)) os::signal_process(process, SIGKILL);
+  if (!commit_and_wait() || !os::wait_for(process.get(), POLLIN, 5000)) os::signal_process(process, SIGKILL);
   if (os::wait_for(process.get(), POLLIN, 1000)) ::waitpid(*pid_, nullptr, 0);
   pid_.reset();
   disconnect();

@@ -24,7 +24,7 @@ struct Inheritance {
 
 struct BorrowedRecord {
   std::string value;
-  std::vector<int> fds;
+  os::BorrowedFds fds;
 };
 using BorrowedRecords = std::map<std::string, BorrowedRecord>;
 
@@ -34,8 +34,7 @@ struct ExecState;
 Result<std::optional<Inheritance>> take_over(const os::RuntimeDir& runtime_dir);
 
 // The supervisor's end. It keeps a keeper running, and its records up to date. It waits for a keeper only
-// in `confirm`, `prepare_exec` and `quit`, and when the socket is too full for a new keeper's records or for
-// `commit_now`.
+// while that starts, and in `prepare_exec` and `quit`.
 class Link {
  public:
   using Lines = std::vector<std::string>;
@@ -53,13 +52,13 @@ class Link {
   void kill_if_stopped();
 
   // The fds are borrowed until the record is erased; with none, it keeps those it has.
-  void put(const std::string& key, std::string value, std::vector<int> fds = {});
+  void put(const std::string& key, std::string value, os::BorrowedFds fds = {});
   bool erase(const std::string& key);
   // Sends the changes, which take effect together. What the socket has no room for follows later.
   void commit();
-  // The same, but waits for room, so that they take effect even if we die the next moment. A keeper that
-  // makes no room is killed. False if there is no keeper.
-  bool commit_now();
+  // Some of that has not left yet, and so would be lost if we died now. A keeper that takes nothing for long
+  // is replaced.
+  bool has_backlog() const { return channel_ && channel_->has_backlog(); }
   // Sends what is queued, without committing it. After this, the fds of a replaced record may be closed.
   void flush();
   std::map<std::string, std::string> values() const;
@@ -68,9 +67,12 @@ class Link {
   void ask_last_lines(uint32_t id, std::function<void(const Lines&)> done);
   const DroppedLines& dropped() const { return dropped_; }
 
-  // Waits until the keeper is active and has everything. False if it does not say so.
-  bool confirm();
-  // Confirms, with a new keeper if this one has just died, and gives what an upgrade passes on.
+  // Calls `done` when the keeper has carried out all that was sent before, or does not answer soon.
+  void sync(const std::function<void()>& done);
+  // Has the keeper bind its socket again.
+  void ask_to_listen();
+
+  // Waits until a keeper has everything, and gives what an upgrade passes on.
   Result<ExecState> prepare_exec();
   // Has the keeper finish the logs and exit.
   void quit();
@@ -81,7 +83,9 @@ class Link {
   bool is_stopped() const;
   void kill();
   void replace();
-  void hear();
+  void read_messages();
+  bool commit_and_wait();
+  bool confirm();
   void disconnect();
 
   EventLoop& loop_;
@@ -95,12 +99,13 @@ class Link {
   int quick_deaths_ = 0;
   std::optional<Channel> channel_;
   std::optional<Watch> watch_;
-  std::map<uint32_t, std::function<void(const Lines&)>> questions_;
+  std::multimap<uint32_t, std::function<void(const Lines&)>> questions_;
   DroppedLines dropped_;
   Timer replace_timer_;
   Timer question_timer_;
   Timer stall_timer_;
-  // Of the inherited keeper. Each of ours is given them, as the first may die before it has ended that one.
+  // Of the inherited keeper. Each new keeper is given them, as the first may die before it has ended that
+  // one.
   Fd predecessor_;
   Fd predecessor_connection_;
 };

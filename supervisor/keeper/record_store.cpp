@@ -15,18 +15,16 @@ void RecordStore::apply(Message message) {
     }
     Record& record = records_[change.key];
     record.value = std::move(change.value);
-    // The log capture watches a process's pipes by their numbers, so those stay.
-    if (change.key.starts_with(kProcessPrefix) && record.fds.size() >= 2 && change.fds.size() >= 2)
-      std::swap_ranges(record.fds.begin(), record.fds.begin() + 2, change.fds.begin());
     if (!change.fds.empty()) record.fds = std::move(change.fds);
     follow(change.key);
   }
 }
 
 Result<> RecordStore::start_capture(EventLoop& loop) {
-  capture_ = KUME_TRY(logs::Capture::open(loop, records_.at(kSpoolKey).fds.at(0).get()));
+  const os::NamedFds& events = records_.at(kEventsKey).fds;
+  capture_ = KUME_TRY(logs::Capture::open(loop, events.at("spool").get()));
   for (const auto& [key, record] : records_) follow(key);  // "logs/" sorts before "process/"
-  capture_->attach_events(records_.at(kEventsKey).fds.at(0).get());
+  capture_->attach_events(events.at("read").get());
   capture_->resume();
   return {};
 }
@@ -40,9 +38,9 @@ std::vector<Process> RecordStore::processes() const {
   return list;
 }
 
-void RecordStore::update(const Process& process) {
-  records_.at(process_key(process.id)).value = encode(process);
-  follow(process_key(process.id));
+void RecordStore::update(const std::string& key, std::string value) {
+  records_.at(key).value = std::move(value);
+  follow(key);
 }
 
 void RecordStore::erase(const std::string& key) {
@@ -55,6 +53,7 @@ void RecordStore::erase(const std::string& key) {
   records_.erase(key);
 }
 
+// Tells the log capture of a record that concerns it.
 void RecordStore::follow(const std::string& key) {
   if (!capture_) return;
   const Record& record = records_.at(key);
@@ -65,8 +64,8 @@ void RecordStore::follow(const std::string& key) {
     // Until the pid is known, the output waits in its pipes.
     const auto process = decode<Process>(record.value);
     if (!process || process->pid == 0 || !attached_.insert(process->id).second) return;
-    capture_->attach({process->id, process->service, process->slot, process->pid, record.fds.at(0).get(),
-                      record.fds.at(1).get()});
+    capture_->attach({process->id, process->service, process->slot, process->pid, record.fds.at("out").get(),
+                      record.fds.at("err").get()});
   }
 }
 

@@ -24,7 +24,7 @@ class RecordStore {
   logs::Capture* capture() { return capture_.get(); }
 
   std::vector<Process> processes() const;
-  void update(const Process& process);
+  void update(const std::string& key, std::string value);
 
  private:
   void erase(const std::string& key);

@@ -4,10 +4,8 @@
 
 namespace kume::keeper {
 
-BOOST_DESCRIBE_STRUCT(Process, (),
-                      (id, service, slot, generation, pid, uid, tag, peer, has_lease, has_channel,
-                       has_second_notify, said_ready, signalled))
-BOOST_DESCRIBE_STRUCT(Dropped, (), (file, console))
+KUME_SAVED(Process, id, service, slot, generation, pid, uid, tag, peer, signalled)
+KUME_SAVED(Dropped, file, console)
 
 template <class T>
 std::string encode(const T& value) {

@@ -2,12 +2,14 @@
 
 #include <sys/types.h>
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "common/address.h"
 #include "common/fd.h"
 #include "common/result.h"
+#include "os/named_fds.h"
 
 namespace kume::os {
 
@@ -22,17 +24,18 @@ struct ListenerOptions {
   bool operator==(const ListenerOptions&) const = default;
 };
 
-// A listening socket that workers share, and so may damage.
+// A listening socket that workers share, and so may damage. A copy shares its descriptors, so another thread
+// can work on that: whatever touches a Unix path may hang.
 class Listener {
  public:
   // `siblings` are our own listeners that the new one may overlap, as 0.0.0.0:80 does 127.0.0.1:80.
   static Result<Listener> open(const ListenerOptions& options, const std::vector<int>& siblings = {});
-  // From what `fds` gave, or from systemd's socket.
-  static Listener adopt(const ListenerOptions& options, std::vector<Fd> fds);
+  // From what `fds` gave. One from systemd has only "socket".
+  static Listener adopt(const ListenerOptions& options, NamedFds fds);
 
-  int fd() const { return socket_.get(); }
-  int directory() const { return directory_.get(); }  // of a Unix path; -1 otherwise
-  std::vector<int> fds() const;
+  int fd() const { return socket_->get(); }
+  int node() const { return node_->get(); }  // the file of a Unix path that we made; -1 otherwise
+  BorrowedFds fds() const;
   const ListenerOptions& options() const { return options_; }
   void set_options(const ListenerOptions& options) { options_ = options; }
 
@@ -47,8 +50,9 @@ class Listener {
 
   // Connections that wait to be accepted.
   int queued() const;
-  // Removes a Unix path. With `refuse`, connections are refused from now on, whoever holds the socket.
-  void withdraw(bool refuse);
+  // Connections to a TCP port are refused from now on, whoever holds the socket.
+  void refuse() const;
+  void remove_path() const;
 
  private:
   Result<> bind_tcp(const std::vector<int>& siblings);
@@ -56,13 +60,14 @@ class Listener {
   Result<> set_ownership();
   bool is_linked(const std::string& name) const;
   bool link_as(const std::string& name) const;
+  int directory() const { return directory_->get(); }
   std::string name() const;
   std::string spare_name() const;
 
   ListenerOptions options_;
-  Fd socket_;
-  Fd directory_;  // O_PATH
-  Fd node_;       // O_PATH, the socket's file
+  std::shared_ptr<const Fd> socket_ = std::make_shared<Fd>();
+  std::shared_ptr<const Fd> directory_ = socket_;  // O_PATH
+  std::shared_ptr<const Fd> node_ = socket_;       // O_PATH
 };
 
 }  // namespace kume::os

@@ -64,18 +64,9 @@ bool Notification::says(std::string_view assignment) const {
   return false;
 }
 
-void read_notifications(int socket, pid_t worker, uid_t user,
-                        const std::function<void(const Notification&)>& handle) {
-  char buffer[4096];
-  for (int turn = 0; turn < 16; ++turn) {
-    Received received = receive_with_fds(socket, buffer, MSG_PEEK);
-    if (received.size < 0) return;
-    const auto& sender = received.sender;
-    if (sender && !received.truncated && acts_for(sender->pid, sender->uid, worker, user)) {
-      handle({{buffer, static_cast<size_t>(received.size)}, std::move(received.fds)});
-    }
-    ::recv(socket, nullptr, 0, MSG_DONTWAIT);
-  }
+bool is_from_worker(const Received& received, pid_t worker, uid_t user) {
+  return received.sender && !received.truncated &&
+         acts_for(received.sender->pid, received.sender->uid, worker, user);
 }
 
 }  // namespace kume::os

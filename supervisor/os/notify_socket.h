@@ -2,14 +2,13 @@
 
 #include <sys/types.h>
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "common/fd.h"
 #include "common/result.h"
+#include "os/unix_socket.h"
 
 // The receiving end of systemd's notification protocol. Each worker has a socket of its own.
 namespace kume::os {
@@ -27,7 +26,6 @@ std::string abstract_name(int socket);
 
 struct Notification {
   std::string_view text;
-  std::vector<Fd> fds;
 
   // Whether one of its lines is exactly this, such as READY=1.
   bool says(std::string_view assignment) const;
@@ -35,10 +33,7 @@ struct Notification {
   std::optional<std::string_view> after(std::string_view start) const;
 };
 
-// Hands a bounded number of waiting datagrams to `handle`. Anyone can write to the socket, so only those
-// from a process that `acts_for` the worker count. A datagram leaves the socket only after
-// `handle` returns, so our own death cannot lose it.
-void read_notifications(int socket, pid_t worker, uid_t user,
-                        const std::function<void(const Notification&)>& handle);
+// Anyone can write to the socket, so only a whole datagram from a process that `acts_for` the worker counts.
+bool is_from_worker(const Received& received, pid_t worker, uid_t user);
 
 }  // namespace kume::os

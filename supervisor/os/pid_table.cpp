@@ -41,7 +41,7 @@ struct PidTable::File {
 void PidTable::Unmap::operator()(File* file) const { ::munmap(file, sizeof(File)); }
 
 Result<PidTable> PidTable::open(const std::string& path) {
-  const Fd fd(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  Fd fd(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
   if (!fd) return errno_error("cannot open {}", path);
   // With its blocks reserved, a full disk cannot fault a write to the mapping.
   errno = ::posix_fallocate(fd.get(), 0, sizeof(File));
@@ -51,6 +51,7 @@ Result<PidTable> PidTable::open(const std::string& path) {
   ::madvise(memory, sizeof(File), MADV_RANDOM);
 
   PidTable pid_table;
+  pid_table.fd_ = std::move(fd);
   pid_table.file_.reset(static_cast<File*>(memory));
   File& file = *pid_table.file_;
   const std::string now = epoch();
@@ -65,11 +66,23 @@ Result<PidTable> PidTable::open(const std::string& path) {
   return pid_table;
 }
 
+bool PidTable::is_at(const std::string& path) const { return is_same_file(fd(), path); }
+
+Result<> PidTable::move_to(const std::string& path) {
+  KUME_TRY(replace_file(path, {reinterpret_cast<const char*>(file_.get()), sizeof(File)}, 0600));
+  Fd fd(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW));
+  if (!fd || ::mmap(file_.get(), sizeof(File), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd.get(), 0) ==
+                 MAP_FAILED)
+    return errno_error("cannot set up {}", path);
+  fd_ = std::move(fd);
+  return {};
+}
+
 Tag PidTable::tag(uint32_t id) const { return Tag{1} << 62 | Tag{file_->cluster >> 2} << 32 | id; }
 
 uint32_t PidTable::last_id() const { return file_->last_id; }
 
-Result<PidTable::Entry*> PidTable::book(uint32_t id) {
+Result<PidTable::Entry*> PidTable::reserve(uint32_t id) {
   if (free_.empty()) {
     if (file_->used == kCapacity) return error("cannot run more than {} workers", kCapacity);
     file_->entries[file_->used] = {};
@@ -79,7 +92,7 @@ Result<PidTable::Entry*> PidTable::book(uint32_t id) {
   free_.pop_back();
   timespec now{};
   ::clock_gettime(CLOCK_BOOTTIME, &now);
-  *entry = {.id = id, .booked_ns = now.tv_sec * 1'000'000'000 + now.tv_nsec};
+  *entry = {.id = id, .reserved_ns = now.tv_sec * 1'000'000'000 + now.tv_nsec};
   file_->last_id = std::max(file_->last_id, id);
   return entry;
 }
@@ -90,11 +103,11 @@ void PidTable::release(Entry* entry) {
 }
 
 std::vector<PidTable::Entry*> PidTable::entries() {
-  std::vector<Entry*> booked;
+  std::vector<Entry*> reserved;
   for (Entry& entry : std::span(file_->entries, file_->used)) {
-    if (entry.id != 0) booked.push_back(&entry);
+    if (entry.id != 0) reserved.push_back(&entry);
   }
-  return booked;
+  return reserved;
 }
 
 Fd PidTable::find_process(const Entry& entry) const {
@@ -103,7 +116,7 @@ Fd PidTable::find_process(const Entry& entry) const {
   if (!info) return {};
   if (const auto carried = tag_of(entry.pid)) return *carried == tag(entry.id) ? std::move(process) : Fd();
   // A program such as su resets its limits. Then the start time decides, which /proc gives in ticks.
-  const Duration late = info->started - Duration(entry.booked_ns);
+  const Duration late = info->started - Duration(entry.reserved_ns);
   return late > -20ms && late < 20ms ? std::move(process) : Fd();
 }
 

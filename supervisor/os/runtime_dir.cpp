@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/clock.h"
+#include "common/file.h"
 #include "os/unix_socket.h"
 
 namespace kume::os {
@@ -54,12 +55,6 @@ std::optional<RuntimeDir> runtime_dir_of(uid_t user, const std::string& config) 
 bool listening(const std::string& socket) {
   const auto connection = connect_unix(socket);
   return connection || connection.error().code == EACCES || connection.error().code == EAGAIN;
-}
-
-bool same_file(int fd, const std::string& path) {
-  struct stat open{};
-  struct stat named{};
-  return ::fstat(fd, &open) == 0 && ::stat(path.c_str(), &named) == 0 && open.st_ino == named.st_ino;
 }
 
 Error taken(const RuntimeDir& runtime_dir) {
@@ -159,7 +154,7 @@ Result<InstanceLock> lock_instance(const std::string& config) {
     if (!make_private(runtime_dir->path))
       return errno_error("cannot create the directory {}", runtime_dir->path);
     Fd lock(::open(runtime_dir->path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 && same_file(lock.get(), runtime_dir->path)) {
+    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 && is_same_file(lock.get(), runtime_dir->path)) {
       return InstanceLock{*runtime_dir, std::move(lock)};
     }
     // A supervisor that was killed a moment ago may still have its socket.
@@ -167,6 +162,21 @@ Result<InstanceLock> lock_instance(const std::string& config) {
     if (answers || Clock::now() > deadline) return taken(*runtime_dir);
     std::this_thread::sleep_for(2ms);
   }
+}
+
+Result<> make_runtime_dir(const RuntimeDir& runtime_dir) {
+  if (make_private(fs::path(runtime_dir.path).parent_path()) && make_private(runtime_dir.path)) return {};
+  return error("cannot create the directory {}, or it is not ours alone", runtime_dir.path);
+}
+
+Result<> renew_lock(InstanceLock& instance) {
+  const std::string& path = instance.runtime_dir.path;
+  if (is_same_file(instance.lock.get(), path)) return {};
+  KUME_TRY(make_runtime_dir(instance.runtime_dir));
+  Fd lock(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return errno_error("cannot lock {}", path);
+  instance.lock = std::move(lock);
+  return {};
 }
 
 bool runs_one_command(const RuntimeDir& runtime_dir) {

@@ -55,6 +55,10 @@ bool runs_one_command(const RuntimeDir& runtime_dir);
 
 // Makes and locks this user's runtime directory. An error if another supervisor has it.
 Result<InstanceLock> lock_instance(const std::string& config);
+// Makes the directory, and the one above it, where either is missing.
+Result<> make_runtime_dir(const RuntimeDir& runtime_dir);
+// Makes and locks the directory again if it has been deleted. An error if another process has locked it.
+Result<> renew_lock(InstanceLock& instance);
 // Deletes the runtime directory's files after a clean shutdown.
 void remove_runtime_dir(const RuntimeDir& runtime_dir);
 

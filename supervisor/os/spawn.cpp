@@ -2,118 +2,160 @@
 
 #include <fcntl.h>
 #include <linux/close_range.h>
+#include <linux/futex.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <csignal>
-#include <span>
+
+#include "os/unix_socket.h"
 
 // glibc's own entry point, which sanitizers do not take for a fork.
 extern "C" int __clone(int (*run)(void*), void* stack, int flags, void* argument, ...);
 
 namespace kume::os {
-namespace {
 
 constexpr size_t kMaxStaged = Spawner::kMaxFds + 2;  // with the program, and the pipe for a failure
 
-enum class Step { none, descriptors, session, limits, tag, nice, user, directory, execute };
-
-// All that the child needs. It shares our memory until it executes, so it must not allocate, and uses
-// raw system calls: glibc's setuid, for one, would act on the parent's threads.
-struct Child {
-  const SpawnRequest* request;
-  const int* staged;
-  size_t fd_count;
-  unsigned first_unstaged;
-  int program_fd;
-  const char* program;
-  const char* dir;
-  char** arguments;
-  char** environment;
-  char* pid_digits;  // ten bytes for LISTEN_PID's value, or null
-  Step failed = Step::none;
-  int failure = 0;
+// All that the child needs. It runs beside us in our memory until it executes, so it must not allocate.
+struct ChildMemory {
+  SpawnRequest request;
+  std::vector<std::string> assignments;
+  std::vector<char*> arguments;
+  std::vector<char*> environment;
+  char listen_pid[22] = "LISTEN_PID=";
+  int staged[kMaxStaged];
+  size_t fd_count = 0;
+  int shares_fds = 1;  // a futex
+  alignas(64) char stack[8192];
 };
+
+namespace {
+
+enum class Step { none, descriptors, session, limits, tag, nice, user, directory, execute, interpreter };
+
+struct Failure {
+  Step step = Step::none;
+  int code = 0;
+};
+
+// A change of user marks the memory that we share as undumpable, which keeps that user out of it.
+int children_changing_user = 0;
 
 #define KUME_CHILD __attribute__((no_sanitize("address", "thread", "undefined")))
 
-KUME_CHILD bool place_descriptors(const Child& child) {
+// A system call that gives -errno. The child cannot use libc's: those would set the parent's errno, and
+// setuid would act on the parent's threads.
+template <class A = long, class B = long, class C = long, class D = long, class E = long>
+KUME_CHILD long call(long number, A a = {}, B b = {}, C c = {}, D d = {}, E e = {}) {
+  // NOLINTBEGIN(google-readability-casting): one cast serves numbers and pointers
+#if defined(__x86_64__)
+  register long r10 asm("r10") = (long)d;
+  register long r8 asm("r8") = (long)e;
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"((long)a), "S"((long)b), "d"((long)c), "r"(r10), "r"(r8)
+               : "rcx", "r11", "memory");
+  return number;
+#elif defined(__aarch64__)
+  register long x8 asm("x8") = number;
+  register long x0 asm("x0") = (long)a;
+  register long x1 asm("x1") = (long)b;
+  register long x2 asm("x2") = (long)c;
+  register long x3 asm("x3") = (long)d;
+  register long x4 asm("x4") = (long)e;
+  asm volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
+  return x0;
+#else
+#define KUME_MUST_FORK
+  const long result = ::syscall(number, a, b, c, d, e);
+  return result < 0 ? -errno : result;
+#endif
+  // NOLINTEND(google-readability-casting)
+}
+
+KUME_CHILD long place_descriptors(const ChildMemory& child) {
   // Takes a table of its own, with the low descriptors alone.
-  if (::syscall(SYS_close_range, child.first_unstaged, ~0U, CLOSE_RANGE_UNSHARE) != 0) return false;
-  for (size_t fd = 0; fd < child.fd_count; ++fd) {
-    const int flags = fd < child.request->fds.size() ? 0 : O_CLOEXEC;
-    if (::syscall(SYS_dup3, child.staged[fd], fd, flags) < 0) return false;
-  }
-  return ::syscall(SYS_close_range, child.fd_count, ~0U, 0) == 0;
+  long result = call(SYS_close_range, child.staged[child.fd_count - 1] + 1, ~0U, CLOSE_RANGE_UNSHARE);
+  for (size_t fd = 0; fd < child.fd_count && result >= 0; ++fd)
+    result = call(SYS_dup3, child.staged[fd], fd, fd < child.request.fds.size() ? 0 : O_CLOEXEC);
+  return result < 0 ? result : call(SYS_close_range, child.fd_count, ~0U);
 }
 
 KUME_CHILD void write_pid(char* digits) {
-  long pid = ::syscall(SYS_getpid);
+  long pid = call(SYS_getpid);
   int length = 0;
   for (long rest = pid; rest > 0; rest /= 10) ++length;
   for (; length > 0; pid /= 10) digits[--length] = static_cast<char>('0' + pid % 10);
 }
 
 // Returns only on failure.
-KUME_CHILD Step become_program(const Child& child) {
-  const SpawnRequest& request = *child.request;
-  if (!place_descriptors(child)) return Step::descriptors;
-  if (::syscall(SYS_setsid) < 0) return Step::session;
-  if (request.tag) {
-    const rlimit mark{*request.tag, RLIM_INFINITY};
-    if (::syscall(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark, nullptr) != 0) return Step::tag;
-  }
+KUME_CHILD Failure become_program(ChildMemory& child) {
+  const SpawnRequest& request = child.request;
+  Failure failure;
+  const auto fails = [&](Step step, long result) KUME_CHILD {
+    failure = {step, static_cast<int>(-result)};
+    return result < 0;
+  };
+  if (fails(Step::descriptors, place_descriptors(child)) || fails(Step::session, call(SYS_setsid)))
+    return failure;
+  const rlimit mark{request.tag.value_or(0), RLIM_INFINITY};
+  if (request.tag && fails(Step::tag, call(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark))) return failure;
+  __atomic_store_n(&child.shares_fds, 0, __ATOMIC_RELEASE);
+  call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
+
   for (const ResourceLimit& limit : request.limits) {
-    if (::syscall(SYS_prlimit64, 0, limit.resource, &limit.value, nullptr) != 0) return Step::limits;
+    if (fails(Step::limits, call(SYS_prlimit64, 0, limit.resource, &limit.value))) return failure;
   }
-  if (request.nice && ::syscall(SYS_setpriority, PRIO_PROCESS, 0, *request.nice) != 0) return Step::nice;
-  if (request.umask) ::syscall(SYS_umask, *request.umask);
-  if (const Account* account = request.account) {
-    if (::syscall(SYS_setgroups, account->groups.size(), account->groups.data()) != 0 ||
-        ::syscall(SYS_setresgid, account->gid, account->gid, account->gid) != 0 ||
-        ::syscall(SYS_setresuid, account->uid, account->uid, account->uid) != 0) {
-      return Step::user;
-    }
+  if (request.nice && fails(Step::nice, call(SYS_setpriority, PRIO_PROCESS, 0, *request.nice)))
+    return failure;
+  if (request.umask) call(SYS_umask, *request.umask);
+  if (const auto& account = request.account;
+      account && (fails(Step::user, call(SYS_setgroups, account->groups.size(), account->groups.data())) ||
+                  fails(Step::user, call(SYS_setresgid, account->gid, account->gid, account->gid)) ||
+                  fails(Step::user, call(SYS_setresuid, account->uid, account->uid, account->uid)))) {
+    return failure;
   }
-  if (::syscall(SYS_chdir, child.dir) != 0) return Step::directory;
-  if (child.pid_digits != nullptr) write_pid(child.pid_digits);
+  if (fails(Step::directory, call(SYS_chdir, request.dir.c_str()))) return failure;
+  write_pid(child.listen_pid + 11);
   const uint64_t no_signals = 0;
-  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, nullptr, sizeof no_signals);
-  if (child.program_fd >= 0) {
-    ::syscall(SYS_execveat, child.program_fd, "", child.arguments, child.environment, AT_EMPTY_PATH);
-  } else {
-    ::syscall(SYS_execve, child.program, child.arguments, child.environment);
-  }
-  return Step::execute;
+  call(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, 0, sizeof no_signals);
+  const bool held = request.program_fd >= 0;
+  const long result =
+      held ? call(SYS_execveat, request.fds.size(), "", child.arguments.data(), child.environment.data(),
+                  AT_EMPTY_PATH)
+           : call(SYS_execve, request.program.c_str(), child.arguments.data(), child.environment.data());
+  const bool exists = result == -ENOENT && call(SYS_faccessat, AT_FDCWD, request.program.c_str(), F_OK) == 0;
+  return {exists ? Step::interpreter : Step::execute, static_cast<int>(-result)};
 }
 
-KUME_CHILD int run_child(void* shared) {
-  auto& child = *static_cast<Child*>(shared);
-  child.failed = become_program(child);
-  child.failure = errno;
+// Its last descriptor is the pipe, which closes if it executes.
+KUME_CHILD int run_child(void* memory) {
+  auto& child = *static_cast<ChildMemory*>(memory);
+  const Failure failure = become_program(child);
+  const size_t last = child.fd_count - 1;
+  call(SYS_write, failure.step == Step::descriptors ? child.staged[last] : static_cast<int>(last), &failure,
+       sizeof failure);
   return 127;
 }
 
-// Returns once the child has executed its program or failed, or gives -1 and errno.
-pid_t start_sharing_memory(Child& child, pid_t* record) {
-  alignas(64) static char stack[32768];
-  return __clone(run_child, stack + sizeof stack,
-                 CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PARENT_SETTID | SIGCHLD, &child, record);
+// The kernel also clears the futex, when the child ends.
+pid_t start_sharing_memory(ChildMemory& child, pid_t* record) {
+  const pid_t pid = __clone(run_child, child.stack + sizeof child.stack,
+                            CLONE_VM | CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD,
+                            &child, record, nullptr, &child.shares_fds);
+  while (pid > 0 && __atomic_load_n(&child.shares_fds, __ATOMIC_ACQUIRE) != 0)
+    call(SYS_futex, &child.shares_fds, FUTEX_WAIT, 1);
+  return pid;
 }
 
-// Returns at once. A child that fails writes itself to its last descriptor, which closes if it executes.
-pid_t start_by_fork(Child& child, pid_t* record) {
+pid_t start_by_fork(ChildMemory& child, pid_t* record) {
   const pid_t pid = ::fork();
-  if (pid != 0) return pid;
-  *record = ::getpid();
-  const int status = run_child(&child);
-  const int last = child.failed == Step::descriptors ? child.staged[child.fd_count - 1]
-                                                     : static_cast<int>(child.fd_count) - 1;
-  std::ignore = ::write(last, &child, sizeof child);
-  ::_exit(status);
+  if (pid >= 0) *record = pid > 0 ? pid : ::getpid();
+  if (pid == 0) ::_exit(run_child(&child));
+  return pid;
 }
 
 bool is_lock_limit_capped() {
@@ -121,51 +163,77 @@ bool is_lock_limit_capped() {
   return ::prlimit(0, RLIMIT_LOCKS, nullptr, &limit) == 0 && limit.rlim_max != RLIM_INFINITY;
 }
 
-Error explain(const Child& child) {
-  const SpawnRequest& request = *child.request;
-  errno = child.failure;
-  switch (child.failed) {
+std::optional<StartError> explain(const Failure& failure, const SpawnRequest& request) {
+  const bool capped = failure.step == Step::tag && is_lock_limit_capped();
+  errno = failure.code;
+  switch (failure.step) {
+    case Step::none:
+      return std::nullopt;
     case Step::descriptors:
-      return errno_error("cannot pass the descriptors (close_range needs Linux 5.9, or qemu-user 7.2)");
+      return StartError(
+          errno_error("cannot pass the descriptors (close_range needs Linux 5.9, or qemu-user 7.2)"));
     case Step::session:
-      return errno_error("cannot start a session");
+      return StartError(errno_error("cannot start a session"));
     case Step::limits:
-      return errno_error("cannot set the limits");
+      return StartError(errno_error("cannot set the limits"));
     case Step::tag:
-      return errno_error("cannot tag the process with the limit on file locks ({})",
-                         is_lock_limit_capped()
-                             ? "its hard limit must be unlimited"
-                             : "a sandbox such as gVisor refuses that; Kume needs a Linux kernel");
+      return StartError(
+          errno_error("cannot tag the process with the limit on file locks ({})",
+                      capped ? "its hard limit must be unlimited"
+                             : "a sandbox such as gVisor refuses that; Kume needs a Linux kernel"));
     case Step::nice:
-      return errno_error("cannot set nice to {}", *request.nice);
+      return StartError(errno_error("cannot set nice to {}", *request.nice));
     case Step::user:
-      return errno_error("cannot become the user {}", request.account->name);
+      return StartError(errno_error("cannot become the user {}", request.account->name));
     case Step::directory:
-      return errno_error("cannot enter the directory {}", request.dir);
-    default:
+      return StartError(errno_error("cannot enter the directory {}", request.dir),
+                        StartError::Step::enter_directory);
+    case Step::execute:
+    case Step::interpreter:
       break;
   }
-  Error failure = errno_error("cannot execute {}", request.program);
-  if (failure.code == ENOEXEC) failure.message += " (a script needs a #! line)";
-  if (failure.code == ENOENT && ::access(request.program.c_str(), F_OK) == 0) {
-    failure.message +=
+  StartError error(errno_error("cannot execute {}", request.program), StartError::Step::execute);
+  if (error.code == ENOEXEC) error.message += " (a script needs a #! line)";
+  if (failure.step == Step::interpreter)
+    error.message +=
         " (the file is there but its interpreter is not: check the #! line, and for CRLF line ends)";
-  }
-  return failure;
+  return error;
 }
 
-std::vector<char*> pointers(const std::vector<std::string>& strings, char* extra = nullptr) {
+std::vector<char*> pointers(std::vector<std::string>& strings, char* extra = nullptr) {
   std::vector<char*> list;
   list.reserve(strings.size() + 2);
-  for (const std::string& text : strings) list.push_back(const_cast<char*>(text.c_str()));
+  for (std::string& text : strings) list.push_back(text.data());
   list.insert(list.end(), {extra, nullptr});
   return list;
 }
 
 }  // namespace
 
+Child::Child(pid_t pid, Fd pipe, std::unique_ptr<ChildMemory> memory)
+    : pid_(pid), pipe_(std::move(pipe)), memory_(std::move(memory)) {
+  if (memory_->request.account) ++children_changing_user;
+}
+
+Child::~Child() {
+  if (!wait_for(fd(), 0, 0)) {
+    std::ignore = memory_.release();  // NOLINT(bugprone-unused-return-value): the child still runs in it
+  } else if (memory_->request.account && --children_changing_user == 0) {
+    ::prctl(PR_SET_DUMPABLE, 1);
+  }
+}
+
+std::optional<StartError> Child::failure() const {
+  Failure failure;
+  return ::read(fd(), &failure, sizeof failure) == sizeof failure ? explain(failure, memory_->request)
+                                                                  : std::nullopt;
+}
+
 Result<Spawner> Spawner::create() {
   Spawner spawner;
+#if defined(KUME_MUST_FORK) || defined(__SANITIZE_THREAD__)
+  spawner.must_fork_ = true;
+#endif
   spawner.null_.reset(::open("/dev/null", O_RDWR | O_CLOEXEC));
   if (!spawner.null_) return errno_error("cannot open /dev/null");
   // Above every number that a child's fd can have, so that placing one overwrites none still needed.
@@ -180,61 +248,41 @@ Result<Spawner> Spawner::create() {
   return spawner;
 }
 
-Result<pid_t> Spawner::spawn(const SpawnRequest& request) {
+Result<std::unique_ptr<Child>> Spawner::spawn(SpawnRequest request) {
   if (request.fds.size() > kMaxFds) return error("cannot pass more than {} descriptors", kMaxFds);
+  int ends[2];
+  if (::pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return errno_error("cannot create a pipe");
+  Pipe pipe{Fd(ends[0]), Fd(ends[1])};
   std::vector<int> sources = request.fds;
   if (request.program_fd >= 0) sources.push_back(request.program_fd);
-  Pipe report;
-  if (must_fork_) {
-    report = KUME_TRY(output_pipe());
-    sources.push_back(report.write.get());
-  }
-  int staged[kMaxStaged];
-  for (size_t i = 0; i < sources.size(); ++i) {
-    staged[i] = stage_[i].get();
-    if (sources[i] >= 0) ::dup3(sources[i], staged[i], O_CLOEXEC);
-  }
+  sources.push_back(pipe.write.get());
 
-  char listen_pid[22] = "LISTEN_PID=";
-  std::vector<char*> arguments = pointers(request.arguments);
-  std::vector<std::string> assignments;
-  assignments.reserve(request.environment.size());
-  for (const auto& [name, value] : request.environment)
-    assignments.emplace_back(name).append("=").append(value);
-  std::vector<char*> environment = pointers(assignments, request.listen_pid ? listen_pid : nullptr);
-  Child child{.request = &request,
-              .staged = staged,
-              .fd_count = sources.size(),
-              .first_unstaged = static_cast<unsigned>(stage_[sources.size() - 1].get()) + 1,
-              .program_fd = request.program_fd >= 0 ? static_cast<int>(request.fds.size()) : -1,
-              .program = request.program.c_str(),
-              .dir = request.dir.c_str(),
-              .arguments = arguments.data(),
-              .environment = environment.data(),
-              .pid_digits = request.listen_pid ? listen_pid + 11 : nullptr};
+  auto memory = std::make_unique_for_overwrite<ChildMemory>();
+  ChildMemory& child = *memory;
+  child.assignments.reserve(request.environment.size());
+  for (const auto& [name, value] : std::exchange(request.environment, {}))
+    child.assignments.emplace_back(name).append("=").append(value);
+  child.request = std::move(request);
+  child.arguments = pointers(child.request.arguments);
+  child.environment = pointers(child.assignments, child.request.listen_pid ? child.listen_pid : nullptr);
+  child.fd_count = sources.size();
+  for (size_t i = 0; i < sources.size(); ++i) {
+    child.staged[i] = stage_[i].get();
+    if (sources[i] >= 0) ::dup3(sources[i], child.staged[i], O_CLOEXEC);
+  }
 
   pid_t unrecorded = 0;
-  pid_t* record = request.pid_record != nullptr ? request.pid_record : &unrecorded;
-  const pid_t pid = must_fork_ ? start_by_fork(child, record) : start_sharing_memory(child, record);
-  const int clone_failure = errno;
+  pid_t* record = child.request.pid_record != nullptr ? child.request.pid_record : &unrecorded;
+  pid_t pid = must_fork_ ? 0 : start_sharing_memory(child, record);
+  must_fork_ = must_fork_ || (pid < 0 && errno == EINVAL);
+  if (must_fork_) pid = start_by_fork(child, record);
+  const Error failure = pid < 0 ? errno_error("cannot create a process") : Error{};
 
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (sources[i] >= 0) ::dup3(null_.get(), staged[i], O_CLOEXEC);
+    if (sources[i] >= 0) ::dup3(null_.get(), child.staged[i], O_CLOEXEC);
   }
-  if (pid < 0 && clone_failure == EINVAL && !std::exchange(must_fork_, true)) return spawn(request);
-  if (pid > 0 && must_fork_) {
-    *record = pid;
-    report.write.reset();
-    ::fcntl(report.read.get(), F_SETFL, 0);
-    std::ignore = ::read(report.read.get(), &child, sizeof child);
-  }
-  // The child's change of user marked the memory that we shared as undumpable.
-  if (request.account != nullptr) ::prctl(PR_SET_DUMPABLE, 1);
-  errno = clone_failure;
-  if (pid < 0) return errno_error("cannot create a process");
-  if (child.failed == Step::none) return pid;
-  ::waitpid(pid, nullptr, 0);
-  return explain(child);
+  if (pid < 0) return failure;
+  return std::make_unique<Child>(pid, std::move(pipe.read), std::move(memory));
 }
 
 }  // namespace kume::os

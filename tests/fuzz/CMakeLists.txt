@@ -1,8 +1,9 @@
 # The same targets make the fuzzer (./dev fuzz) and, in the tests' build, a program that replays the corpus.
-# Two sources are compiled again: the preload's own build has no sanitizer, and the daemon is slow to build.
+# Some sources are compiled again: the preload's own build has no sanitizer, and the runtime is slow to build.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(fuzz ${sources} ../../supervisor/preload/framing.cpp ../../supervisor/daemon/saved.cpp)
-target_include_directories(fuzz PRIVATE $<TARGET_PROPERTY:kume_daemon,INTERFACE_INCLUDE_DIRECTORIES>)
+add_executable(fuzz ${sources} ../../supervisor/preload/framing.cpp ../../supervisor/runtime/state/saved.cpp
+               ../../supervisor/runtime/state/migration.cpp)
+target_include_directories(fuzz PRIVATE $<TARGET_PROPERTY:kume_runtime,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(fuzz PRIVATE KUME_FUZZ_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(fuzz kume_api kume_core kume_framing kume_http kume_import kume_keeper kume_preloader
                       kume_logs)

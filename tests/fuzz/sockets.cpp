@@ -40,7 +40,7 @@ ino_t inode_of(int fd) {
 void channel(std::string_view input) {
   input = input.substr(0, kLongestStream);
   const std::string echo = relay(input, input.size());
-  require(input.starts_with(echo), "messages are written as they were read");
+  require(relay(echo, echo.size()) == echo, "messages are written as they were read");
   require(relay(input, 1 + input.size() / 32) == echo, "a stream reads the same however it is cut");
 }
 
@@ -58,13 +58,16 @@ void notifications(std::string_view input) {
   const int attached[] = {reply_end.get()};
   os::send_with_fds(worker.get(), input, attached);
   int heard = 0;
-  os::read_notifications(notify.get(), ::getuid(), {}, [&](const os::Notification& notification) {
+  char buffer[4096];
+  if (const os::Received received = os::receive_with_fds(notify.get(), buffer);
+      os::is_from_worker(received, ::getpid(), ::getuid())) {
+    const os::Notification notification{{buffer, static_cast<size_t>(received.size)}};
     ++heard;
     require(notification.text == input, "a notification is never cut short");
     const auto lines = config::split(input, '\n');
     require(notification.says("READY=1") == (std::ranges::count(lines, "READY=1") > 0), "whole lines count");
-    session->answer(notification.text, notification.fds, offers);
-  });
+    session->answer(notification.text, received.fds, offers);
+  }
   require(heard == (input.size() <= 4096 ? 1 : 0), "a notification within the limit is heard once");
 
   char reply[8];

@@ -1,8 +1,9 @@
 // The state that one supervisor hands to the next.
 #include <algorithm>
 #include <charconv>
+#include <csignal>
 
-#include "daemon/saved_format.h"
+#include "runtime/state/saved_format.h"
 #include "targets.h"
 
 namespace kume::fuzz {
@@ -31,13 +32,21 @@ bool has_extreme_number(std::string_view json) {
 }
 
 // Every worker gets ready, ends when it is told to, and leaves nothing behind.
-void obey(core::Cluster& cluster, const core::Action& action, TimePoint now) {
-  core::Service& service = cluster.edit(action.service);
-  if (std::holds_alternative<core::Spawn>(action.what)) service.ready(action.slot, action.worker, now);
-  if (std::holds_alternative<core::Drain>(action.what)) service.drained(action.slot, action.worker, now);
-  if (std::holds_alternative<core::Signal>(action.what) || std::holds_alternative<core::Kill>(action.what)) {
-    service.exited(action.slot, {.worker = action.worker, .at = now});
-    service.gone(action.slot, action.worker);
+void step(core::Cluster& cluster, std::vector<core::Event> events, TimePoint now) {
+  namespace action = core::action;
+  for (int round = 0; round == 0 || (round < 8 && !events.empty()); ++round) {
+    for (const core::Action& each : cluster.step(std::exchange(events, {}), now).actions) {
+      const auto* asked = std::get_if<action::OnWorker>(&each);
+      if (asked == nullptr) continue;
+      const auto answer = [&]<class What>(What, auto... what) {
+        if (std::holds_alternative<What>(asked->what))
+          (events.emplace_back(core::event::OfWorker{asked->worker, what}), ...);
+      };
+      answer(action::Spawn{}, core::event::Started{}, core::event::SaidReady{});
+      answer(action::Drain{}, core::event::Drained{});
+      answer(action::Stop{}, core::event::Ended{}, core::event::Swept{});
+      answer(action::Kill{}, core::event::Ended{}, core::event::Swept{});
+    }
   }
 }
 
@@ -49,25 +58,26 @@ bool survives_handover(const config::Service& service) {
 }
 
 void state(std::string_view input) {
-  auto records = daemon::unpack(input);
+  auto records = runtime::unpack(input);
   if (!records) return;
-  auto saved = daemon::restore(*std::move(records));
+  auto saved = runtime::restore(*std::move(records));
   if (!saved) return;
 
-  core::Cluster cluster;
-  for (auto& [name, service] : saved->services) {
+  for (const auto& [name, service] : saved->cluster.services) {
     const std::string json =
-        checked_encoding(service.spec) + checked_encoding(service.header) + checked_encoding(service.slots);
+        checked_encoding(service.spec) + checked_encoding(service.state) + checked_encoding(service.slots);
     if (has_extreme_number(json)) return;
-    cluster.add(std::move(service.spec), std::move(service.header), std::move(service.slots));
   }
+  // A command's steps are trusted to fit the services, so they are only read.
+  for (const auto& [id, operation] : std::exchange(saved->cluster.operations, {}))
+    checked_encoding(operation);
+  core::Cluster cluster(1, std::move(saved->cluster));
   TimePoint now(100s);
-  for (int turn = 0; turn < 12; ++turn, now += 7s) {
-    if (turn == 8) cluster.shut_down(0);
-    for (const core::Action& action : cluster.step(now)) obey(cluster, action, now);
-  }
-  cluster.kill_all();
-  for (const core::Action& action : cluster.step(now)) obey(cluster, action, now);
+  for (int turn = 0; turn < 12; ++turn, now += 7s)
+    step(cluster,
+         turn == 8 ? std::vector<core::Event>{core::event::Terminated{SIGTERM}} : std::vector<core::Event>(),
+         now);
+  step(cluster, {core::event::Terminated{SIGINT}}, now);
   require(cluster.has_finished(), "a cluster can be ended from any state");
 }
 

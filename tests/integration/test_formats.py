@@ -12,9 +12,10 @@ from support.stores import CHEAP_PASSWORDS, log_in
 from support.workers import call
 
 RELEASES = sorted((SOURCE / "tests/formats").iterdir())
-pytestmark = pytest.mark.parametrize("written", RELEASES, ids=lambda path: path.name)
+each_release = pytest.mark.parametrize("written", RELEASES, ids=lambda path: path.name)
 
 
+@each_release
 def test_store(workers, tmp_path, written):
     shutil.copy(written / "odunc.db", tmp_path / "old.db")
     workers.alone(*CHEAP_PASSWORDS, env={"ODUNC_STORE": f"sqlite:{tmp_path}/old.db"})
@@ -22,6 +23,7 @@ def test_store(workers, tmp_path, written):
     assert [log_in(workers.port, "ali", password).status for password in ("gizli", "wrong")] == [200, 401]
 
 
+@each_release
 def test_logs_and_events(cluster, written):
     shutil.copytree(written / "logs", cluster.dir / "state/logs")
     cluster.write({"text": idle(), "json": idle(logs={"format": "json"})})
@@ -33,6 +35,7 @@ def test_logs_and_events(cluster, written):
     assert list(map(json.loads, shown)) == list(map(json.loads, stored))
 
 
+@each_release
 def test_handover_state(written):
     def check(text):
         return subprocess.run([SUPERVISOR, "--check-handover-state"], input=text, text=True, capture_output=True)
@@ -40,3 +43,13 @@ def test_handover_state(written):
     state = (written / "handover.json").read_text()
     assert check(state).returncode == 0
     assert check(state.replace("active", "unheard of")).returncode == 1
+
+
+@pytest.mark.parametrize("fields, compiles", [("a, b", True), ("a", False)])
+def test_a_field_that_is_not_saved_does_not_compile(fields, compiles):
+    source = f'#include "keeper/codec.h"\nstruct State {{ int a; int b; }};\nKUME_SAVED(State, {fields})\n'
+    includes = [f"-I{SOURCE}", f"-I{SOURCE}/supervisor"]
+    done = subprocess.run(["c++", "-std=c++20", "-fsyntax-only", *includes, "-xc++", "-"], input=source, text=True,
+                          capture_output=True)
+    assert (done.returncode == 0) == compiles, done.stderr
+    assert compiles or "structured binding" in done.stderr or "decompos" in done.stderr

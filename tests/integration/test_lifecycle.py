@@ -129,6 +129,7 @@ def test_restart_policies_and_autostart(cluster):
                    "manual": idle(autostart=False)})
     expected = {"always": "failed", "never": "failed", "failing": "failed", "fine": "done", "manual": "stopped"}
     wait_for(lambda: {s["name"]: s["state"] for s in cluster.status()["services"]} == expected)
+    wait_for(lambda: len(events(cluster, "ended")) == 3)  # a service also shows as failed between its tries
     runs = {name: len((cluster.dir / name).read_text()) for name in ("always", "never", "failing", "fine")}
     assert runs == {"always": 3, "never": 1, "failing": 3, "fine": 1}
     cluster.run("start", "manual", "fine")

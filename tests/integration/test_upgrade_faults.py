@@ -54,18 +54,6 @@ def test_losing_the_keeper_as_the_new_program_starts_loses_nothing(cluster, harm
     assert cluster.start().pids("web") == pids
 
 
-def test_a_program_that_can_only_take_over_from_the_keeper_is_left_to_do_so(cluster):
-    install_copy(cluster)
-    pids = cluster.start({"app": idle()}).pids("app")
-    cluster.script("bin/supervisor", f"""#!/bin/sh
-        test "$1" = -c || exec echo "kume reads this state: 0.1.1"
-        exec env -u KUME_UPGRADE_STATE {SUPERVISOR} "$@"
-        """)
-    cluster.program = SUPERVISOR
-    cluster.run("upgrade")
-    assert cluster.pids("app") == pids
-
-
 def start_with_1024_files(cluster, service):
     cluster.write({"app": service})
     cluster.launch("prlimit", "--nofile=1024")

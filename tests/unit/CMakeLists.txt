@@ -16,3 +16,7 @@ foreach(name ${folders})
   target_link_libraries(unit_${name} catch_main kume_${name})
   add_test(NAME unit.${name} COMMAND unit_${name})
 endforeach()
+
+# The lifecycle's tests also pass its state through the saved format.
+target_include_directories(unit_core PRIVATE $<TARGET_PROPERTY:kume_runtime,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(unit_core kume_keeper)

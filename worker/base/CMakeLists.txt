@@ -1,1 +1,1 @@
-kume_library(base PUBLIC kume_common PRIVATE spdlog::spdlog)
+kume_library(base PUBLIC kume_common)

@@ -2,31 +2,33 @@
 
 #include "catch.h"
 #include "common/environment.h"
-#include "core/reload.h"
-#include "core/steps.h"
 #include "world.h"
 
 // Random commands and random misbehaviour, from fixed seeds. KUME_SEEDS sets how many.
 namespace kume::core::test {
 namespace {
 
-class Storm {
+constexpr uint64_t kMemoryLimit = 100;
+
+class RandomRun {
  public:
-  explicit Storm(uint64_t seed) : random_(seed) {
+  explicit RandomRun(uint64_t seed) : random_(seed) {
     world_.prompt = false;
-    for (const config::Service& service : configuration()) world_.start(service);
+    world_.send(event::Booted{{.services = configuration()}});
   }
 
   // Each returns the first rule that is broken, or nothing.
-  std::string rage() {
+  std::string misbehave() {
     for (int turn = 0; turn < 300; ++turn) {
       const auto before = serving();
-      const bool harmless = pick(6) == 0 ? command() : event();
+      const int unhealthy = world_.reported<report::Unhealthy>();
+      const bool harmless =
+          (pick(6) == 0 ? command() : event()) && world_.reported<report::Unhealthy>() == unhealthy;
       world_.settle();
       if (std::string broken = check(); !broken.empty()) return broken;
       for (const auto& [name, count] : serving()) {
         const Service& service = world_[name];
-        const bool holds = harmless && service.header().mode == Mode::active && service.policy().overlap &&
+        const bool holds = harmless && service.state().mode == Mode::active && service.policy().overlap &&
                            !service.policy().oneshot && before.contains(name);
         if (holds && count < std::min(before.at(name), service.wanted())) return name + " lost capacity";
       }
@@ -34,26 +36,33 @@ class Storm {
     return "";
   }
 
-  std::string calm_down() {
-    for (int round = 0; round < 200; ++round) behave();
-    if (!std::ranges::all_of(world_.plans, &Plan::has_finished)) return "a command never ends";
-    for (const auto& [name, service] : world_.cluster.services()) {
-      if (service.header().rollout) return name + " is still rolling";
+  std::string recover() {
+    world_.broken.clear();
+    const auto ended = [](const auto& each) { return each.second.has_value(); };
+    for (int round = 0; round < 5000 && !std::ranges::all_of(world_.outcomes, ended); ++round) behave();
+    if (!std::ranges::all_of(world_.outcomes, ended)) return "a command never ends";
+    for (int round = 0; round < 30; ++round) behave();
+    const int unhealthy = world_.reported<report::Unhealthy>();
+    for (int round = 0; round < 10; ++round) behave();
+    if (world_.reported<report::Unhealthy>() != unhealthy) return "a healthy worker was replaced";
+    for (const auto& [name, service] : world_.services().all()) {
+      if (service.state().rollout) return name + " is still rolling";
       const size_t running = world_.running(name).size();
-      const bool lasting = service.header().mode == Mode::active && !service.policy().oneshot;
-      const auto resting = std::ranges::count_if(service.slots(), [](const Slot& slot) {
-        return !slot.incumbent && std::holds_alternative<Rest>(slot.vacancy);
+      const bool lasting = service.state().mode == Mode::active && !service.policy().oneshot;
+      const auto given_up = std::ranges::count_if(service.slots(), [](const Slot& slot) {
+        return !slot.current && std::holds_alternative<NoRestart>(slot.restart);
       });
-      if (running != static_cast<size_t>(lasting ? service.wanted() - resting : 0))
+      if (running != static_cast<size_t>(lasting ? service.wanted() - given_up : 0))
         return name + " has the wrong number of workers";
       for (const WorkerId id : world_.running(name)) {
-        if (world_.processes.at(id).generation != service.header().generation)
+        if (world_.processes.at(id).generation != service.state().generation)
           return name + " mixes generations";
       }
     }
-    world_.cluster.shut_down(0);
+    if (std::string broken = check_sickness_is_found(); !broken.empty()) return broken;
+    world_.shut_down();
     for (int round = 0; round < 20; ++round) behave();
-    return world_.cluster.has_finished() && world_.processes.empty() ? "" : "the shutdown never ends";
+    return world_.cluster->has_finished() && world_.processes.empty() ? "" : "the shutdown never ends";
   }
 
  private:
@@ -64,42 +73,55 @@ class Storm {
     for (const char* name : {"a", "b", "c", "d"}) {
       if (!services.empty() && pick(5) == 0) continue;
       config::Service service = pick(4) == 0 ? oneshot(name) : spec(name, pick(6));
-      if (!services.empty() && pick(2) == 0)
-        service.policy.depends_on = {services[pick(services.size())].name};
-      if (!services.empty() && pick(3) == 0) service.policy.after = {services[pick(services.size())].name};
-      if (service.policy.oneshot && pick(2) == 0) service.policy.schedule = "@daily";
-      if (!service.policy.oneshot) service.policy.overlap = name[0] % 2 == 0;
-      if (pick(4) == 0) service.policy.restart = config::Restart::on_failure;
-      if (pick(6) == 0) service.policy.backoff.max_restarts = 2;
+      config::Policy& policy = service.policy;
+      if (!services.empty() && pick(2) == 0) policy.depends_on = {services[pick(services.size())].name};
+      if (!services.empty() && pick(3) == 0) policy.after = {services[pick(services.size())].name};
+      if (policy.oneshot && pick(2) == 0) policy.schedule = "@daily";
+      if (pick(4) == 0) policy.restart = config::Restart::on_failure;
+      if (pick(6) == 0) policy.backoff.max_restarts = 2;
+      if (!policy.oneshot) add_checks(service);
       services.push_back(service);
     }
     return services;
   }
 
-  // As in the supervisor, commands take turns, but a stop does not wait. True if no worker was harmed.
-  bool command() {
-    const std::string name =
-        std::next(world_.cluster.services().begin(), pick(world_.cluster.services().size()))->first;
-    Service& service = world_.cluster.edit(name);
-    world_.plans.remove_if([](const Plan& plan) { return plan.has_finished(); });
-    const int choice = pick(12);
-    if (choice == 0) world_.run({steps::stop({name}, true)});
-    if (choice == 1 && service.is_scheduled()) world_.cluster.due(name);
-    if (choice < 2 || !world_.plans.empty()) return true;
+  void add_checks(config::Service& service) {
+    service.policy.overlap = service.name[0] % 2 == 0;
+    if (service.name[0] > 'b') service.process.listen.emplace_back();
+    service.process.ready = static_cast<config::Ready>(pick(4));
+    if (service.process.ready == config::Ready::probe) service.process.ready_probe = {.interval = 1s};
+    if (pick(3) == 0) service.policy.health = {.interval = 5s, .failures = 2};
+    if (pick(4) == 0) service.process.watchdog = 50s;
+    if (pick(4) == 0) service.policy.max_memory = kMemoryLimit;
+  }
 
-    if (choice < 5) {
-      world_.run({steps::start(
-          {{name, service.has_processes() ? std::nullopt : std::optional(service.next_generation())}})});
-    } else if (choice < 8) {
-      world_.run(service.policy().oneshot ? steps::run(name)
-                                          : std::vector{steps::roll(name, service.next_generation())});
+  // True if no worker was harmed.
+  bool command() {
+    const auto& all = world_.services().all();
+    const std::string name = std::next(all.begin(), pick(all.size()))->first;
+    const int choice = pick(14);
+    if (choice == 0) world_.run(Verb::stop, name);
+    if (choice == 1 && world_[name].is_scheduled()) world_.send(event::ScheduleDue{name});
+    if (choice == 2) world_.replace_supervisor();
+    if (choice == 3) world_.broken = pick(3) == 0 ? std::set{name} : std::set<std::string>();
+    if (choice < 4 || (!world_.cluster->commands().empty() && pick(4) != 0)) return choice != 0;
+
+    if (choice < 7) {
+      world_.run(Verb::start, name);
     } else if (choice < 10) {
-      world_.run({steps::scale(name, pick(6))});
+      world_.run(Verb::restart, name);
+    } else if (choice < 12) {
+      world_.run({.verb = Verb::scale, .services = {name}, .number = pick(6)});
     } else {
-      auto differences = compare(world_.cluster, configuration(), [&](const auto&) { return pick(2) == 0; });
-      for (Difference& each : differences)
-        each.generation = each.added ? 1 : world_.cluster.edit(each.spec.name).next_generation();
-      world_.run(reload_steps(world_.cluster, differences));
+      world_.outdated = {"a", "b", "c", "d"};
+      std::vector<config::Service> next = configuration();
+      for (config::Service& service : next) {
+        if (!world_.cluster->commands().empty() || !all.contains(service.name) || pick(2) == 0) continue;
+        if (all.at(service.name).policy().oneshot != service.policy.oneshot) continue;
+        service.process = all.at(service.name).spec().process;
+        world_.outdated.erase(service.name);
+      }
+      world_.reload(std::move(next));
     }
     return true;
   }
@@ -110,7 +132,6 @@ class Storm {
       return true;
     }
     const auto [id, process] = *std::next(world_.processes.begin(), pick(world_.processes.size()));
-    Service& service = world_.cluster.edit(process.service);
     const int choice = pick(20);
     if (process.ended) {
       world_.sweep(id);
@@ -118,17 +139,24 @@ class Storm {
       world_.exit(id, pick(2));
       return process.draining;
     } else if (choice == 2) {
-      service.condemn(process.slot, id, "health", "", world_.now);
-      return false;
+      pick(2) == 0 ? world_.send(id, event::TriggeredWatchdog{})
+                   : void(world_.processes.at(id).memory = kMemoryLimit + 1);
+    } else if (choice < 8 && process.probe) {
+      world_.answer_probe(id, false);
     } else if (process.draining) {
-      service.drained(process.slot, id, world_.now);
+      world_.send(id, event::Drained{});
     } else {
+      world_.push(id, event::FedWatchdog{});
       world_.ready(id);
     }
     return true;
   }
 
   void behave() {
+    for (auto& [id, process] : world_.processes) {
+      process.memory = 0;
+      world_.push(id, event::FedWatchdog{});
+    }
     world_.cooperate();
     for (const auto& [id, process] : std::map(world_.processes)) {
       if (process.ended) world_.sweep(id);
@@ -136,23 +164,42 @@ class Storm {
     world_.pass(16s);
   }
 
+  // Whatever has happened before, every check that a worker's settings call for is still being made.
+  std::string check_sickness_is_found() {
+    std::set<WorkerId> checked;
+    for (auto& [id, process] : world_.processes) {
+      const Service& service = world_[process.service];
+      const config::Service& spec = service.spec_of(*service.find(process.slot, id));
+      if (spec.policy.health || spec.policy.max_memory || spec.process.watchdog) checked.insert(id);
+      process.memory = kMemoryLimit + 1;
+    }
+    for (int round = 0; round < 12; ++round) {
+      for (const WorkerId id : checked) {
+        if (world_.processes.at(id).probe) world_.answer_probe(id, false);
+      }
+      world_.pass(5s);
+    }
+    for (const Report& each : world_.reports) {
+      if (std::holds_alternative<report::Unhealthy>(each.what)) checked.erase(each.worker.id);
+    }
+    return checked.empty() ? "" : "a sick worker goes unnoticed";
+  }
+
   std::map<std::string, int> serving() const {
     std::map<std::string, int> counts;
-    for (const auto& [name, service] : world_.cluster.services()) {
-      int& count = counts[name];
-      for (int i = 0; i < std::min<int>(service.wanted(), service.slots().size()); ++i) {
-        count += service.slots()[i].incumbent && service.slots()[i].incumbent->is<Ready>() ? 1 : 0;
-      }
+    for (const auto& [name, service] : world_.services().all()) {
+      counts[name] = static_cast<int>(std::count_if(service.slots().begin(),
+                                                    service.slots().begin() + service.wanted_slots(),
+                                                    std::mem_fn(&Slot::is_serving)));
       // Taking a surplus slot away may leave only ones that were not ready yet.
-      if (service.wanted() != wanted_[name]) counts.erase(name);
-      wanted_[name] = service.wanted();
+      if (service.wanted() != std::exchange(wanted_[name], service.wanted())) counts.erase(name);
     }
     return counts;
   }
 
   std::string check() const {
     size_t known = 0;
-    for (const auto& [name, service] : world_.cluster.services()) {
+    for (const auto& [name, service] : world_.services().all()) {
       for (const Slot& slot : service.slots()) for_each_worker(slot, [&](const Worker&) { ++known; });
     }
     if (known != world_.processes.size()) return "a worker was invented or forgotten";
@@ -160,14 +207,19 @@ class Storm {
     std::map<std::pair<std::string, int>, int> accepting;
     std::map<std::pair<std::string, int>, int> alive;
     for (const auto& [id, process] : world_.processes) {
-      const Service* service = world_.cluster.find(process.service);
-      if (service == nullptr || service->find(process.slot, id) == nullptr) return "a worker was forgotten";
+      const Worker* worker = world_.services().find(WorkerRef{process.service, process.slot, id});
+      if (worker == nullptr) return "a worker was forgotten";
+      const Service& service = world_[process.service];
       if (process.ended) continue;
-      if (++alive[{process.service, process.slot}] > 1 && !service->policy().overlap)
+      if (worker->is<Starting>() && process.admitted && !service.policy().oneshot)
+        return "a worker was admitted before it was ready";
+      if (worker->is<Ready>() && process.observed && !process.admitted)
+        return "a ready worker was not admitted";
+      if (++alive[{process.service, process.slot}] > 1 && !service.policy().overlap)
         return "workers overlap that may not";
       if (process.draining) continue;
       if (++accepting[{process.service, process.slot}] > 2) return "a slot has three workers";
-      if (process.slot >= service->wanted() || !service->is_up()) return "an unwanted worker was not retired";
+      if (process.slot >= service.wanted() || !service.is_up()) return "an unwanted worker was not retired";
     }
     return "";
   }
@@ -183,9 +235,9 @@ TEST_CASE("under random events no worker is lost or doubled, capacity holds, and
   const uint64_t seeds = whole_number(environment("KUME_SEEDS")).value_or(150);
   for (uint64_t seed = 0; seed < seeds; ++seed) {
     CAPTURE(seed);
-    Storm storm(seed);
-    std::string broken = storm.rage();
-    if (broken.empty()) broken = storm.calm_down();
+    RandomRun run(seed);
+    std::string broken = run.misbehave();
+    if (broken.empty()) broken = run.recover();
     CAPTURE(broken);
     REQUIRE(broken.empty());
   }

@@ -1,7 +1,5 @@
 // `after`: order without dependence.
 #include "catch.h"
-#include "core/reload.h"
-#include "core/steps.h"
 #include "world.h"
 
 using namespace kume;
@@ -16,19 +14,13 @@ config::Service after(const std::string& name, const std::string& earlier) {
   return service;
 }
 
-Plan& reload(World& world, const std::vector<config::Service>& services) {
-  auto differences = compare(world.cluster, services, [](const auto&) { return false; });
-  for (Difference& each : differences) each.generation = 1;
-  return world.run(reload_steps(world.cluster, differences));
-}
-
 }  // namespace
 
 TEST_CASE_METHOD(World, "a service starts when the one before it is ready or has failed") {
   start(spec("a"));
   start(after("b", "a"));
   start(after("c", "b"));
-  CHECK(cluster.obstacle((*this)["b"])->name() == "a");
+  CHECK(services().obstacle((*this)["b"])->name() == "a");
   CHECK(processes.size() == 1);
   SECTION("ready") { ready(running("a")[0]); }
   SECTION("failed") { exit(running("a")[0], 1); }
@@ -36,7 +28,7 @@ TEST_CASE_METHOD(World, "a service starts when the one before it is ready or has
     pass(60s);
     exit(running("a")[0], 0);
   }
-  SECTION("stopped") { run({steps::stop({"a"}, true)}); }
+  SECTION("stopped") { run(Verb::stop, "a"); }
   CHECK(running("b").size() == 1);
   CHECK(running("c").empty());
 }
@@ -54,16 +46,15 @@ TEST_CASE_METHOD(World, "a service does not wait for one that is held up by a fa
 TEST_CASE_METHOD(World, "a reload keeps the order, and starts nothing for its sake") {
   config::Service manual = spec("manual");
   manual.policy.autostart = false;
-  const Plan& added = reload(*this, {manual, after("a", "manual"), after("b", "a")});
+  const auto& added = reload({manual, after("a", "manual"), after("b", "a")});
   CHECK(processes.size() == 1);
   ready(running("a").at(0));
   ready(running("b").at(0));
-  CHECK((added.has_finished() && !added.failure()));
+  CHECK(succeeded(added));
 
-  const Plan& reversed = reload(*this, {manual, spec("b"), after("a", "b")});
-  CHECK((reversed.has_finished() && !reversed.failure()));
-  cluster.shut_down(0);
-  settle();
+  const auto& reversed = reload({manual, spec("b"), after("a", "b")});
+  CHECK(succeeded(reversed));
+  shut_down();
   CHECK(processes.at(running("a").at(0)).signalled);
   CHECK_FALSE(processes.at(running("b").at(0)).signalled);
 }
@@ -74,7 +65,7 @@ TEST_CASE_METHOD(World, "a scheduled run is not skipped while the service before
   job.policy.after = {"web"};
   start(job);
   start(spec("web"));
-  cluster.due("job");
+  send(event::ScheduleDue{"job"});
   settle();
   CHECK(running("job").size() == 1);
 }
@@ -87,13 +78,12 @@ TEST_CASE_METHOD(World, "a long chain starts in order and stops in reverse") {
     REQUIRE(std::ssize(processes) == i + 1);
     ready(running(std::to_string(i)).at(0));
   }
-  cluster.shut_down(0);
-  settle();
+  shut_down();
   for (int i = kCount - 1; i >= 0; --i) {
     REQUIRE(std::ranges::count_if(processes, [](const auto& each) { return each.second.signalled; }) == 1);
     const WorkerId id = running(std::to_string(i)).at(0);
     REQUIRE(processes.at(id).signalled);
     exit(id, 0);
   }
-  CHECK(cluster.has_finished());
+  CHECK(cluster->has_finished());
 }

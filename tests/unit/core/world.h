@@ -2,21 +2,25 @@
 
 #include <algorithm>
 #include <csignal>
-#include <list>
+#include <functional>
 #include <map>
+#include <memory>
 #include <stdexcept>
 
 #include "core/cluster.h"
-#include "core/plan.h"
 
 // A cluster on a fake clock, with fake processes that do only what a test tells them to.
 namespace kume::core::test {
 
 using namespace std::chrono_literals;
+using Verb = Command::Verb;
+using WorkerEvent = decltype(event::OfWorker::what);
 
+// Its workers are ready when a test says so.
 inline config::Service spec(const std::string& name, int workers = 1,
                             std::vector<std::string> depends_on = {}) {
   return {.name = name,
+          .process = {.command = {.line = "v1"}, .ready = config::Ready::notify},
           .policy = {.workers = workers,
                      .depends_on = std::move(depends_on),
                      .success_codes = {0},
@@ -41,114 +45,88 @@ struct Process {
   std::string service;
   int slot = 0;
   int generation = 0;
+  bool observed = false;  // it has the preloaded library
+  bool said_ready = false;
+  bool admitted = false;
   bool draining = false;
   bool signalled = false;
   bool killed = false;
-  bool ended = false;  // and not yet swept
+  bool ended = false;                 // and not yet swept
+  std::optional<ProbePurpose> probe;  // that awaits its verdict
+  uint64_t memory = 0;
 };
 
 struct World {
-  Cluster cluster;
+  std::unique_ptr<Cluster> cluster = std::make_unique<Cluster>();
   TimePoint now{1000h};
   std::map<WorkerId, Process> processes;
-  std::vector<Report::Kind> reports;
-  std::list<Plan> plans;
-  bool prompt = true;  // drains and sweeps end at once
+  std::vector<Report> reports;
+  std::map<CommandId, std::optional<Outcome>> outcomes;
+  std::vector<config::Service> file;  // what a reload reads
+  std::set<std::string> outdated;
+  std::set<std::string> broken;  // services that cannot be prepared
+  bool prompt = true;            // drains and sweeps end at once
   WorkerId last_id = 0;
+  CommandId last_command = 0;
+  std::vector<Event> events;
+  SavedCluster saved;  // kept up to date from the changes alone
 
-  void start(const config::Service& service) {
-    cluster.add(service, {.rank = static_cast<int>(cluster.services().size())});
-    cluster.edit(service.name).start(cluster.edit(service.name).next_generation());
+  void send(Event event) {
+    events.push_back(std::move(event));
+    settle();
+  }
+  void push(WorkerId id, WorkerEvent what);
+  void send(WorkerId id, WorkerEvent what) {
+    push(id, std::move(what));
     settle();
   }
 
-  Plan& run(std::vector<Step> steps) {
-    Plan& plan = plans.emplace_back(std::move(steps));
-    settle();
-    return plan;
+  void start(const config::Service& service) { send(event::Booted{{.services = {service}}, {service.name}}); }
+  // The outcome is set once the command has ended.
+  const std::optional<Outcome>& run(Command command) {
+    send(event::Commanded{++last_command, std::move(command)});
+    return outcomes[last_command];
   }
-
-  void settle() {
-    for (int round = 0; round < 1000; ++round) {
-      for (const Action& action : cluster.step(now)) perform(action);
-      bool moved = cluster.needs_step();
-      for (Plan& plan : plans) moved = moved || plan.advance(cluster);
-      if (!moved && !cluster.needs_step()) return;
-    }
-    throw std::logic_error("the cluster does not settle");
+  const std::optional<Outcome>& run(Verb verb, const std::string& service) { return run({verb, {service}}); }
+  const std::optional<Outcome>& reload(std::vector<config::Service> services) {
+    file = std::move(services);
+    return run({.verb = Verb::reload, .prune = true});
   }
+  void shut_down() { send(event::Terminated{SIGTERM}); }
 
-  void perform(const Action& action) {
-    if (const auto* report = std::get_if<Report>(&action.what)) return reports.push_back(report->kind);
-    if (const auto* spawn = std::get_if<Spawn>(&action.what)) {
-      if (action.worker <= std::exchange(last_id, action.worker))
-        throw std::logic_error("an id was used twice");
-      if (!cluster.find(action.service)->may_spawn(spawn->generation))
-        throw std::logic_error("its listeners may be closed");
-      processes[action.worker] = {action.service, action.slot, spawn->generation};
-      return;
-    }
-    Process& process = processes.at(action.worker);
-    process.signalled = process.signalled || std::holds_alternative<Signal>(action.what);
-    process.killed = process.killed || std::holds_alternative<Kill>(action.what);
-    if (std::holds_alternative<Drain>(action.what)) {
-      process.draining = true;
-      if (prompt) cluster.edit(action.service).drained(action.slot, action.worker, now);
-    }
-    if (std::holds_alternative<Sweep>(action.what) && prompt) sweep(action.worker);
-  }
-
-  void sweep(WorkerId id) {
-    const Process process = processes.extract(id).mapped();
-    cluster.edit(process.service).last_words(process.slot, id, {"last words of " + std::to_string(id)}, "");
-    cluster.edit(process.service).gone(process.slot, id);
-  }
-
+  // Steps until no action calls for another.
+  void settle();
   // Moves the clock on, stopping at each deadline as the supervisor's timer would.
-  void pass(Duration time) {
-    const TimePoint until = now + time;
-    for (auto next = cluster.deadline(); next && *next <= until; next = cluster.deadline()) {
-      now = std::max(now, *next);
-      settle();
-      if (cluster.deadline() == next) throw std::logic_error("a deadline has no effect");
-    }
-    now = until;
-    settle();
-  }
+  void pass(Duration time);
+  // The supervisor dies, and another goes on from the saved state, which has been through JSON.
+  void replace_supervisor();
 
-  void ready(WorkerId id) {
-    cluster.edit(processes.at(id).service).ready(processes.at(id).slot, id, now);
-    settle();
-  }
-
-  void exit(WorkerId id, int value, Exit::Kind kind = Exit::Kind::code) {
-    Process& process = processes.at(id);
-    process.ended = true;
-    cluster.edit(process.service)
-        .exited(process.slot, {.kind = kind, .value = value, .reason = "ended", .worker = id, .at = now});
-    settle();
-  }
-
-  std::vector<WorkerId> running(const std::string& service) const {
-    std::vector<WorkerId> ids;
-    for (const auto& [id, process] : processes) {
-      if (process.service == service && !process.ended) ids.push_back(id);
-    }
-    return ids;
-  }
-
+  void ready(WorkerId id);
+  void exit(WorkerId id, Ending how);
+  void exit(WorkerId id, int code) { exit(id, ending::Code{code}); }
+  void answer_probe(WorkerId id, bool passed);
+  void sweep(WorkerId id);
   // Every process does as a good one would, once: it gets ready, or obeys its signal.
-  void cooperate() {
-    for (const auto& [id, process] : std::map(processes)) {
-      if (!processes.contains(id) || processes.at(id).ended) continue;
-      const bool finishes =
-          process.signalled || process.killed || cluster.find(process.service)->policy().oneshot;
-      finishes ? exit(id, 0) : ready(id);
-    }
+  void cooperate();
+
+  std::vector<WorkerId> running(const std::string& service) const;
+  const Services& services() const { return cluster->services(); }
+  const Service& operator[](const std::string& name) const { return *services().find(name); }
+  template <class What>
+  int reported() const {
+    return static_cast<int>(std::ranges::count_if(
+        reports, [](const Report& each) { return std::holds_alternative<What>(each.what); }));
   }
 
-  const Service& operator[](const std::string& name) const { return *cluster.find(name); }
-  int reported(Report::Kind kind) const { return static_cast<int>(std::ranges::count(reports, kind)); }
+ private:
+  void perform(const Action& action);
+  void perform(const action::OnWorker& action);
+  void save(const Changes& changes);
+
+  std::set<std::pair<std::string, int>>
+      closed_;  // generations whose listeners the supervisor would have closed
 };
+
+inline bool succeeded(const std::optional<Outcome>& outcome) { return outcome && outcome->failures.empty(); }
 
 }  // namespace kume::core::test

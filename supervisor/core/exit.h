@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/clock.h"
+#include "common/named_enum.h"
+#include "common/start_error.h"
+
+// How a worker ended, or why it was given up on.
+namespace kume::core {
+
+using WorkerId = uint32_t;
+
+namespace ending {
+struct Unknown {};  // it was not our child, so Linux did not tell
+struct Code {
+  int code = 0;
+};
+struct Signal {
+  int signal = 0;
+  bool core_dumped = false;
+};
+struct Cancelled {};  // it was stopped before its process had been created
+struct TimedOut {
+  Duration allowed{};
+  bool job = false;  // it had to finish in that time, not to get ready
+};
+struct FailedProbe {
+  int times = 0;
+  std::string reason;
+};
+struct MissedWatchdog {
+  Duration allowed{};
+};
+struct TriggeredWatchdog {};
+struct TooMuchMemory {
+  uint64_t used = 0;
+  uint64_t limit = 0;
+};
+struct LostListener {};
+struct Migrated {  // a failure that format 1 of the saved state held only as words
+  std::string words;
+};
+}  // namespace ending
+
+using Ending =
+    std::variant<ending::Unknown, ending::Code, ending::Signal, StartError, ending::Cancelled,
+                 ending::TimedOut, ending::FailedProbe, ending::MissedWatchdog, ending::TriggeredWatchdog,
+                 ending::TooMuchMemory, ending::LostListener, ending::Migrated>;
+
+// What restarts are counted by in /metrics.
+KUME_NAMED_ENUM(Cause, crash, exit, start_timeout, health, watchdog, memory, listener)
+
+struct Exit {
+  Ending how;
+  WorkerId worker = 0;
+  TimePoint at;
+  bool daemonized = false;  // it exited early with success, and left processes behind
+  std::vector<std::string> last_lines;
+  std::string hint;  // the likely cause, for people only
+
+  template <class E>
+  bool is() const {
+    return std::holds_alternative<E>(how);
+  }
+};
+
+}  // namespace kume::core

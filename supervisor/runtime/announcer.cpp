@@ -1,0 +1,232 @@
+#include "runtime/announcer.h"
+
+#include "common/overloaded.h"
+#include "config/text.h"
+#include "config/units.h"
+#include "core/restart_policy.h"
+#include "preloader/hints.h"
+#include "runtime/words.h"
+
+namespace kume::runtime {
+namespace {
+
+namespace report = core::report;
+using Kind = logs::EventKind;
+using enum logs::Level;
+
+constexpr Duration kLongestWaitForPid = std::chrono::milliseconds(250);
+
+std::string describe(const core::Losses& losses) {
+  std::vector<std::string> parts;
+  const auto add = [&](int count, const char* noun, const char* fate) {
+    if (count > 0)
+      parts.push_back(fmt::format("{} {} {}", counted(count, noun), count == 1 ? "was" : "were", fate));
+  };
+  add(losses.requests, "request", "cut before the answer had ended");
+  add(losses.streams, "connection", "cut that may have been in use");
+  add(losses.idle, "connection", "closed with no request seen under way");
+  return "was stopped with connections open: " + config::join(parts, "; ");
+}
+
+std::string describe(const core::event::KillSent& sent) {
+  return fmt::format("{}, so SIGKILL went to {}",
+                     sent.forced             ? "had to end at once"
+                     : sent.only_descendants ? "left processes that had not stopped in time (stop_timeout)"
+                                             : "had not stopped in time (stop_timeout)",
+                     sent.processes);
+}
+
+}  // namespace
+
+Announcer::Announcer(EventLoop& loop, const core::Services& services, const WorkerProcesses& processes,
+                     EventLog& log, Clients& clients)
+    : services_(services), processes_(processes), log_(log), clients_(clients), wake_(loop, [] {}) {}
+
+std::optional<int> Announcer::pid_of(core::WorkerId id) const {
+  const WorkerProcess* process = processes_.find(id);
+  return process != nullptr && process->has_run ? std::optional(process->record.pid) : std::nullopt;
+}
+
+std::string Announcer::uptime(const core::WorkerRef& worker) const {
+  const core::Worker* state = services_.find(worker);
+  return state != nullptr && pid_of(worker.id)
+             ? " after " + config::duration_text(Clock::now() - state->started)
+             : "";
+}
+
+logs::Event Announcer::event(const core::WorkerRef& about, logs::Level level, Kind kind,
+                             const std::string& text, const core::Ending* how,
+                             const std::string& rest) const {
+  logs::Event made{
+      .level = level, .kind = kind, .service = about.service, .pid = pid_of(about.id), .message = text};
+  if (about.id != 0) {
+    made.slot = about.slot;
+    made.message =
+        fmt::format("worker {}{} {}", about.slot, made.pid ? fmt::format(" (pid {})", *made.pid) : "", text);
+  }
+  if (how == nullptr) return made;
+  const api::ExitInfo info = runtime::describe(*how);
+  made.public_message = made.message + info.public_reason + rest;
+  made.message += info.reason + rest;
+  return made;
+}
+
+void Announcer::add(const core::Report& reported) {
+  const core::WorkerRef& about = reported.worker;
+  const core::Service* service = services_.find(about.service);
+  const auto say = [&](logs::Level level, Kind kind, const std::string& text,
+                       const core::Ending* how = nullptr) {
+    then([this, made = event(about, level, kind, text, how)] { log_.write(made); });
+  };
+  std::visit(
+      Overloaded{
+          [&](const report::Started& each) {
+            say(info, Kind::start, fmt::format("started, generation {}", each.generation));
+          },
+          [&](const report::Ready&) { say(info, Kind::ready, "is ready" + uptime(about)); },
+          [&](const report::Lost& each) { add_loss(about, each); },
+          [&](const report::CrashLoop& each) {
+            say(error, Kind::crash_loop,
+                fmt::format("has failed {} times in a row; the last time it ", core::kCrashLoop), &each.last);
+          },
+          [&](const report::Stopped& each) { say(info, Kind::stop, "has stopped: it ", &each.how); },
+          [&](const report::Unhealthy& each) { say(warning, Kind::unhealthy, "", &each.why); },
+          [&](const report::Hint& each) {
+            say(warning, Kind::hint,
+                "has not got ready: " + each.text.value_or(hint_of({.daemonized = true})));
+          },
+          [&](const report::AdmittedEarly&) {
+            say(warning, Kind::hint,
+                "takes connections before it is ready, since its probe seems to wait on the shared listener; "
+                "give `ready` an `http` path to avoid that");
+          },
+          [&](const report::Unkillable& each) {
+            say(error, Kind::killed, fmt::format("left {} processes that cannot be killed", each.processes));
+          },
+          [&](const report::RolloutStarted& each) {
+            say(info, Kind::rollout_started, fmt::format("rolling out generation {}", each.generation));
+          },
+          [&](const report::RolloutDone& each) {
+            say(info, Kind::rollout_done, fmt::format("every worker runs generation {}", each.generation));
+          },
+          [&](const report::RolloutFailed& each) {
+            say(error, Kind::rollout_failed,
+                fmt::format("rolling back: a worker of generation {} ", each.generation), &each.why);
+          },
+          [&](const report::CannotStart& each) {
+            const core::Ending how = each.error;
+            say(error, Kind::crash, "", &how);
+          },
+          [&](const report::ServiceEnded&) {
+            if (service == nullptr) return;
+            if (service->policy().essential)
+              return say(warning, Kind::ended, "has ended and is essential, so everything stops");
+            if (const core::Exit* last = service->failure(); last != nullptr && !service->is_ready())
+              say(error, Kind::ended, "has failed for good: its last worker ", &last->how);
+          },
+          [&](const report::RunSkipped& each) {
+            const auto& needed = each.unready_dependency;
+            say(warning, Kind::skipped,
+                "skipped a scheduled run: " +
+                    (needed ? *needed + " is not ready" : "the last run has not finished"));
+          },
+          [&](const report::Signalled& each) {
+            say(info, Kind::command,
+                fmt::format("sent {} to {}", config::signal_name(each.signal),
+                            counted(each.workers, "worker")));
+          },
+          [&](const report::ShuttingDown& each) {
+            say(info, Kind::shutdown,
+                "shutting down, on " +
+                    (each.signal ? config::signal_name(*each.signal) : "the shutdown command"));
+          },
+          [&](const core::Losses& each) { say(warning, Kind::cut, describe(each)); },
+          [&](const core::event::PortInUse& each) {
+            say(warning, Kind::port, preloader::explain_port_of_predecessor(each.port));
+          },
+          [&](const core::event::ClientsQueued& each) {
+            say(warning, Kind::queued,
+                fmt::format("kept new clients waiting for up to {} while its connections ended; lower "
+                            "`drain_timeout`, or set `overlap: true` if two can run at once",
+                            config::duration_text(each.waited)));
+          },
+          [&](const core::event::KillSent& each) { say(warning, Kind::killed, describe(each)); },
+      },
+      reported.what);
+}
+
+// With what has become of the slot that the worker left.
+void Announcer::add_loss(const core::WorkerRef& worker, const report::Lost& lost) {
+  const core::Service* service = services_.find(worker.service);
+  if (service == nullptr) return;
+  const config::Policy& policy = service->policy();
+  const core::Slot slot = worker.slot < service->slot_count() ? service->slots()[worker.slot] : core::Slot{};
+  const core::Worker* state = services_.find(worker);
+  const auto* backoff = slot.current ? nullptr : std::get_if<core::Backoff>(&slot.restart);
+  const auto* ended = slot.current ? nullptr : std::get_if<core::NoRestart>(&slot.restart);
+  std::string rest = state != nullptr && state->is<core::Exited>() ? uptime(worker) : "";
+  if (backoff != nullptr)
+    rest +=
+        "; next try in " + config::duration_text(std::max(backoff->until - Clock::now(), Duration::zero()));
+  if (ended != nullptr && !(ended->succeeded && policy.oneshot)) rest += "; it will not be restarted";
+
+  const core::WorkerId next = slot.current ? slot.current->id : 0;
+  const logs::Event made = event(worker, lost.success ? info : error, lost.success ? Kind::exit : Kind::crash,
+                                 "", &lost.exit.how, rest);
+  const auto write = [this, made, next, replaced = next > worker.id] {
+    logs::Event whole = made;
+    if (const auto pid = pid_of(next)) {
+      const std::string sequel =
+          replaced ? fmt::format("; replaced by pid {}", *pid) : fmt::format("; pid {} serves on", *pid);
+      whole.message += sequel;
+      *whole.public_message += sequel;
+    }
+    log_.write(std::move(whole));
+  };
+  queue_.push_back({write, next, Clock::now() + kLongestWaitForPid});
+  // A job that is never retried has only failed, which `crash` says.
+  if (ended == nullptr || ended->succeeded || (policy.oneshot && policy.restart == config::Restart::never))
+    return;
+  then([this, last = event(worker, error, Kind::gave_up, "will not be tried again; the last time it ",
+                           &lost.exit.how)] { log_.write(last); });
+}
+
+void Announcer::add(const core::action::Finish& finish) {
+  const core::Outcome& outcome = finish.outcome;
+  const Command::Verb verb = outcome.command.verb;
+  const api::Outcome text = runtime::describe(outcome, services_);
+  const auto say = [&](logs::Level level, Kind kind, std::string line) {
+    then([this, level, kind, line = std::move(line)] { log_.write(level, kind, "", line); });
+  };
+  if (outcome.began && outcome.failures.empty()) {
+    std::string line = text.message;
+    for (size_t at = 0; (at = line.find('\n', at)) != std::string::npos;) line.replace(at, 1, "; ");
+    say(info, verb == Command::Verb::reload ? Kind::reload : Kind::command, std::move(line));
+  } else if (verb == Command::Verb::reload && !outcome.command.dry_run && !services_.exit_status()) {
+    // The hint of a worker that failed may quote that, so only the client sees it.
+    say(error, Kind::reload_failed,
+        outcome.began ? "the reload failed and was undone" : "the reload changed nothing: " + text.message);
+  } else if (verb == Command::Verb::upgrade && !services_.exit_status()) {
+    say(error, Kind::upgrade, text.message);
+  }
+  then([this, id = finish.id, text] {
+    clients_.end(id);
+    answers_.emplace_back(id, text);
+  });
+}
+
+void Announcer::flush(bool at_once) {
+  for (wake_.cancel(); !queue_.empty(); queue_.pop_front()) {
+    const Item& item = queue_.front();
+    const WorkerProcess* awaited = processes_.find(item.awaited);
+    if (!at_once && awaited != nullptr && !awaited->has_run && !awaited->reaped && Clock::now() < item.until)
+      return wake_.at(item.until);
+    item.task();
+  }
+}
+
+void Announcer::answer() {
+  for (auto& [id, outcome] : std::exchange(answers_, {})) clients_.answer(id, std::move(outcome));
+}
+
+}  // namespace kume::runtime

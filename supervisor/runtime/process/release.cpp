@@ -1,0 +1,129 @@
+#include "runtime/process/release.h"
+
+#include <algorithm>
+
+#include "config/shell_line.h"
+#include "preloader/obstacles.h"
+
+namespace kume::runtime {
+namespace {
+
+std::string search_path(const config::Environment& environment) {
+  const auto path = environment.find("PATH");
+  return path != environment.end() ? path->second
+                                   : "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+}
+
+Result<std::optional<os::Account>> account_for(const config::Process& process) {
+  if (process.user.empty() && process.group.empty()) return std::optional<os::Account>();
+  os::Account account = KUME_TRY(os::find_account(process.user, process.group));
+  if (::geteuid() == 0) return std::optional(std::move(account));
+  if (account.uid == ::geteuid() && (process.group.empty() || account.gid == ::getegid()))
+    return std::optional<os::Account>();
+  return error("only a supervisor that runs as root can change the user or group");
+}
+
+Result<os::ListenerOptions> options_for(const config::Listen& listen, const Release& release) {
+  os::ListenerOptions options{.address = listen.address,
+                              .backlog = listen.backlog,
+                              .mode = listen.mode.value_or(0660),
+                              .uid = release.uid(),
+                              .gid = release.gid()};
+  if (listen.owner.empty()) return options;
+  const size_t colon = std::min(listen.owner.find(':'), listen.owner.size());
+  const auto owner = os::find_account(listen.owner.substr(0, colon),
+                                      listen.owner.substr(std::min(colon + 1, listen.owner.size())));
+  if (!owner) return error("the owner of {}: {}", listen.address.text(), owner.error().message);
+  if (colon > 0) options.uid = owner->uid;
+  options.gid = owner->gid;
+  return options;
+}
+
+}  // namespace
+
+Result<Release, StartError> resolve_release(const config::Service& spec, const HostInfo& host, bool dry_run) {
+  Release release{.service = spec.name, .process = spec.process};
+  release.files = KUME_TRY(config::read_env_files(spec.process, host.host.environment));
+  if (config::is_incomplete(spec)) return error("its env file was missing when it was loaded; use `reload`");
+  release.account = KUME_TRY(account_for(spec.process));
+  release.state_dir = dry_run ? host.state_dir + "/services/" + spec.name
+                              : KUME_TRY(make_service_dir(host, spec.name, release.account));
+  // The service's own directory may not be there yet, so another stands in for it.
+  if (dry_run && ::access(release.state_dir.c_str(), F_OK) != 0) release.state_dir = "/";
+  const Invocation invocation(release, host, 0, 0);
+  const std::string dir = KUME_TRY(config::expand(spec.process.dir, invocation.variables()));
+  const auto arguments = KUME_TRY(config::arguments(spec.process.command, invocation.variables()));
+  const auto environment = KUME_TRY(invocation.environment());
+  release.location = KUME_TRY(locate(dir, arguments[0], search_path(environment)));
+  release.program = hold_program(release.location);
+  release.loads_library = spec.process.listen.empty() || preloader::can_load_library(release.location.file);
+  for (const config::Listen& listen : spec.process.listen)
+    release.listeners.push_back(KUME_TRY(options_for(listen, release)));
+  return release;
+}
+
+Invocation::Invocation(const Release& release, const HostInfo& host, int slot, std::optional<int> peer)
+    : release_(release),
+      host_(host),
+      provided_{{"KUME_BIN", host.host.bin_dir},
+                {"KUME_CONFIG", host.runtime_dir.config},
+                {"KUME_SERVICE", release.service},
+                {"KUME_WORKER", std::to_string(slot)},
+                {"KUME_STATE_DIR", release.state_dir},
+                {"KUME_PEERS", host.runtime_dir.peer_table(release.service)}} {
+  if (peer) provided_["KUME_PEER"] = std::to_string(*peer);
+  const auto& listen = release.process.listen;
+  const auto tcp =
+      std::ranges::find_if(listen, [](const config::Listen& each) { return !each.address.is_unix(); });
+  if (tcp != listen.end()) provided_["PORT"] = std::to_string(tcp->address.port);
+  if (release.account && !release.process.user.empty()) {
+    provided_["HOME"] = release.account->home;
+    provided_["USER"] = provided_["LOGNAME"] = release.account->name;
+  }
+}
+
+Result<config::Environment> Invocation::environment() const {
+  // A container's environment is meant for its programs, whichever user they run as.
+  const bool keep_secrets = release_.uid() != ::geteuid() && !host_.host.is_init;
+  return config::environment(release_.process, variables(), keep_secrets);
+}
+
+// The release's own directory and program, while they exist; after that, whatever the names lead to.
+Result<Target, StartError> Invocation::find(const config::Command& command, bool keep_original) const {
+  const std::string word = KUME_TRY(config::arguments(command, variables()))[0];
+  const std::string dir = KUME_TRY(config::expand(release_.process.dir, variables()));
+  const Location& pinned = release_.location;
+  const bool same_dir = dir == pinned.named_dir && ::access(pinned.dir.c_str(), F_OK) == 0;
+  const bool same_program = dir == pinned.named_dir && word == pinned.word;
+  if (same_program && keep_original && is_replaced(pinned, release_.program))
+    return Target{same_dir ? pinned.dir : dir, pinned.path, word, true};
+  if (same_program && same_dir && ::access(pinned.file.c_str(), F_OK) == 0) return target_at(pinned);
+  const config::Environment given = KUME_TRY(environment());
+  return target_at(KUME_TRY(locate(same_dir ? pinned.dir : dir, word, search_path(given))));
+}
+
+void Invocation::aim(os::SpawnRequest& request, Target target) const {
+  request.dir = std::move(target.dir);
+  request.program = std::move(target.path);
+  request.arguments[0] = std::move(target.name);
+  if (target.held) request.program_fd = release_.program.get();
+  if (request.environment.contains("PWD") && !release_.process.env.contains("PWD"))
+    request.environment["PWD"] = request.dir;
+}
+
+Result<os::SpawnRequest> Invocation::request(const config::Command& command) const {
+  const config::Process& process = release_.process;
+  os::SpawnRequest request{
+      .fds = {-1, -1, -1}, .account = release_.account, .umask = process.umask, .nice = process.nice};
+  request.arguments = KUME_TRY(config::arguments(command, variables()));
+  if (command.shell) request.arguments.back() = config::exec_last_command(command.line);
+  request.environment = KUME_TRY(environment());
+  if (std::ranges::count(process.limits, RLIMIT_NOFILE, &config::Limit::resource) == 0) {
+    request.limits.push_back({RLIMIT_NOFILE, host_.open_files});
+  }
+  for (const config::Limit& limit : process.limits)
+    request.limits.push_back({limit.resource, {limit.soft, limit.hard}});
+  return request;
+}
+
+}  // namespace kume::runtime

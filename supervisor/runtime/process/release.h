@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "config/invocation.h"
+#include "os/listener.h"
+#include "os/spawn.h"
+#include "runtime/process/host.h"
+#include "runtime/process/program.h"
+
+namespace kume::runtime {
+
+// What a generation runs, with all that was looked up when it was made. It never changes, so any thread may
+// read it.
+struct Release {
+  std::string service;
+  int generation = 0;
+  config::Process process;
+  config::Environment files;           // from `env_file`
+  std::optional<os::Account> account;  // unset to run as ourselves
+  Location location;                   // slot 0's
+  bool loads_library = true;           // false for a Go, static or setuid program
+  std::string state_dir;
+  std::vector<os::ListenerOptions> listeners;
+  Fd program;  // see hold_program
+
+  uid_t uid() const { return account ? account->uid : ::geteuid(); }
+  gid_t gid() const { return account ? account->gid : ::getegid(); }
+};
+
+// Reads the env files, and finds the user, directory and program. It may hang on a filesystem. With
+// `dry_run` it creates nothing.
+Result<Release, StartError> resolve_release(const config::Service& spec, const HostInfo& host, bool dry_run);
+
+// One slot's view of a release.
+class Invocation {
+ public:
+  Invocation(const Release& release, const HostInfo& host, int slot, std::optional<int> peer = {});
+
+  config::Variables variables() const { return {host_.host.environment, release_.files, provided_}; }
+  Result<config::Environment> environment() const;
+
+  // Where `command` runs, and from which file. It may hang on a filesystem. With `keep_original`, a program
+  // whose file has been replaced is run from the one that the release holds.
+  Result<Target, StartError> find(const config::Command& command, bool keep_original = false) const;
+  // A request to run `command` as the release's user, with its limits. It still needs `aim`.
+  Result<os::SpawnRequest> request(const config::Command& command) const;
+  void aim(os::SpawnRequest& request, Target target) const;
+
+ private:
+  const Release& release_;
+  const HostInfo& host_;
+  config::Environment provided_;
+};
+
+}  // namespace kume::runtime

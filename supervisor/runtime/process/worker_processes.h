@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "core/action.h"
+#include "keeper/link.h"
+#include "os/pid_table.h"
+#include "runtime/process/release.h"
+#include "runtime/process/sweeper.h"
+
+namespace kume::runtime {
+
+// One worker's main process, from before it is created until its descendants have gone.
+struct WorkerProcess {
+  core::WorkerRef ref;
+  std::shared_ptr<const Release> release;
+  keeper::Process record;
+  core::WorkerId predecessor = 0;  // see action::Spawn
+  bool running = false;
+  bool has_run = false;  // it got as far as executing its program
+  bool reaped = false;   // by us, so it was our child
+  os::NamedFds output;
+  os::PidTable::Entry* entry = nullptr;
+  std::unique_ptr<os::Child> child;  // until it has executed its program
+  Fd handle;                         // of an adopted process that is not our child
+  std::optional<Watch> watch;        // on `child` or `handle`
+
+  Invocation invocation(const HostInfo& host) const { return {*release, host, record.slot, record.peer}; }
+};
+
+// Creates, adopts, signals and reaps the workers' processes.
+class WorkerProcesses {
+ public:
+  struct Observer {
+    std::function<void(const WorkerProcess&)> started;
+    std::function<void(const WorkerProcess&, core::Ending)> ended;
+  };
+
+  WorkerProcesses(EventLoop& loop, os::Spawner& spawner, os::PidTable& pid_table, keeper::Link& keeper,
+                  Sweeper& sweeper, Observer observer);
+
+  const std::map<core::WorkerId, WorkerProcess>& all() const { return by_id_; }
+  const WorkerProcess* find(core::WorkerId id) const;
+  bool is_main_process(pid_t pid) const { return by_pid_.contains(pid); }
+  size_t running() const { return by_pid_.size(); }
+  // However many ask in one turn of the loop, /proc is read once.
+  std::vector<pid_t> descendants(os::Tag tag) const;
+  // The main process and its descendants; empty once that has ended.
+  std::vector<pid_t> tree(const WorkerProcess& process) const;
+
+  WorkerProcess& add(const core::WorkerRef& worker, std::shared_ptr<const Release> release);
+  // Gives it its standard streams, and saves it. `child_ends` must stay open until `spawn` has returned.
+  Result<> open_streams(core::WorkerId id, os::SpawnRequest& request, std::vector<Fd>& child_ends);
+  Result<> spawn(core::WorkerId id, os::SpawnRequest request);
+  // Takes up what a previous supervisor saved. Gives how the process has ended, if it has.
+  std::optional<core::Ending> adopt(core::WorkerId id, keeper::Process record, os::NamedFds output,
+                                    os::PidTable::Entry* entry);
+  // False if the pid is not a worker's.
+  bool reaped(pid_t pid, int status);
+
+  void send(core::WorkerId id, int signal) const;
+  void stop(core::WorkerId id, const core::action::Stop& stop);
+  void kill(core::WorkerId id);
+  // Stops what the main process has left. `done` is told how many could not be killed.
+  void sweep(core::WorkerId id, const core::action::Sweep& sweep, std::function<void(size_t)> done);
+  void forget(core::WorkerId id);
+
+ private:
+  void save(const WorkerProcess& process, bool with_fds = false);
+  std::optional<StartError> finish_exec(WorkerProcess& process);
+  core::Ending foreign_ending(WorkerProcess& process);
+  void end(WorkerProcess& process, core::Ending how);
+
+  EventLoop& loop_;
+  os::Spawner& spawner_;
+  os::PidTable& pid_table_;
+  keeper::Link& keeper_;
+  Sweeper& sweeper_;
+  Observer observer_;
+  std::map<core::WorkerId, WorkerProcess> by_id_;
+  std::unordered_map<pid_t, WorkerProcess*> by_pid_;
+  mutable TimePoint scanned_at_;
+  mutable std::map<os::Tag, std::vector<pid_t>> descendants_;
+};
+
+}  // namespace kume::runtime

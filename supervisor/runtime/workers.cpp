@@ -1,0 +1,269 @@
+#include "runtime/workers.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/overloaded.h"
+#include "core/worker_phases.h"
+
+namespace kume::runtime {
+
+namespace action = core::action;
+namespace event = core::event;
+
+constexpr int kSpawnsPerTurn = 16;
+
+Workers::Workers(EventLoop& loop, BlockingPool& pool, const SharedHost& host, os::Spawner& spawner,
+                 os::PidTable& pid_table, keeper::Link& keeper, Sweeper& sweeper, HelperProcesses& helpers,
+                 const Listeners& listeners, const Releases& releases, const core::Services& services,
+                 EventQueue& events)
+    : pool_(pool),
+      host_(host),
+      pid_table_(pid_table),
+      keeper_(keeper),
+      sweeper_(sweeper),
+      listeners_(listeners),
+      releases_(releases),
+      services_(services),
+      events_(events),
+      processes_(
+          loop, spawner, pid_table, keeper, sweeper,
+          {[this](const WorkerProcess& worker) { on_started(worker, false); },
+           [this](const WorkerProcess& worker, core::Ending how) { on_ended(worker, std::move(how)); }}),
+      peers_(host->runtime_dir),
+      traffic_(loop, *host, keeper, listeners, processes_, events),
+      notifications_(loop, pool, host->runtime_dir, keeper, events,
+                     [this](const auto&... message) { traffic_.on_library_message(message...); }),
+      probes_(loop, host, helpers, processes_, listeners, traffic_, events),
+      inspector_(pool, processes_, traffic_, probes_, events) {}
+
+void Workers::perform(const action::OnWorker& performed) {
+  const core::WorkerRef& ref = performed.worker;
+  const core::WorkerId id = ref.id;
+  const auto is = [&]<class What>(What) { return std::holds_alternative<What>(performed.what); };
+  if (const auto* spawn = std::get_if<action::Spawn>(&performed.what)) {
+    if (const auto begun = begin_launch(ref, *spawn); !begun) end_launch(ref, StartError(begun.error()));
+    return;
+  }
+  // Whatever else is asked for a worker without a process is a step towards its end.
+  if (launches_.contains(id)) return end_launch(ref, core::ending::Cancelled{});
+  const WorkerProcess* found = processes_.find(id);
+  if (found == nullptr && is(action::Sweep{})) events_.push(ref, event::Swept{});
+  if (found == nullptr || !(found->running || is(action::Sweep{}) || is(action::Kill{}))) return;
+  const WorkerProcess& worker = *found;
+
+  std::visit(Overloaded{
+                 [](const action::Spawn&) {},
+                 [&](const action::WatchAccepts& each) { probes_.watch_accepts(worker, each.settled); },
+                 [&](const action::CheckLibrary&) { inspector_.check_library(worker); },
+                 [&](const action::Admit&) {
+                   probes_.stop_watching_accepts(id);
+                   traffic_.admit(worker);
+                 },
+                 [&](const action::RunProbe& each) { probes_.run(worker, each); },
+                 [&](const action::ReadNotifications&) {
+                   notifications_.read_now(id);
+                   events_.push(ref, event::NotificationsRead{});
+                 },
+                 [&](const action::MeasureMemory& each) { inspector_.measure_memory(worker, each.limit); },
+                 [&](const action::Diagnose&) { inspector_.diagnose(worker, {}, [] {}); },
+                 [&](const action::WindDown&) {
+                   probes_.cancel(id);
+                   traffic_.wind_down(worker);
+                 },
+                 [&](const action::Drain& each) {
+                   probes_.cancel(id);
+                   const auto diagnosing = each.diagnose ? std::make_shared<char>() : nullptr;
+                   if (diagnosing) inspector_.diagnose(worker, {}, [diagnosing] {});
+                   traffic_.drain(worker, each, diagnosing);
+                 },
+                 [&](const action::Stop& each) {
+                   if (worker.record.signalled) return;
+                   if (each.queued_for && listeners_.has_queue(worker.release->process.listen))
+                     events_.push(ref, event::ClientsQueued{*each.queued_for});
+                   traffic_.before_stop_signal(worker);
+                   processes_.stop(id, each);
+                 },
+                 [&](const action::Kill& each) {
+                   probes_.cancel(id);
+                   const std::string names = name_processes(
+                       worker.running ? processes_.tree(worker) : processes_.descendants(worker.record.tag));
+                   if (!names.empty())
+                     events_.push(ref, event::KillSent{names, each.forced, !worker.running});
+                   processes_.kill(id);
+                 },
+                 [&](const action::SendSignal& each) { processes_.send(id, each.signal); },
+                 [&](const action::Sweep& each) { sweep(worker, each); },
+             },
+             performed.what);
+}
+
+Result<> Workers::begin_launch(const core::WorkerRef& worker, const action::Spawn& spawn) {
+  Releases::Sockets sockets = releases_.sockets(worker.service, spawn.generation);
+  if (!sockets) return error("its listeners are closed; restart the service");
+  WorkerProcess& process = processes_.add(worker, releases_.find(worker.service, spawn.generation));
+  process.predecessor = spawn.predecessor;
+  process.record.peer = KUME_TRY(peers_.reserve(worker.service, process.record.uid));
+  const auto find = [host = host_, release = process.release, slot = worker.slot, peer = process.record.peer,
+                     original = spawn.keep_original]() -> Result<Target, StartError> {
+    if (::access(release->state_dir.c_str(), F_OK) != 0)
+      KUME_TRY(make_service_dir(*host, release->service, release->account));
+    return Invocation(*release, *host, slot, peer).find(release->process.command, original);
+  };
+  launches_[worker.id].sockets = std::move(sockets);
+  launches_[worker.id].lookup = pool_.run("spawn/" + worker.service, find, [this, worker](auto target) {
+    if (!target) return end_launch(worker, target.error());
+    launches_.at(worker.id).target = *std::move(target);
+    found_.push_back(worker.id);
+  });
+  // A lone respawn does this while it waits. Many at once would hold too many descriptors.
+  return launches_.size() == 1 ? open_descriptors(worker.id) : Result<>();
+}
+
+Result<> Workers::open_descriptors(core::WorkerId id) {
+  Launch& launch = launches_.at(id);
+  if (launch.request) return {};
+  const WorkerProcess& worker = *processes_.find(id);
+  os::SpawnRequest request = KUME_TRY(worker.invocation(*host_).request(worker.release->process.command));
+  const std::string library_socket =
+      KUME_TRY(notifications_.open(worker, DirectTraffic::needs_library(*worker.release)));
+  KUME_TRY(traffic_.open(worker, library_socket, request));
+  KUME_TRY(notifications_.connect(worker, request, launch.child_ends));
+  KUME_TRY(processes_.open_streams(id, request, launch.child_ends));
+  launch.request = std::move(request);
+  return {};
+}
+
+bool Workers::spawn_ready() {
+  for (int count = 0; !found_.empty() && !keeper_.has_backlog(); ++count) {
+    if (count == kSpawnsPerTurn) return true;
+    const core::WorkerId id = found_.front();
+    Result<> done = launches_.contains(id) ? open_descriptors(id) : Result<>();
+    // The keeper must have the worker's record before its process exists.
+    keeper_.commit();
+    if (done && keeper_.has_backlog()) break;
+    found_.pop_front();
+    if (!launches_.contains(id)) continue;
+    const WorkerProcess& worker = *processes_.find(id);
+    if (Launch& launch = launches_.at(id); done) {
+      worker.invocation(*host_).aim(*launch.request, *std::move(launch.target));
+      done = processes_.spawn(id, *std::move(launch.request));
+    }
+    done ? void(launches_.erase(id)) : end_launch(worker.ref, StartError(done.error()));
+    if (done) peers_.set_pid(worker.record, worker.record.pid);
+  }
+  return false;
+}
+
+void Workers::end_launch(const core::WorkerRef& worker, core::Ending how) {
+  events_.push(worker, event::Ended{std::move(how)});
+  launches_.erase(worker.id);
+  if (const WorkerProcess* process = processes_.find(worker.id)) forget(*process);
+}
+
+void Workers::on_started(const WorkerProcess& worker, bool adopted) {
+  events_.push(worker.ref, event::Started{traffic_.session(worker.ref.id) != nullptr, adopted});
+  notifications_.watch(worker);
+  // The library tells once that it accepts, and may have told the previous supervisor.
+  if (adopted) traffic_.note_progress(worker);
+}
+
+void Workers::on_ended(const WorkerProcess& worker, core::Ending how) {
+  const core::WorkerId id = worker.ref.id;
+  notifications_.read_now(id);  // it may have got ready just before
+  probes_.cancel(id);
+  traffic_.retire(id);
+  peers_.set_pid(worker.record, 0);
+  const core::Worker* state = services_.find(worker.ref);
+  const bool left_descendants =
+      state != nullptr &&
+      core::may_have_daemonized(*services_.find(worker.ref.service), *state, how, Clock::now()) &&
+      !processes_.descendants(worker.record.tag).empty();
+  events_.push(worker.ref, event::Ended{std::move(how), left_descendants});
+}
+
+void Workers::sweep(const WorkerProcess& worker, const action::Sweep& sweep) {
+  const core::WorkerId id = worker.ref.id;
+  // Its descendants and its last lines come separately, and the later of the two reports.
+  const auto state = std::make_shared<std::pair<int, event::Swept>>(2, event::Swept{});
+  const auto part_done = [this, &worker, state, sweep] {
+    if (--state->first > 0) return;
+    if (sweep.planned) state->second.losses = traffic_.losses(worker.ref.id, sweep.succeeded);
+    events_.push(worker.ref, state->second);
+    swept_.push_back(worker.ref.id);
+  };
+  processes_.sweep(id, sweep, [state, part_done](size_t survivors) {
+    state->second.survivors = survivors;
+    part_done();
+  });
+  keeper_.ask_last_lines(
+      id, [this, &worker, part_done, diagnose = sweep.diagnose](const std::vector<std::string>& lines) {
+        const auto report = [this, &worker, lines, part_done] {
+          events_.push(worker.ref, event::LastLines{lines});
+          part_done();
+        };
+        diagnose ? inspector_.diagnose(worker, lines, report) : report();
+      });
+}
+
+void Workers::forget_swept() {
+  for (const core::WorkerId id : std::exchange(swept_, {})) forget(*processes_.find(id));
+}
+
+void Workers::forget(const WorkerProcess& worker) {
+  const core::WorkerId id = worker.ref.id;
+  probes_.forget(id);
+  notifications_.forget(id);
+  traffic_.forget(id);
+  peers_.release(worker.record);
+  processes_.forget(id);
+}
+
+void Workers::adopt(Saved& saved) {
+  std::map<core::WorkerId, os::PidTable::Entry*> entries;
+  for (os::PidTable::Entry* entry : pid_table_.entries()) entries[entry->id] = entry;
+  for (const auto& [name, service] : services_.all()) {
+    for (int slot = 0; slot < service.slot_count(); ++slot) {
+      core::for_each_worker(service.slots()[slot], [&, &service_name = name](const core::Worker& state) {
+        const core::WorkerRef worker{service_name, slot, state.id};
+        const auto release = releases_.find(service_name, state.generation);
+        if (!entries.contains(state.id) || entries.at(state.id)->pid == 0)
+          return events_.push(worker, event::NeverSpawned{});
+        if (!release || !saved.processes.contains(state.id)) return events_.push(worker, event::Ended{});
+        adopt(processes_.add(worker, release), entries.extract(state.id).mapped(), saved);
+      });
+    }
+  }
+  for (const auto& [tag, pids] :
+       os::tagged_processes([this](pid_t pid) { return processes_.is_main_process(pid); })) {
+    if (pid_table_.is_ours(tag) && processes_.find(static_cast<core::WorkerId>(tag)) == nullptr)
+      sweeper_.sweep(tag, {}, SIGKILL, [](size_t) {});
+  }
+  for (const auto& [id, entry] : entries) pid_table_.release(entry);
+}
+
+void Workers::adopt(const WorkerProcess& worker, os::PidTable::Entry* entry, Saved& saved) {
+  const core::WorkerId id = worker.ref.id;
+  auto ended = processes_.adopt(id, saved.processes.at(id),
+                                std::move(saved.records[keeper::process_key(id)].fds), entry);
+  peers_.claim(worker.record);
+  traffic_.adopt(worker, notifications_.adopt(worker, saved.records), saved.records);
+  if (ended) return on_ended(worker, *std::move(ended));
+  peers_.set_pid(worker.record, worker.record.pid);
+  on_started(worker, true);
+}
+
+void Workers::on_listener_rebound(const Address& address) {
+  for (const auto& [id, worker] : processes_.all()) {
+    if (std::ranges::count(worker.release->process.listen, address, &config::Listen::address) > 0)
+      events_.push(worker.ref, event::ListenerRebound{});
+  }
+}
+
+Result<> Workers::restore_files() {
+  traffic_.restore_library();
+  for (const auto& [id, worker] : processes_.all()) KUME_TRY(notifications_.restore_socket(worker));
+  return peers_.restore_files();
+}
+
+}  // namespace kume::runtime
