@@ -96,6 +96,11 @@ class Steps {
     list_.push_back(
         {task::Roll{old.name(), difference.generation, true},
          {task::Retune{old.spec(), old.state().rank}, task::Roll{old.name(), old.state().generation, true}}});
+    // A job that had finished is put back as finished, and does not go on trying with its old program.
+    if (old.state().mode == Mode::ended) {
+      list_.back().undo = {task::Stop{{old.name()}},
+                           task::SetEnded{old.name(), old.state().generation, old.slots()}};
+    }
     if (!old.policy().oneshot || services_.is_on_demand(old)) return;
     list_.push_back({task::AwaitIdle{old.name()}});
     list_.push_back({task::Run{old.name()}});

@@ -40,11 +40,12 @@ void Releases::prune(const core::Cluster& cluster, const std::set<std::string>& 
     auto& generations = entries_[name];
     for (auto each = generations.begin(); each != generations.end();) {
       auto& [generation, kept] = *each;
-      if (!cluster.may_need(name, generation)) kept.sockets.reset();
+      const bool needed = cluster.may_need(name, generation);
+      if (!needed) kept.sockets.reset();
       const bool accepted = service != nullptr && generation == service->state().generation;
       for (size_t i = 0; accepted && kept.sockets && i < kept.sockets->size(); ++i)
         listeners_.set_options(*(*kept.sockets)[i], kept.release->listeners[i]);
-      const bool unused = !kept.sockets && (service == nullptr || !service->uses(generation));
+      const bool unused = !needed && (service == nullptr || !service->uses(generation));
       if (unused) forget(keeper_, *kept.release);
       each = unused ? generations.erase(each) : std::next(each);
     }

@@ -315,7 +315,10 @@ TEST_CASE("a failed reload leaves a finished job finished") {
   World world;
   world.start(oneshot("job"));
   world.exit(1, 0);
-  const auto& outcome = world.reload({spec("job")});
+  config::Service next = GENERATE(spec("job"), oneshot("job"));
+  next.policy.restart = Restart::on_failure;
+  world.outdated = {"job"};
+  const auto& outcome = world.reload({next});
   world.exit(2, 1);
   world.cooperate();
   REQUIRE((outcome && !succeeded(outcome)));
