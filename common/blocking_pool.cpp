@@ -1,5 +1,6 @@
 #include "common/blocking_pool.h"
 
+#include <poll.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
@@ -116,9 +117,12 @@ std::optional<std::string> BlockingPool::stuck_for(Duration time) const {
   return running.front().key;
 }
 
-void BlockingPool::finish_jobs() {
+void BlockingPool::finish_jobs(std::chrono::microseconds patience) {
+  pollfd wake{.fd = shared_->wake.get(), .events = POLLIN};
+  const timespec timeout{.tv_nsec = std::chrono::nanoseconds(patience).count()};
+  if (patience.count() > 0) ::ppoll(&wake, 1, &timeout, nullptr);
   eventfd_t count = 0;
-  ::eventfd_read(shared_->wake.get(), &count);
+  ::eventfd_read(wake.fd, &count);
   std::unique_lock lock(shared_->mutex);
   const auto finished = std::exchange(shared_->finished, {});
   if (shared_->queued.empty()) {

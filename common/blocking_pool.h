@@ -34,8 +34,9 @@ class BlockingPool {
   // The same for a job that cannot be cancelled.
   void post(std::string key, std::function<void()> work, std::function<void()> done = [] {});
 
-  // Calls `done` for the jobs that have finished, without waiting for the loop's next turn.
-  void finish_jobs();
+  // Calls `done` for the jobs that have finished, before the loop's next turn. If none has, it waits this
+  // long.
+  void finish_jobs(std::chrono::microseconds patience = {});
   // The key of a job that has been running for this long, if there is one.
   std::optional<std::string> stuck_for(Duration time) const;
 

@@ -104,7 +104,7 @@ KUME_CHILD Failure become_program(ChildMemory& child) {
   const rlimit mark{request.tag.value_or(0), RLIM_INFINITY};
   if (request.tag && fails(Step::tag, call(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark))) return failure;
   __atomic_store_n(&child.shares_fds, 0, __ATOMIC_RELEASE);
-  call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
+  if (!child.request.hurry) call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
 
   for (const ResourceLimit& limit : request.limits) {
     if (fails(Step::limits, call(SYS_prlimit64, 0, limit.resource, &limit.value))) return failure;
@@ -141,13 +141,14 @@ KUME_CHILD int run_child(void* memory) {
   return 127;
 }
 
-// The kernel also clears the futex, when the child ends.
+// The kernel also clears the futex and wakes us, when the child executes or ends.
 pid_t start_sharing_memory(ChildMemory& child, pid_t* record) {
   const pid_t pid = __clone(run_child, child.stack + sizeof child.stack,
                             CLONE_VM | CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD,
                             &child, record, nullptr, &child.shares_fds);
+  const timespec moment{.tv_nsec = 1'000'000};
   while (pid > 0 && __atomic_load_n(&child.shares_fds, __ATOMIC_ACQUIRE) != 0)
-    call(SYS_futex, &child.shares_fds, FUTEX_WAIT, 1);
+    call(SYS_futex, &child.shares_fds, FUTEX_WAIT, 1, &moment);
   return pid;
 }
 

@@ -35,6 +35,7 @@ struct SpawnRequest {
   std::optional<int> nice;
   std::vector<ResourceLimit> limits;
   std::optional<Tag> tag;
+  bool hurry = false;           // leave it the CPU until it executes, for a millisecond at most
   pid_t* pid_record = nullptr;  // the kernel writes the pid here before the child first runs
 };
 

@@ -226,6 +226,7 @@ void Supervisor::step() {
     if (const auto* spawn = spawn_of(action)) workers_.perform(*spawn);
   }
   save(keeper_, cluster_, changes);
+  workers_.spawn_lone();
   if (cluster_.is_shutting_down()) clients_.begin_shutdown();
 
   for (core::Action& action : actions) {
@@ -255,7 +256,6 @@ void Supervisor::step() {
                      state_.upgraded_at.value_or(WallClock::now()));
   }
   systemd_.on_change();
-  if (std::ranges::any_of(actions, spawn_of)) pool_.finish_jobs();  // it has most likely been found by now
 }
 
 void Supervisor::perform(core::Action& performed) {

@@ -12,6 +12,9 @@ namespace action = core::action;
 namespace event = core::event;
 
 constexpr int kSpawnsPerTurn = 16;
+constexpr std::chrono::microseconds kLookupTime{500};  // on a filesystem that is well
+// The next worker's pipes and socket are made this long after a spawn, which takes a tenth off a respawn.
+constexpr std::chrono::milliseconds kSpareDelay{10};
 
 Workers::Workers(EventLoop& loop, BlockingPool& pool, const SharedHost& host, os::Spawner& spawner,
                  os::PidTable& pid_table, keeper::Link& keeper, Sweeper& sweeper, HelperProcesses& helpers,
@@ -35,7 +38,11 @@ Workers::Workers(EventLoop& loop, BlockingPool& pool, const SharedHost& host, os
       notifications_(loop, pool, host->runtime_dir, keeper, events,
                      [this](const auto&... message) { traffic_.on_library_message(message...); }),
       probes_(loop, host, helpers, processes_, listeners, traffic_, events),
-      inspector_(pool, processes_, traffic_, probes_, events) {}
+      inspector_(pool, processes_, traffic_, probes_, events),
+      spare_timer_(loop, [this] {
+        notifications_.make_spare(last_id_ + 1);
+        processes_.make_spare();
+      }) {}
 
 void Workers::perform(const action::OnWorker& performed) {
   const core::WorkerRef& ref = performed.worker;
@@ -117,7 +124,10 @@ Result<> Workers::begin_launch(const core::WorkerRef& worker, const action::Spaw
     found_.push_back(worker.id);
   });
   // A lone respawn does this while it waits. Many at once would hold too many descriptors.
-  return launches_.size() == 1 ? open_descriptors(worker.id) : Result<>();
+  has_lone_launch_ = launches_.size() == 1;
+  last_id_ = std::max(last_id_, worker.id);
+  spare_timer_.after(kSpareDelay);
+  return has_lone_launch_ ? open_descriptors(worker.id) : Result<>();
 }
 
 Result<> Workers::open_descriptors(core::WorkerId id) {
@@ -134,6 +144,13 @@ Result<> Workers::open_descriptors(core::WorkerId id) {
   return {};
 }
 
+void Workers::spawn_lone() {
+  if (!std::exchange(has_lone_launch_, false) || launches_.size() != 1 || !keeper_.pid()) return;
+  keeper_.commit();
+  pool_.finish_jobs(kLookupTime);
+  spawn_ready();
+}
+
 bool Workers::spawn_ready() {
   for (int count = 0; !found_.empty() && !keeper_.has_backlog(); ++count) {
     if (count == kSpawnsPerTurn) return true;
@@ -147,6 +164,7 @@ bool Workers::spawn_ready() {
     const WorkerProcess& worker = *processes_.find(id);
     if (Launch& launch = launches_.at(id); done) {
       worker.invocation(*host_).aim(*launch.request, *std::move(launch.target));
+      launch.request->hurry = launches_.size() == 1;
       done = processes_.spawn(id, *std::move(launch.request));
     }
     done ? void(launches_.erase(id)) : end_launch(worker.ref, StartError(done.error()));
@@ -170,11 +188,12 @@ void Workers::on_started(const WorkerProcess& worker, bool adopted) {
 
 void Workers::on_ended(const WorkerProcess& worker, core::Ending how) {
   const core::WorkerId id = worker.ref.id;
-  notifications_.read_now(id);  // it may have got ready just before
+  const core::Worker* state = services_.find(worker.ref);
+  if (state != nullptr && state->is<core::Starting>())
+    notifications_.read_now(id);  // it may have got ready just before
   probes_.cancel(id);
   traffic_.retire(id);
   peers_.set_pid(worker.record, 0);
-  const core::Worker* state = services_.find(worker.ref);
   const bool left_descendants =
       state != nullptr &&
       core::may_have_daemonized(*services_.find(worker.ref.service), *state, how, Clock::now()) &&
@@ -220,6 +239,7 @@ void Workers::forget(const WorkerProcess& worker) {
 }
 
 void Workers::adopt(Saved& saved) {
+  last_id_ = pid_table_.last_id();
   std::map<core::WorkerId, os::PidTable::Entry*> entries;
   for (os::PidTable::Entry* entry : pid_table_.entries()) entries[entry->id] = entry;
   for (const auto& [name, service] : services_.all()) {
@@ -262,6 +282,8 @@ void Workers::on_listener_rebound(const Address& address) {
 
 Result<> Workers::restore_files() {
   traffic_.restore_library();
+  notifications_.drop_spare();
+  spare_timer_.after(kSpareDelay);
   for (const auto& [id, worker] : processes_.all()) KUME_TRY(notifications_.restore_socket(worker));
   return peers_.restore_files();
 }

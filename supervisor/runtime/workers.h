@@ -26,6 +26,8 @@ class Workers {
   void perform(const core::action::OnWorker& action);
   // True if more are ready, which should wait for the loop's next turn.
   bool spawn_ready();
+  // If just one launch has begun since the last call, as for a respawn, completes it before all else.
+  void spawn_lone();
   bool has_ready() const { return !found_.empty(); }
   // Drops the workers whose Swept the lifecycle has had, once its reports about them are in words.
   void forget_swept();
@@ -72,6 +74,9 @@ class Workers {
   WorkerProbes probes_;
   Inspector inspector_;
   std::map<core::WorkerId, Launch> launches_;
+  bool has_lone_launch_ = false;
+  core::WorkerId last_id_ = 0;
+  Timer spare_timer_;
   std::vector<core::WorkerId> swept_;
   std::deque<core::WorkerId> found_;  // launches whose program has been found
 };

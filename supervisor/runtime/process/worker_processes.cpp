@@ -52,6 +52,21 @@ WorkerProcess& WorkerProcesses::add(const core::WorkerRef& worker, std::shared_p
   return process;
 }
 
+void WorkerProcesses::make_spare() {
+  while (spare_pipes_.size() < 2) {
+    auto pipe = os::output_pipe();
+    if (!pipe) return;
+    spare_pipes_.push_back(*std::move(pipe));
+  }
+}
+
+Result<os::Pipe> WorkerProcesses::take_pipe() {
+  if (spare_pipes_.empty()) return os::output_pipe();
+  os::Pipe pipe = std::move(spare_pipes_.back());
+  spare_pipes_.pop_back();
+  return pipe;
+}
+
 Result<> WorkerProcesses::open_streams(core::WorkerId id, os::SpawnRequest& request,
                                        std::vector<Fd>& child_ends) {
   WorkerProcess& process = by_id_.at(id);
@@ -62,7 +77,7 @@ Result<> WorkerProcesses::open_streams(core::WorkerId id, os::SpawnRequest& requ
     request.fds[number] = child_ends.emplace_back(std::move(end)).get();
   };
   for (const int number : {STDOUT_FILENO, STDERR_FILENO}) {
-    os::Pipe pipe = KUME_TRY(release.process.tty ? os::output_terminal() : os::output_pipe());
+    os::Pipe pipe = KUME_TRY(release.process.tty ? os::output_terminal() : take_pipe());
     process.output[number == STDOUT_FILENO ? "out" : "err"] = std::move(pipe.read);
     give(number, std::move(pipe.write));
   }

@@ -51,6 +51,8 @@ class WorkerProcesses {
   std::vector<pid_t> tree(const WorkerProcess& process) const;
 
   WorkerProcess& add(const core::WorkerRef& worker, std::shared_ptr<const Release> release);
+  // Makes the next worker's pipes ahead.
+  void make_spare();
   // Gives it its standard streams, and saves it. `child_ends` must stay open until `spawn` has returned.
   Result<> open_streams(core::WorkerId id, os::SpawnRequest& request, std::vector<Fd>& child_ends);
   Result<> spawn(core::WorkerId id, os::SpawnRequest request);
@@ -68,6 +70,7 @@ class WorkerProcesses {
   void forget(core::WorkerId id);
 
  private:
+  Result<os::Pipe> take_pipe();
   void save(const WorkerProcess& process, bool with_fds = false);
   std::optional<StartError> finish_exec(WorkerProcess& process);
   core::Ending foreign_ending(WorkerProcess& process);
@@ -81,6 +84,7 @@ class WorkerProcesses {
   Observer observer_;
   std::map<core::WorkerId, WorkerProcess> by_id_;
   std::unordered_map<pid_t, WorkerProcess*> by_pid_;
+  std::vector<os::Pipe> spare_pipes_;
   mutable TimePoint scanned_at_;
   mutable std::map<os::Tag, std::vector<pid_t>> descendants_;
 };

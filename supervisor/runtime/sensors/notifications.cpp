@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/environment.h"
-#include "os/notify_socket.h"
 
 namespace kume::runtime {
 
@@ -32,8 +31,23 @@ os::MessageReader& Notifications::add_reader(const WorkerProcess& worker, const 
       .first->second;
 }
 
+void Notifications::make_spare(core::WorkerId id) {
+  if (spare_ && spare_->first == id) return;
+  drop_spare();
+  if (auto socket = os::open_notify_socket(runtime_dir_.notify_socket(id))) spare_ = {id, *std::move(socket)};
+}
+
+void Notifications::drop_spare() {
+  if (!spare_) return;
+  os::MessageReader(loop_, pool_, std::make_shared<Fd>(std::move(spare_->second.fd)), {}).close();
+  ::unlink(runtime_dir_.notify_socket(std::exchange(spare_, std::nullopt)->first).c_str());
+}
+
 Result<std::string> Notifications::open(const WorkerProcess& worker, bool with_library) {
-  os::NotifySocket own = KUME_TRY(os::open_notify_socket(runtime_dir_.notify_socket(worker.ref.id)));
+  auto opened = spare_ && spare_->first == worker.ref.id
+                    ? std::move(std::exchange(spare_, std::nullopt)->second)
+                    : os::open_notify_socket(runtime_dir_.notify_socket(worker.ref.id));
+  os::NotifySocket own = KUME_TRY(std::move(opened));
   add_reader(worker, "notify", std::move(own.fd));
   entries_[worker.ref.id].address = std::move(own.name);
   if (!with_library) return std::string();

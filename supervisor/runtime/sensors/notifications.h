@@ -1,6 +1,7 @@
 #pragma once
 
 #include "os/message_reader.h"
+#include "os/notify_socket.h"
 #include "runtime/event_queue.h"
 #include "runtime/process/worker_processes.h"
 
@@ -15,6 +16,9 @@ class Notifications {
   Notifications(EventLoop& loop, BlockingPool& pool, const os::RuntimeDir& runtime_dir, keeper::Link& keeper,
                 EventQueue& events, LibraryHandler on_library_message);
 
+  // Binds ahead the socket of the worker that will have this id.
+  void make_spare(core::WorkerId id);
+  void drop_spare();
   // Both give the name of the socket for the preloaded library. It is abstract, so that no chroot hides it.
   Result<std::string> open(const WorkerProcess& worker, bool with_library);
   std::string adopt(const WorkerProcess& worker, keeper::Records& saved);
@@ -48,6 +52,7 @@ class Notifications {
   EventQueue& events_;
   LibraryHandler on_library_message_;
   std::map<core::WorkerId, Entry> entries_;
+  std::optional<std::pair<core::WorkerId, os::NotifySocket>> spare_;
 };
 
 }  // namespace kume::runtime
