@@ -69,7 +69,8 @@ struct BlockingPool::Shared {
 };
 
 BlockingPool::BlockingPool(EventLoop& loop)
-    : shared_(std::make_shared<Shared>()),
+    : loop_(loop),
+      shared_(std::make_shared<Shared>()),
       finished_watch_(loop, shared_->wake.get(), EPOLLIN, [this](uint32_t) { finish_jobs(); }),
       stuck_timer_(loop, [this] { add_threads_if_stuck(); }) {}
 
@@ -95,6 +96,7 @@ void BlockingPool::enqueue(std::string key, const Job& job, std::function<void()
 
 void BlockingPool::add_threads_if_stuck() {
   std::unique_lock lock(shared_->mutex);
+  std::erase_if(shared_->queued, [](const Shared::Entry& entry) { return entry.wanted.expired(); });
   if (shared_->next() == shared_->queued.end()) return;
   stuck_timer_.after(kStuckAfter);
   const bool stuck =

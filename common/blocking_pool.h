@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,6 +32,18 @@ class BlockingPool {
         [result, done = std::move(done)] { done(std::move(**result)); });
     return job;
   }
+  // The same with a time limit, after which `done` gets nothing.
+  template <class Work, class Done>
+  void run_within(std::string key, Duration limit, Work work, Done done) {
+    using Outcome = std::optional<decltype(work())>;
+    const auto timed = timed_.emplace(timed_.end());
+    const auto finish = [this, timed, done = std::move(done)](Outcome outcome) {
+      timed_.erase(timed);
+      done(std::move(outcome));
+    };
+    timed->job = run(std::move(key), std::move(work), finish);
+    timed->limit.emplace(loop_, [finish] { finish(std::nullopt); }).after(limit);
+  }
   // The same for a job that cannot be cancelled.
   void post(std::string key, std::function<void()> work, std::function<void()> done = [] {});
 
@@ -42,10 +55,16 @@ class BlockingPool {
 
  private:
   struct Shared;
+  struct Timed {
+    Job job;
+    std::optional<Timer> limit;
+  };
 
   void enqueue(std::string key, const Job& job, std::function<void()> work, std::function<void()> done);
   void add_threads_if_stuck();
 
+  EventLoop& loop_;
+  std::list<Timed> timed_;
   std::shared_ptr<Shared> shared_;
   Watch finished_watch_;
   Timer stuck_timer_;

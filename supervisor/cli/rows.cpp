@@ -72,7 +72,8 @@ std::string trouble_heading(const api::ServiceStatus& service, const api::Worker
   if (worker.failures > 1) text += fmt::format("; {} failures in a row", worker.failures);
   if (worker.retry_in) return text + "; next try in " + span_text(*worker.retry_in);
   if (service.state == ServiceState::scheduled) return text;
-  return text + (worker.pid ? "; trying again now" : "; no further try until `start`");
+  return text + (worker.pid || worker.state == api::WorkerState::starting ? "; trying again now"
+                                                                          : "; no further try until `start`");
 }
 
 }  // namespace

@@ -135,7 +135,7 @@ void Cluster::handle(const event::OfWorker& event, TimePoint now) {
           [&](const event::Started& started) {
             if (worker->is<Exited>()) return;
             started.adopted ? repeat_action(service(), slot, *worker)
-                            : tell(report::Started{worker->generation});
+                            : mark_started(service(), slot, id, now);
             health_.add(ref, now);
             readiness_.add(ref, started.observed, now);
           },

@@ -126,8 +126,8 @@ void fill(Service& service, int index, int& budget, TimePoint now) {
   // A worker that does short runs would never reach `min_uptime`, so its predecessor's whole run counts
   // instead. Not with a health probe, which would then begin too early.
   const bool recycled = cause == Cause::exit && slot.failures == 0 && slot.first_try == FirstTry::succeeded;
-  if (recycled && is_ready_by_uptime(service.spec()) && !policy.health)
-    service.edit_slot(index).current->phase = Ready{now};
+  std::get<Starting>(service.edit_slot(index).current->phase).proven =
+      recycled && is_ready_by_uptime(service.spec()) && !policy.health;
 }
 
 bool has_ended(const Service& service) {

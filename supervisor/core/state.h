@@ -12,6 +12,7 @@ namespace kume::core {
 // A worker's phases. It may skip any, and never goes back.
 struct Starting {  // a oneshot stays here while it runs
   std::optional<TimePoint> deadline;
+  bool proven = false;  // its predecessor's run counts for it, so it is ready as soon as it has started
 };
 struct Ready {
   TimePoint since;
@@ -36,7 +37,7 @@ using Phase = std::variant<Starting, Ready, Draining, Stopping, Killed, Exited, 
 struct Worker {
   WorkerId id = 0;
   int generation = 0;
-  TimePoint started;
+  TimePoint started;  // until its process exists, when that was asked for
   Phase phase;
   std::optional<Cause> unhealthy;  // it serves on until its replacement is ready
 

@@ -93,6 +93,15 @@ void repeat_spawn(Service& service, int slot, const Worker& worker) {
   service.emit(slot, worker.id, spawning);
 }
 
+void mark_started(Service& service, int slot, WorkerId id, TimePoint now) {
+  Worker& worker = service.edit_worker(slot, id);
+  const Duration delay = now - std::exchange(worker.started, now);
+  service.report(report::Started{worker.generation}, slot, id);
+  auto* starting = std::get_if<Starting>(&worker.phase);
+  if (starting != nullptr && starting->deadline) *starting->deadline += delay;
+  if (starting != nullptr && starting->proven) worker.phase = Ready{now};
+}
+
 void mark_ready(Service& service, int slot, WorkerId id, TimePoint now) {
   service.edit_worker(slot, id).phase = Ready{now};
   if (service.role_of(slot, id) == &Slot::current && service.slots()[slot].first_try == FirstTry::pending)

@@ -6,6 +6,8 @@
 namespace kume::core {
 
 void spawn(Service& service, int slot, Role role, int generation, TimePoint now);
+// Its process exists, and its uptime and its deadline count from now.
+void mark_started(Service& service, int slot, WorkerId id, TimePoint now);
 void mark_ready(Service& service, int slot, WorkerId id, TimePoint now);
 // Takes it out of service, if the slot has one in this role.
 void retire(Service& service, int slot, Role role, TimePoint now);

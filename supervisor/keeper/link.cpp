@@ -83,7 +83,8 @@ Link::Link(EventLoop& loop, os::Spawner& spawner, const os::InstanceLock& instan
                       [this] {
                         for (const auto& [id, done] : std::exchange(questions_, {})) done({});
                       }),
-      stall_timer_(loop, [this] { kill(); }) {}
+      stall_timer_(loop, [this] { kill(); }),
+      exit_timer_(loop, [this] { reaped(pid_.value_or(0)); }) {}
 
 Result<> Link::start(const Inheritance& inherited) {
   predecessor_.reset(::fcntl(inherited.keeper.get(), F_DUPFD_CLOEXEC, 0));
@@ -120,6 +121,7 @@ Result<> Link::spawn() {
 
 bool Link::reaped(pid_t pid) {
   if (pid != pid_) return false;
+  exit_timer_.cancel();
   pid_.reset();
   disconnect();
   quick_deaths_ = Clock::now() - spawned_ < 50ms ? quick_deaths_ + 1 : 0;
@@ -137,11 +139,12 @@ void Link::kill_if_stopped() {
   if (is_stopped()) kill();
 }
 
-// It is replaced once it has been reaped.
+// It is replaced once it has been reaped, or without that if a mount that hangs keeps it from ending.
 void Link::kill() {
   if (is_stopped()) warn_(fmt::format("the keeper (pid {}) was stopped by a signal; killing it", *pid_));
   disconnect();
   if (pid_) ::kill(*pid_, SIGKILL);
+  if (!exit_timer_.armed()) exit_timer_.after(2s);
 }
 
 void Link::replace() {
@@ -216,6 +219,10 @@ void Link::read_messages() {
 }
 
 void Link::ask_last_lines(uint32_t id, std::function<void(const Lines&)> done) {
+  ask(id, [done = std::move(done)](const std::optional<Lines>& lines) { done(lines.value_or(Lines{})); });
+}
+
+void Link::ask(uint32_t id, std::function<void(const std::optional<Lines>&)> done) {
   questions_.emplace(id, std::move(done));
   if (channel_) channel_->send(Type::last_lines, std::to_string(id));
   if (!question_timer_.armed()) question_timer_.after(2s);
@@ -232,9 +239,9 @@ bool Link::commit_and_wait() {
 }
 
 // The keeper answers in order, and about no process before it is active. No process has the id 0.
-void Link::sync(const std::function<void()>& done) {
+void Link::sync(const std::function<void(bool)>& done) {
   if (channel_ && std::exchange(uncommitted_, false)) channel_->send(Type::commit);
-  ask_last_lines(0, [done](const Lines&) { done(); });
+  ask(0, [done](const std::optional<Lines>& answer) { done(answer.has_value()); });
 }
 
 void Link::ask_to_listen() {
@@ -242,7 +249,7 @@ void Link::ask_to_listen() {
 }
 
 bool Link::confirm() {
-  sync([] {});
+  sync([](bool) {});
   const TimePoint deadline = Clock::now() + kPatience;
   while (questions_.contains(0) && commit_and_wait() && Clock::now() < deadline)
     os::wait_for(channel_->fd(), POLLIN, 100) ? read_messages() : kill_if_stopped();

@@ -68,11 +68,12 @@ class Link {
   const DroppedLines& dropped() const { return dropped_; }
 
   // Calls `done` when the keeper has carried out all that was sent before, or does not answer soon.
-  void sync(const std::function<void()>& done);
+  void sync(const std::function<void(bool answered)>& done);
   // Has the keeper bind its socket again.
   void ask_to_listen();
 
-  // Waits until a keeper has everything, and gives what an upgrade passes on.
+  // Waits until the keeper has everything, and gives what an upgrade passes on. Call it after a `sync` that
+  // was answered, so that the wait is short.
   Result<ExecState> prepare_exec();
   // Has the keeper finish the logs and exit.
   void quit();
@@ -83,6 +84,7 @@ class Link {
   bool is_stopped() const;
   void kill();
   void replace();
+  void ask(uint32_t id, std::function<void(const std::optional<Lines>&)> done);
   void read_messages();
   bool commit_and_wait();
   bool confirm();
@@ -99,11 +101,12 @@ class Link {
   int quick_deaths_ = 0;
   std::optional<Channel> channel_;
   std::optional<Watch> watch_;
-  std::multimap<uint32_t, std::function<void(const Lines&)>> questions_;
+  std::multimap<uint32_t, std::function<void(const std::optional<Lines>&)>> questions_;
   DroppedLines dropped_;
   Timer replace_timer_;
   Timer question_timer_;
   Timer stall_timer_;
+  Timer exit_timer_;
   // Of the inherited keeper. Each new keeper is given them, as the first may die before it has ended that
   // one.
   Fd predecessor_;

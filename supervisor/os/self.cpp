@@ -82,6 +82,10 @@ rlimit raise_file_limit() {
   return before;
 }
 
+void grow_fd_table() {
+  for (int size = 16384; size > 256 && !Fd(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, size - 1));) size /= 2;
+}
+
 Result<> check_spare_files(size_t count) {
   std::vector<Fd> spare;
   while (spare.size() < count && spare.emplace_back(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0))) continue;

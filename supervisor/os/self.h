@@ -22,6 +22,10 @@ int usable_cpus();
 // Raises the soft limit on open files to the hard one, and returns the limits as they were.
 rlimit raise_file_limit();
 
+// Makes room for many descriptors. Once there are threads, each doubling of the table waits milliseconds for
+// the kernel's readers.
+void grow_fd_table();
+
 // An error that names the limit, unless this many more files can be opened.
 Result<> check_spare_files(size_t count);
 

@@ -34,7 +34,20 @@ struct ChildMemory {
 
 namespace {
 
-enum class Step { none, descriptors, session, limits, tag, nice, user, directory, execute, interpreter };
+// In their order.
+enum class Step {
+  none,
+  unshare,
+  session,
+  tag,
+  descriptors,
+  limits,
+  nice,
+  user,
+  directory,
+  execute,
+  interpreter
+};
 
 struct Failure {
   Step step = Step::none;
@@ -77,8 +90,8 @@ KUME_CHILD long call(long number, A a = {}, B b = {}, C c = {}, D d = {}, E e = 
 }
 
 KUME_CHILD long place_descriptors(const ChildMemory& child) {
-  // Takes a table of its own, with the low descriptors alone.
-  long result = call(SYS_close_range, child.staged[child.fd_count - 1] + 1, ~0U, CLOSE_RANGE_UNSHARE);
+  // Each staged number is above the one that it goes to, so none is overwritten while it is still needed.
+  long result = 0;
   for (size_t fd = 0; fd < child.fd_count && result >= 0; ++fd)
     result = call(SYS_dup3, child.staged[fd], fd, fd < child.request.fds.size() ? 0 : O_CLOEXEC);
   return result < 0 ? result : call(SYS_close_range, child.fd_count, ~0U);
@@ -99,13 +112,17 @@ KUME_CHILD Failure become_program(ChildMemory& child) {
     failure = {step, static_cast<int>(-result)};
     return result < 0;
   };
-  if (fails(Step::descriptors, place_descriptors(child)) || fails(Step::session, call(SYS_setsid)))
+  // Takes a table of its own, with the low descriptors alone.
+  if (fails(Step::unshare,
+            call(SYS_close_range, child.staged[child.fd_count - 1] + 1, ~0U, CLOSE_RANGE_UNSHARE)) ||
+      fails(Step::session, call(SYS_setsid)))
     return failure;
   const rlimit mark{request.tag.value_or(0), RLIM_INFINITY};
   if (request.tag && fails(Step::tag, call(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark))) return failure;
   __atomic_store_n(&child.shares_fds, 0, __ATOMIC_RELEASE);
   if (!child.request.hurry) call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
 
+  if (fails(Step::descriptors, place_descriptors(child))) return failure;
   for (const ResourceLimit& limit : request.limits) {
     if (fails(Step::limits, call(SYS_prlimit64, 0, limit.resource, &limit.value))) return failure;
   }
@@ -136,7 +153,7 @@ KUME_CHILD int run_child(void* memory) {
   auto& child = *static_cast<ChildMemory*>(memory);
   const Failure failure = become_program(child);
   const size_t last = child.fd_count - 1;
-  call(SYS_write, failure.step == Step::descriptors ? child.staged[last] : static_cast<int>(last), &failure,
+  call(SYS_write, failure.step <= Step::descriptors ? child.staged[last] : static_cast<int>(last), &failure,
        sizeof failure);
   return 127;
 }
@@ -170,6 +187,7 @@ std::optional<StartError> explain(const Failure& failure, const SpawnRequest& re
   switch (failure.step) {
     case Step::none:
       return std::nullopt;
+    case Step::unshare:
     case Step::descriptors:
       return StartError(
           errno_error("cannot pass the descriptors (close_range needs Linux 5.9, or qemu-user 7.2)"));
@@ -237,23 +255,25 @@ Result<Spawner> Spawner::create() {
 #endif
   spawner.null_.reset(::open("/dev/null", O_RDWR | O_CLOEXEC));
   if (!spawner.null_) return errno_error("cannot open /dev/null");
-  // Above every number that a child's fd can have, so that placing one overwrites none still needed.
+  // The lowest numbers that are free. A child must close whatever lies below, and closing a file can hang.
   for (size_t i = 0; i < kMaxStaged; ++i) {
-    if (!spawner.stage_.emplace_back(::fcntl(spawner.null_.get(), F_DUPFD_CLOEXEC, kMaxStaged))) {
+    if (!spawner.stage_.emplace_back(::fcntl(spawner.null_.get(), F_DUPFD_CLOEXEC, 3))) {
       return errno_error("cannot reserve descriptors; raise the limit on open files");
     }
   }
-  // Once there are threads, each doubling of the fd table waits milliseconds for the kernel's readers.
-  for (int size = 16384; size > 256 && !Fd(::fcntl(spawner.null_.get(), F_DUPFD_CLOEXEC, size - 1));)
-    size /= 2;
   return spawner;
+}
+
+void Spawner::make_spare() {
+  int ends[2];
+  if (!spare_.read && ::pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0) spare_ = {Fd(ends[0]), Fd(ends[1])};
 }
 
 Result<std::unique_ptr<Child>> Spawner::spawn(SpawnRequest request) {
   if (request.fds.size() > kMaxFds) return error("cannot pass more than {} descriptors", kMaxFds);
-  int ends[2];
-  if (::pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return errno_error("cannot create a pipe");
-  Pipe pipe{Fd(ends[0]), Fd(ends[1])};
+  make_spare();
+  if (!spare_.read) return errno_error("cannot create a pipe");
+  Pipe pipe = std::exchange(spare_, {});
   std::vector<int> sources = request.fds;
   if (request.program_fd >= 0) sources.push_back(request.program_fd);
   sources.push_back(pipe.write.get());

@@ -60,21 +60,24 @@ class Child {
   std::unique_ptr<ChildMemory> memory_;
 };
 
-// Starts processes, each in a session of its own with no signal blocked. Make it early: it reserves low
-// descriptors, so that a child need not copy the thousands above them. For the main thread only, since a
-// child that asks for a signal at its parent's death gets that when the thread that started it ends.
+// Starts processes, each in a session of its own with no signal blocked. Make it first: it reserves the
+// lowest descriptors, so that a child need not copy the thousands above them. For the main thread only, since
+// a child that asks for a signal at its parent's death gets that when the thread that started it ends.
 class Spawner {
  public:
   static constexpr size_t kMaxFds = 60;
 
   static Result<Spawner> create();
 
+  // Makes the next child's pipe ahead.
+  void make_spare();
   // Returns once the child has its descriptors, before it changes user or touches a file.
   Result<std::unique_ptr<Child>> spawn(SpawnRequest request);
 
  private:
   Fd null_;
   std::vector<Fd> stage_;
+  Pipe spare_;
   bool must_fork_ = false;  // qemu-user refuses a child that shares our descriptors
 };
 

@@ -79,11 +79,9 @@ struct Preparer::Lookup {
   }
 };
 
-Preparer::Preparer(EventLoop& loop, BlockingPool& pool, SharedHost host, const core::Services& services,
-                   Listeners& listeners, Releases& releases, Clients& clients, EventLog& log,
-                   EventQueue& events)
-    : loop_(loop),
-      pool_(pool),
+Preparer::Preparer(BlockingPool& pool, SharedHost host, const core::Services& services, Listeners& listeners,
+                   Releases& releases, Clients& clients, EventLog& log, EventQueue& events)
+    : pool_(pool),
       host_(std::move(host)),
       services_(services),
       listeners_(listeners),
@@ -91,21 +89,6 @@ Preparer::Preparer(EventLoop& loop, BlockingPool& pool, SharedHost host, const c
       clients_(clients),
       log_(log),
       events_(events) {}
-
-template <class Work, class Done>
-void Preparer::run(std::string key, Work work, Done done, std::function<void()> timed_out) {
-  const auto pending = pending_.emplace(pending_.end());
-  pending->job =
-      pool_.run(std::move(key), std::move(work), [this, pending, done = std::move(done)](auto result) {
-        pending_.erase(pending);
-        done(std::move(result));
-      });
-  pending->limit.emplace(loop_, [this, pending, timed_out = std::move(timed_out)] {
-    pending_.erase(pending);
-    timed_out();
-  });
-  pending->limit->after(kTimeLimit);
-}
 
 void Preparer::load(const core::action::LoadConfig& action) {
   std::map<std::string, std::shared_ptr<const Release>> running;
@@ -126,12 +109,13 @@ void Preparer::load(const core::action::LoadConfig& action) {
     }
     return std::pair(std::move(loaded), std::move(warnings));
   };
-  const auto done = [this](auto result) {
-    clients_.add_warnings(result.first.id, result.second);
-    events_.push(std::move(result.first));
-  };
-  run(fmt::format("command/{}", action.id), work, done,
-      [this, id = action.id] { events_.push(event::ConfigLoaded{id, too_slow("the file or an env file")}); });
+  pool_.run_within(fmt::format("command/{}", action.id), kTimeLimit, work,
+                   [this, id = action.id](auto result) {
+                     if (!result)
+                       return events_.push(event::ConfigLoaded{id, too_slow("the file or an env file")});
+                     clients_.add_warnings(id, result->second);
+                     events_.push(std::move(result->first));
+                   });
 }
 
 std::shared_ptr<Preparer::Lookup> Preparer::begin_lookup(core::action::Prepare action) const {
@@ -158,7 +142,7 @@ void Preparer::prepare(core::action::Prepare action) {
     for (const auto& [spec, number] : action.generations) numbers.push_back({{.name = spec.name}, number});
     std::string key = id == core::kBoot ? "boot/" + numbers[0].spec.name : fmt::format("command/{}", id);
     const auto lookup = begin_lookup(std::move(action));
-    const auto done = [this, lookup](bool) {
+    const auto done = [this, lookup] {
       listeners_.when_settled([this, lookup] {
         auto refusal = install(*lookup);
         lookup->held.clear();
@@ -174,7 +158,9 @@ void Preparer::prepare(core::action::Prepare action) {
                               : Refusal{"", StartError(too_slow("the token file or certificate"))};
       events_.push(event::Prepared{id, numbers, refusal});
     };
-    run(std::move(key), [lookup] { return lookup->run(); }, done, timed_out);
+    pool_.run_within(
+        std::move(key), kTimeLimit, [lookup] { return lookup->run(); },
+        [done, timed_out](std::optional<bool> ran) { ran ? done() : timed_out(); });
   });
 }
 
@@ -233,7 +219,7 @@ void Preparer::restore_settings() {
   for (const auto& [name, service] : services_.all()) {
     const auto accepted = releases_.find(name, service.state().generation);
     if (!accepted || !accepted->account) continue;
-    pool_.post("spawn/" + name, [host = host_, accepted] {
+    pool_.post(accepted->pool_key("spawn"), [host = host_, accepted] {
       std::ignore = make_service_dir(*host, accepted->service, accepted->account);
     });
   }

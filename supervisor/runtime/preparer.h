@@ -1,7 +1,5 @@
 #pragma once
 
-#include <list>
-
 #include "runtime/clients.h"
 #include "runtime/releases.h"
 
@@ -11,8 +9,8 @@ namespace kume::runtime {
 // program, user, directory and Unix sockets. That happens on the pool, with a time limit.
 class Preparer {
  public:
-  Preparer(EventLoop& loop, BlockingPool& pool, SharedHost host, const core::Services& services,
-           Listeners& listeners, Releases& releases, Clients& clients, EventLog& log, EventQueue& events);
+  Preparer(BlockingPool& pool, SharedHost host, const core::Services& services, Listeners& listeners,
+           Releases& releases, Clients& clients, EventLog& log, EventQueue& events);
 
   void load(const core::action::LoadConfig& action);
   void prepare(core::action::Prepare action);
@@ -23,18 +21,11 @@ class Preparer {
 
  private:
   struct Lookup;
-  struct Pending {
-    BlockingPool::Job job;
-    std::optional<Timer> limit;
-  };
 
-  template <class Work, class Done>
-  void run(std::string key, Work work, Done done, std::function<void()> timed_out);
   std::shared_ptr<Lookup> begin_lookup(core::action::Prepare action) const;
   std::optional<core::event::Prepared::Refusal> install(Lookup& lookup);
   Result<> install(Release release, const Lookup& lookup);
 
-  EventLoop& loop_;
   BlockingPool& pool_;
   SharedHost host_;
   const core::Services& services_;
@@ -43,7 +34,7 @@ class Preparer {
   Clients& clients_;
   EventLog& log_;
   EventQueue& events_;
-  std::list<Pending> pending_;
+
   std::optional<server::Settings> settings_before_reload_;
 };
 

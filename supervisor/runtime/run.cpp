@@ -96,11 +96,9 @@ Running start_afresh(OwnProcess& own, os::InstanceLock& instance, os::PidTable p
 }
 
 // Gives the exit status.
-Result<int, Fatal> supervise(os::InstanceLock instance, std::vector<Fd> activated, After after,
-                             const Caller& caller) {
+Result<int, Fatal> supervise(OwnProcess& own, os::InstanceLock instance, After after, const Caller& caller) {
   const os::RuntimeDir& runtime_dir = instance.runtime_dir;
-  OwnProcess own{.activated = std::move(activated), .open_files = os::raise_file_limit()};
-  own.spawner = KUME_TRY(os::Spawner::create());
+  os::grow_fd_table();
   own.signals = KUME_TRY(os::take_signals());
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::ignore = ::chdir("/");
@@ -123,14 +121,22 @@ Result<int, Fatal> supervise(os::InstanceLock instance, std::vector<Fd> activate
   }
 }
 
-Result<int, Fatal> lock_and_supervise(const std::string& config, std::vector<Fd> activated, After after,
+// It comes before any other descriptor is opened.
+Result<OwnProcess> set_up_process() {
+  os::fill_standard_fds();
+  OwnProcess own{.activated = KUME_TRY(take_activated_listeners()), .open_files = os::raise_file_limit()};
+  for (const char* name : {"LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES"}) ::unsetenv(name);
+  own.spawner = KUME_TRY(os::Spawner::create());
+  return own;
+}
+
+Result<int, Fatal> lock_and_supervise(OwnProcess& own, const std::string& config, After after,
                                       const Caller& caller) {
-  return supervise(KUME_TRY(os::lock_instance(config)), std::move(activated), after, caller);
+  return supervise(own, KUME_TRY(os::lock_instance(config)), after, caller);
 }
 
 Result<int, Fatal> kill_leftovers(const std::string& config) {
   const os::InstanceLock instance = KUME_TRY(os::lock_instance(config));
-  os::raise_file_limit();
   os::PidTable pid_table = KUME_TRY(os::PidTable::open(instance.runtime_dir.pid_table()));
   stop_leftovers(pid_table, Duration::zero());
   kill_keeper(instance.runtime_dir);
@@ -152,12 +158,9 @@ Result<> become_owner(const os::RuntimeDir& runtime_dir) {
 
 int run(const std::string& config, bool detach) {
   Caller caller;
-  os::fill_standard_fds();
-  auto activated = take_activated_listeners();
-  if (!activated) return caller.conclude(activated.error());
-  for (const char* name : {"LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES"}) ::unsetenv(name);
-  if (!detach)
-    return caller.conclude(lock_and_supervise(config, *std::move(activated), After::crash, caller));
+  auto own = set_up_process();
+  if (!own) return caller.conclude(own.error());
+  if (!detach) return caller.conclude(lock_and_supervise(*own, config, After::crash, caller));
 
   auto detachment = Detachment::fork();
   if (!detachment) return caller.conclude(detachment.error());
@@ -168,7 +171,7 @@ int run(const std::string& config, bool detach) {
               caller.errors = nullptr;
               detachment->finish(static_cast<int>(well ? ExitStatus::ok : ExitStatus::failed));
             }};
-  const auto result = lock_and_supervise(config, *std::move(activated), After::crash, caller);
+  const auto result = lock_and_supervise(*own, config, After::crash, caller);
   const int status = caller.conclude(result);
   if (result) caller.tell("everything stopped before start-up had ended; see `events`");
   detachment->finish(status);
@@ -178,10 +181,12 @@ int run(const std::string& config, bool detach) {
 int stop_leftovers(const os::RuntimeDir& runtime_dir, bool kill) {
   const Caller caller;
   if (const auto become = become_owner(runtime_dir); !become) return caller.conclude(become.error());
-  os::fill_standard_fds();
   ::unsetenv("NOTIFY_SOCKET");
-  return caller.conclude(kill ? kill_leftovers(runtime_dir.config)
-                              : lock_and_supervise(runtime_dir.config, {}, After::shutdown_command, caller));
+  auto own = set_up_process();
+  if (!own) return caller.conclude(own.error());
+  return caller.conclude(kill
+                             ? kill_leftovers(runtime_dir.config)
+                             : lock_and_supervise(*own, runtime_dir.config, After::shutdown_command, caller));
 }
 
 std::optional<int> run_internal(int argc, char** argv) {
@@ -190,7 +195,8 @@ std::optional<int> run_internal(int argc, char** argv) {
   auto instance = lock_after_upgrade();
   if (!instance) return std::nullopt;
   const Caller caller;
-  return caller.conclude(supervise(*std::move(instance), {}, After::upgrade, caller));
+  auto own = set_up_process();
+  return caller.conclude(own ? supervise(*own, *std::move(instance), After::upgrade, caller) : own.error());
 }
 
 Result<config::Config> load_config(const std::string& config) {

@@ -51,7 +51,7 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
             // We delete a worker's socket ourselves when the worker has gone.
             const auto worker =
                 name.ends_with(".notify") ? whole_number(name.substr(0, name.find('.'))) : std::nullopt;
-            return !worker || workers_.processes().find(*worker) != nullptr;
+            return !worker || workers_.may_need_socket(*worker);
           }) {
   signal_watch_.put_first();
   log_.subscribe([this](const logs::Event& event) { clients_.publish(event); });
@@ -165,8 +165,8 @@ void Supervisor::read_signal() {
   if (signal == SIGCHLD) {
     // Waiting for any child walks them all, so the one that is named is replaced first.
     if (pid > 0) reap(pid);
-    keeper_.kill_if_stopped();
     turn();
+    keeper_.kill_if_stopped();
     reap();
   } else if (signal == SIGHUP) {
     events_.push(event::Commanded{clients_.next_id(), {.verb = Command::Verb::reload}});
@@ -313,8 +313,12 @@ void Supervisor::upgrade(core::CommandId id) {
         if (!version)
           return events_.push(event::UpgradeFailed{
               id, fmt::format("{} will not do: {}", own_.command.program, version.error().message)});
-        // In a turn of its own, as this may be called from within one.
-        loop_.post([this, id, version] { events_.push(become_new_program(id, *version)); });
+        keeper_.sync([this, id, version](bool answered) {
+          if (!answered)
+            return events_.push(event::UpgradeFailed{id, "the keeper does not answer; try again"});
+          // In a turn of its own, as the link to the keeper is in use here.
+          loop_.post([this, id, version] { events_.push(become_new_program(id, *version)); });
+        });
       });
 }
 

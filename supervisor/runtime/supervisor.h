@@ -73,8 +73,7 @@ class Supervisor {
   SystemdStatus systemd_{loop_, cluster_};
   Clients clients_;
   Announcer announcer_{loop_, cluster_.services(), workers_.processes(), log_, clients_};
-  Preparer preparer_{loop_,    pool_, host_,  cluster_.services(), listeners_, releases_,
-                     clients_, log_,  events_};
+  Preparer preparer_{pool_, host_, cluster_.services(), listeners_, releases_, clients_, log_, events_};
   RuntimeDirWatch runtime_dir_watch_;
   Watch signal_watch_{loop_, own_.signals.get(), EPOLLIN, [this](uint32_t) { read_signal(); }};
   Timer wake_timer_{loop_, [] {}};

@@ -80,9 +80,9 @@ void Workers::perform(const action::OnWorker& performed) {
                  },
                  [&](const action::Drain& each) {
                    probes_.cancel(id);
-                   const auto diagnosing = each.diagnose ? std::make_shared<char>() : nullptr;
-                   if (diagnosing) inspector_.diagnose(worker, {}, [diagnosing] {});
-                   traffic_.drain(worker, each, diagnosing);
+                   const auto held = std::make_shared<bool>(each.diagnose);
+                   if (*held) inspector_.diagnose(worker, {}, [held] { *held = false; });
+                   traffic_.drain(worker, each, held);
                  },
                  [&](const action::Stop& each) {
                    if (worker.record.signalled) return;
@@ -118,11 +118,12 @@ Result<> Workers::begin_launch(const core::WorkerRef& worker, const action::Spaw
     return Invocation(*release, *host, slot, peer).find(release->process.command, original);
   };
   launches_[worker.id].sockets = std::move(sockets);
-  launches_[worker.id].lookup = pool_.run("spawn/" + worker.service, find, [this, worker](auto target) {
-    if (!target) return end_launch(worker, target.error());
-    launches_.at(worker.id).target = *std::move(target);
-    found_.push_back(worker.id);
-  });
+  launches_[worker.id].lookup =
+      pool_.run(process.release->pool_key("spawn"), find, [this, worker](auto target) {
+        if (!target) return end_launch(worker, target.error());
+        launches_.at(worker.id).target = *std::move(target);
+        found_.push_back(worker.id);
+      });
   // A lone respawn does this while it waits. Many at once would hold too many descriptors.
   has_lone_launch_ = launches_.size() == 1;
   last_id_ = std::max(last_id_, worker.id);
@@ -193,7 +194,7 @@ void Workers::on_ended(const WorkerProcess& worker, core::Ending how) {
     notifications_.read_now(id);  // it may have got ready just before
   probes_.cancel(id);
   traffic_.retire(id);
-  peers_.set_pid(worker.record, 0);
+
   const bool left_descendants =
       state != nullptr &&
       core::may_have_daemonized(*services_.find(worker.ref.service), *state, how, Clock::now()) &&
@@ -203,6 +204,7 @@ void Workers::on_ended(const WorkerProcess& worker, core::Ending how) {
 
 void Workers::sweep(const WorkerProcess& worker, const action::Sweep& sweep) {
   const core::WorkerId id = worker.ref.id;
+  peers_.set_pid(worker.record, 0);
   // Its descendants and its last lines come separately, and the later of the two reports.
   const auto state = std::make_shared<std::pair<int, event::Swept>>(2, event::Swept{});
   const auto part_done = [this, &worker, state, sweep] {
@@ -259,6 +261,7 @@ void Workers::adopt(Saved& saved) {
     if (pid_table_.is_ours(tag) && processes_.find(static_cast<core::WorkerId>(tag)) == nullptr)
       sweeper_.sweep(tag, {}, SIGKILL, [](size_t) {});
   }
+  spare_timer_.after(kSpareDelay);
   for (const auto& [id, entry] : entries) pid_table_.release(entry);
 }
 
@@ -282,8 +285,7 @@ void Workers::on_listener_rebound(const Address& address) {
 
 Result<> Workers::restore_files() {
   traffic_.restore_library();
-  notifications_.drop_spare();
-  spare_timer_.after(kSpareDelay);
+  notifications_.restore_spare();
   for (const auto& [id, worker] : processes_.all()) KUME_TRY(notifications_.restore_socket(worker));
   return peers_.restore_files();
 }

@@ -36,6 +36,7 @@ class Workers {
   void adopt(Saved& saved);
   void on_listener_rebound(const Address& address);
   void on_service_removed(const std::string& service) { peers_.remove(service); }
+  bool may_need_socket(core::WorkerId id) const { return id > last_id_ || processes_.find(id) != nullptr; }
   // Makes again what they had in the runtime directory.
   Result<> restore_files();
 

@@ -11,8 +11,8 @@ import time
 
 import pytest
 
-from support.basics import alive, send_signal, wait_for
-from support.services import all_ready, environment_of, idle, kill, needs_root, shell
+from support.basics import alive, free_port, send_signal, wait_for
+from support.services import all_ready, environment_of, events, idle, kill, needs_root, shell
 
 
 class Mount:
@@ -138,3 +138,46 @@ def test_a_lingering_socket_in_a_notification_holds_up_nothing(cluster, then):
         assert alive(pid) == (then == "is read")
         cluster.run("restart", "app", timeout=10)
         cluster.run("shutdown", timeout=10)
+
+
+@needs_root
+def test_a_service_on_a_frozen_directory_can_be_stopped_and_moved(cluster, mount):
+    shutil.copy("/bin/sleep", mount.source / "app")
+    app = idle(command=["./app", "600"], dir=str(mount.path), listen=free_port(), ready={"exec": "true"})
+    (before,) = cluster.start({"app": app}).pids("app")
+    mount.freeze()
+    send_signal(before, signal.SIGKILL)
+    wait_for(lambda: events(cluster, "crash"))
+    assert "no further try" not in cluster.run("status", check=1).output
+    cluster.run("stop", "app", timeout=10)
+    cluster.write({"app": {**app, "dir": str(mount.source)}})
+    cluster.run("reload", timeout=10)
+    cluster.run("start", "app", timeout=10)
+
+
+@needs_root
+def test_time_spent_waiting_for_a_mount_is_not_uptime(cluster, mount):
+    cluster.start({"app": shell("test $KUME_WORKER = 0 && exec sleep 600; sleep 0.2; exit 1", dir=str(mount.path))})
+    mount.freeze()
+    scale = subprocess.Popen(cluster.command("scale", "app", 2), env=cluster.env)
+    time.sleep(1.3)
+    mount.thaw()
+    assert scale.wait(20) == 1
+
+
+@needs_root
+def test_an_upgrade_does_not_wait_for_a_keeper_that_is_stuck(cluster, mount):
+    cluster.start({"app": shell("while sleep 0.05; do echo; done", min_uptime="20ms")}, logs={"dir": str(mount.path)})
+    mount.freeze()
+    time.sleep(0.3)
+    assert "the keeper does not answer" in cluster.run("upgrade", check=1, timeout=6).stderr
+
+
+def test_no_file_lies_among_the_descriptors_that_a_child_must_close(cluster):
+    """Closing a file on a network mount can hang, and a child begins with a copy of the lowest descriptors."""
+    cluster.write({"app": idle()})
+    cluster.run("--detach")
+    for _ in range(2):
+        pid = cluster.status()["supervisor"]["pid"]
+        assert {os.readlink(f"/proc/{pid}/fd/{fd}") for fd in range(3, 64)} == {"/dev/null"}
+        cluster.run("upgrade")

@@ -25,6 +25,10 @@ struct Release {
   std::vector<os::ListenerOptions> listeners;
   Fd program;  // see hold_program
 
+  // For the BlockingPool, so that a generation whose mount hangs holds up no other.
+  std::string pool_key(std::string_view job) const {
+    return fmt::format("{}/{}/{}", job, service, generation);
+  }
   uid_t uid() const { return account ? account->uid : ::geteuid(); }
   gid_t gid() const { return account ? account->gid : ::getegid(); }
 };

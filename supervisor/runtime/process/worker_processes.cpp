@@ -53,6 +53,7 @@ WorkerProcess& WorkerProcesses::add(const core::WorkerRef& worker, std::shared_p
 }
 
 void WorkerProcesses::make_spare() {
+  spawner_.make_spare();
   while (spare_pipes_.size() < 2) {
     auto pipe = os::output_pipe();
     if (!pipe) return;

@@ -11,6 +11,8 @@ namespace {
 
 namespace event = core::event;
 
+constexpr Duration kLongestDiagnosis = std::chrono::seconds(2);  // a stop waits for it
+
 uint64_t memory_of(std::vector<pid_t> tree, const keeper::Process& worker, uint64_t limit) {
   // Any process can copy a tag, and so could have a worker restarted.
   std::erase_if(tree, [&](pid_t pid) {
@@ -40,7 +42,7 @@ void Inspector::check_library(const WorkerProcess& worker) {
 void Inspector::measure_memory(const WorkerProcess& worker, uint64_t limit) {
   const auto bytes = std::make_shared<uint64_t>();
   pool_.post(
-      "memory/" + worker.ref.service,
+      worker.release->pool_key("memory"),
       [bytes, tree = processes_.tree(worker), record = worker.record, limit] {
         *bytes = memory_of(tree, record, limit);
       },
@@ -50,21 +52,22 @@ void Inspector::measure_memory(const WorkerProcess& worker, uint64_t limit) {
 void Inspector::diagnose(const WorkerProcess& worker, const std::vector<std::string>& last_lines,
                          std::function<void()> done) {
   const preloader::Session* session = traffic_.session(worker.ref.id);
-  const auto found = std::make_shared<event::Diagnosed>();
-  found->never_accepted = session != nullptr && !session->progress().waiting;
+  const bool never_accepted = session != nullptr && !session->progress().waiting;
   const auto progress = session != nullptr && !probes_.accepts_unseen(worker.ref.id)
                             ? std::optional(session->progress())
                             : std::nullopt;
-  const auto work = [found, progress, release = worker.release, tree = processes_.tree(worker), last_lines,
+  const auto work = [progress, release = worker.release, tree = processes_.tree(worker), last_lines,
                      overlapped = worker.predecessor != 0, last_probe = probes_.last_failure(worker.ref.id)] {
-    found->hint = preloader::hint_from(
+    const std::string hint = preloader::hint_from(
         {progress, release->process.listen, tree, release->location.file, last_lines, overlapped});
-    if (found->hint.empty() && !last_probe.empty()) found->hint = "its last probe: " + last_probe;
+    return hint.empty() && !last_probe.empty() ? "its last probe: " + last_probe : hint;
   };
-  pool_.post("hint/" + worker.ref.service, work, [this, found, ref = worker.ref, done = std::move(done)] {
-    events_.push(ref, *found);
+  const auto emit = [this, never_accepted, ref = worker.ref,
+                     done = std::move(done)](std::optional<std::string> hint) {
+    if (hint) events_.push(ref, event::Diagnosed{*std::move(hint), never_accepted});
     done();
-  });
+  };
+  pool_.run_within(worker.release->pool_key("hint"), kLongestDiagnosis, work, emit);
 }
 
 std::string name_processes(const std::vector<pid_t>& pids) {

@@ -13,7 +13,7 @@ class Inspector {
 
   void check_library(const WorkerProcess& worker);
   void measure_memory(const WorkerProcess& worker, uint64_t limit);
-  // Why it may not be getting ready. `done` is called after the event, and then destroyed.
+  // Why it may not be getting ready. `done` is called after the event, or when the search has taken too long.
   void diagnose(const WorkerProcess& worker, const std::vector<std::string>& last_lines,
                 std::function<void()> done);
 

@@ -37,6 +37,13 @@ void Notifications::make_spare(core::WorkerId id) {
   if (auto socket = os::open_notify_socket(runtime_dir_.notify_socket(id))) spare_ = {id, *std::move(socket)};
 }
 
+void Notifications::restore_spare() {
+  if (!spare_ || ::access(runtime_dir_.notify_socket(spare_->first).c_str(), F_OK) == 0) return;
+  const core::WorkerId id = spare_->first;
+  drop_spare();
+  make_spare(id);
+}
+
 void Notifications::drop_spare() {
   if (!spare_) return;
   os::MessageReader(loop_, pool_, std::make_shared<Fd>(std::move(spare_->second.fd)), {}).close();

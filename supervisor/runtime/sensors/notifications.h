@@ -18,7 +18,7 @@ class Notifications {
 
   // Binds ahead the socket of the worker that will have this id.
   void make_spare(core::WorkerId id);
-  void drop_spare();
+  void restore_spare();
   // Both give the name of the socket for the preloaded library. It is abstract, so that no chroot hides it.
   Result<std::string> open(const WorkerProcess& worker, bool with_library);
   std::string adopt(const WorkerProcess& worker, keeper::Records& saved);
@@ -42,6 +42,7 @@ class Notifications {
   os::MessageReader& add_reader(const WorkerProcess& worker, const std::string& name, Fd socket);
   void on_notification(const WorkerProcess& worker, std::string_view text, const os::Received& received);
   void on_channel_text(const WorkerProcess& worker, std::string_view text);
+  void drop_spare();
   void on_ready(const WorkerProcess& worker);
   void save(core::WorkerId id, bool with_fds);
 

@@ -85,7 +85,7 @@ Result<> WorkerProbes::run_command(const WorkerProcess& worker, const config::Pr
     done({Verdict::Kind::failed, reason}, reason);
   };
   entry.helper = helpers_.run(
-      {.key = "probe/" + worker.ref.service, .make = make, .timeout = probe.timeout, .done = judge});
+      {.key = worker.release->pool_key("probe"), .make = make, .timeout = probe.timeout, .done = judge});
   return {};
 }
 

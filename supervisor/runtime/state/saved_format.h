@@ -74,7 +74,7 @@ BOOST_DESCRIBE_ENUM(Rollout::Stage, canary, replacing, draining, rolling_back)
 // Those that can end a command whose steps have begun.
 BOOST_DESCRIBE_ENUM(Failure::Kind, interrupted_by_stop, interrupted_by_shutdown, service_stopped,
                     dependency_failed, job_failed, start_failed, scale_failed, release_failed)
-KUME_SAVED(Starting, deadline)
+KUME_SAVED(Starting, deadline, proven)
 KUME_SAVED(Ready, since)
 KUME_SAVED(WindingDown, deadline)
 KUME_SAVED(Draining, deadline)

@@ -170,13 +170,13 @@ void DirectTraffic::wind_down(const WorkerProcess& worker) {
 }
 
 void DirectTraffic::drain(const WorkerProcess& worker, const core::action::Drain& drain,
-                          std::weak_ptr<void> hold) {
+                          std::shared_ptr<const bool> held) {
   preloader::Session* session = find(worker.ref.id);
-  if (session == nullptr && hold.expired()) return events_.push(worker.ref, event::Drained{});
+  if (session == nullptr && !*held) return events_.push(worker.ref, event::Drained{});
   if (session != nullptr) session->retire(drain.overdue);
-  poll(worker.ref.id, 5ms, [this, session, &worker, grace = drain.grace, hold = std::move(hold)] {
-    const auto held = [&] { return held_sockets(worker); };
-    if (!hold.expired() || (session != nullptr && !session->has_drained(grace, held))) return false;
+  poll(worker.ref.id, 5ms, [this, session, &worker, grace = drain.grace, held = std::move(held)] {
+    const auto sockets = [&] { return held_sockets(worker); };
+    if (*held || (session != nullptr && !session->has_drained(grace, sockets))) return false;
     events_.push(worker.ref, event::Drained{});
     return true;
   });

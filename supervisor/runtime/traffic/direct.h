@@ -32,9 +32,8 @@ class DirectTraffic {
 
   void admit(const WorkerProcess& worker);
   void wind_down(const WorkerProcess& worker);
-  // Makes it accept no more, and emits Drained when its connections have closed. `hold` delays that until it
-  // expires.
-  void drain(const WorkerProcess& worker, const core::action::Drain& drain, std::weak_ptr<void> hold = {});
+  // Makes it accept no more, and emits Drained when its connections have closed and `held` is false.
+  void drain(const WorkerProcess& worker, const core::action::Drain& drain, std::shared_ptr<const bool> held);
   void before_stop_signal(const WorkerProcess& worker);
   // Its main process has ended, so no descendant may take new connections.
   void retire(core::WorkerId id);

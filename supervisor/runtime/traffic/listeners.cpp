@@ -84,7 +84,7 @@ void Listeners::close_unused() {
       pool_.post(pool_key(listener), [listener] { listener.remove_path(); }, begin_change());
     return true;
   });
-  if (closed > 0) keeper_.sync(begin_change());  // it holds a copy of each
+  if (closed > 0) keeper_.sync([done = begin_change()](bool) { done(); });  // it holds a copy of each
 }
 
 void Listeners::remove_paths() const {
