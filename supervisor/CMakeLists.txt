@@ -1,4 +1,4 @@
-foreach(part config core os logs preload preloader probes keeper net api server runtime import drill cli)
+foreach(part config core os logs preload preloader probes keeper net proxy api server runtime import drill cli)
   add_subdirectory(${part})
 endforeach()
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "config/keys.h"
+#include "config/proxy_rules.h"
 #include "config/rules.h"
 #include "config/text.h"
 
@@ -30,6 +31,8 @@ void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
     draft.overlap = std::ranges::any_of(
         draft.listen, [&](const Listen& listen) { return listen.http || draft.workers > 1; });
   }
+  if (draft.pass == Pass::automatic && std::ranges::any_of(draft.listen, needs_proxy))
+    draft.pass = Pass::proxy;
   if (!node.find("stop_scope") && draft.command.shell) draft.stop_scope = StopScope::commands;
   for (Listen& listen : draft.listen) {
     if (listen.name.empty()) listen.name = name;
@@ -161,6 +164,7 @@ class Loader {
     complete(node, name, draft);
     Service service{name, static_cast<Process&&>(draft), static_cast<Policy&&>(draft), std::move(draft.logs)};
     check_policy(node, service, reader);
+    check_proxy_keys(node, service, reader);
     check_templates(node, service, reader);
     return service;
   }

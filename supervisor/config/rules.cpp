@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "config/proxy_rules.h"
 #include "config/text.h"
 #include "config/units.h"
 
@@ -53,21 +54,26 @@ void check_addresses(const Node& root, const Status& status, const std::vector<P
     Address address;
     std::string owner;
     Place place;
+    const Listen* proxied = nullptr;
   };
   std::map<std::pair<uint16_t, std::string>, std::vector<Binding>> bindings;  // by port and path
-  const auto add_binding = [&](const Address& address, const std::string& owner, Place place) {
-    if (address == Address{} || problems.full()) return;
-    std::vector<Binding>& same_port = bindings[{address.port, address.path}];
-    const auto conflict = std::find_if(same_port.begin(), same_port.end(),
-                                       [&](const Binding& other) { return collide(address, other.address); });
-    if (conflict == same_port.end()) return same_port.push_back({address, owner, place});
-    problems.report(place, "{} cannot listen on {}: {} already has {} ({}); choose another address", owner,
-                    address.text(), conflict->owner, conflict->address.text(), conflict->place.text());
+  const auto add_binding = [&](const Binding& ours) {
+    if (ours.address == Address{} || problems.full()) return;
+    std::vector<Binding>& same_port = bindings[{ours.address.port, ours.address.path}];
+    for (const Binding& other : same_port) {
+      if (!collide(ours.address, other.address)) continue;
+      const Result<> shared = can_share(ours.proxied, other.proxied);
+      if (shared) continue;
+      return problems.report(ours.place, "{} cannot listen on {}: {} already has {} ({}); {}", ours.owner,
+                             ours.address.text(), other.owner, other.address.text(), other.place.text(),
+                             shared.error().message);
+    }
+    same_port.push_back(ours);
   };
   if (status.listen) {
     const Node& node = *root.find("status");
     const Place place = node.find("listen")->place;
-    add_binding(*status.listen, "the status server", place);
+    add_binding({*status.listen, "the status server", place});
     if (!status.listen->is_unix() && !status.listen->is_loopback() && !node.find("tls")) {
       problems.report(place,
                       "status.listen is {}, which other machines can reach, so it needs TLS; add "
@@ -79,7 +85,9 @@ void check_addresses(const Node& root, const Status& status, const std::vector<P
     if (service.process.listen.empty()) continue;
     const std::vector<const Node*> items = node->find("listen")->one_or_many();
     for (size_t i = 0; i < items.size(); ++i) {
-      add_binding(service.process.listen[i].address, "service " + quote(service.name), items[i]->place);
+      const Listen& listen = service.process.listen[i];
+      add_binding({listen.address, "service " + quote(service.name), items[i]->place,
+             service.process.pass == Pass::proxy ? &listen : nullptr});
     }
   }
 }

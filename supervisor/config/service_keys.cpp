@@ -123,10 +123,12 @@ std::vector<Key<ServiceDraft>> declarations() {
        "How many copies run. `auto` is the number of CPUs that we may use, cgroup quota included."},
       {"listen", &Process::listen, list(listen_type()), kNone,
        "Sockets that the supervisor binds and all workers share."},
-      {"pass", &Process::pass, choice<Pass>({"auto", "activation", "stdin", "preload"}), "auto",
-       "How workers get the sockets. `auto`: by the preloaded library or by activation. `activation` alone "
+      {"pass", &Process::pass, choice<Pass>({"auto", "activation", "stdin", "preload", "proxy"}), "auto",
+       "How workers get their clients. `auto`: by the preloaded library or by activation, but by the "
+       "[proxy](proxy.md) for a Go or static program. `activation` alone "
        "is for programs that drain themselves, and `preload` alone for those that activation misleads. "
-       "`stdin` is FastCGI style, and needs exactly one listener."},
+       "`stdin` is FastCGI style, and needs exactly one listener. With `proxy`, each worker binds its own "
+       "`$PORT`."},
       {"dir", &Process::dir, verbatim("path"), file_directory, "The working directory."},
       {"user", &Process::user, text("name or number"), described("the supervisor's"),
        "Run as this user, with its groups, `HOME`, `USER` and `LOGNAME`."},

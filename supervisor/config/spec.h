@@ -24,20 +24,33 @@ struct Command {
   bool operator==(const Command&) const = default;
 };
 
+struct Certificate {
+  std::string cert;  // paths of PEM files
+  std::string key;
+  bool operator==(const Certificate&) const = default;
+};
+
 struct Listen {
   Address address;
-  bool http = false;    // it is declared to speak plain HTTP/1.1
+  bool http = false;    // it is declared to speak HTTP
   bool opaque = false;  // `protocol: tcp`: its bytes are never changed, even if they are HTTP
   std::string name;     // in LISTEN_FDNAMES
   int backlog = 0;
   std::optional<unsigned> mode;  // of a Unix path
   std::string owner;             // of a Unix path: `user`, `user:group` or `:group`; empty for the service's
+  // The rest is for the proxy.
+  bool h2 = false;  // the worker speaks only HTTP/2, without TLS
+  std::optional<Certificate> tls;
+  std::vector<std::string> hosts;  // in lower case; one may start with `*.`
+  bool sticky = false;
+  bool redirect = false;  // to the service's first listener with TLS
+  std::optional<Address> acme_challenge;
   bool operator==(const Listen&) const = default;
 };
 
 enum class Input { null, open };
 
-enum class Pass { automatic, activation, standard_input, preload };
+enum class Pass { automatic, activation, standard_input, preload, proxy };
 
 struct Probe {
   enum class Kind { http, tcp, exec };

@@ -17,7 +17,7 @@ Environment worker_variables(const Process& process, const Reader& reader) {
     provided.insert({{"HOME", "/"}, {"USER", process.user}, {"LOGNAME", process.user}});
   for (const Listen& listen : process.listen) {
     // An address that could not be read counts too, so that its error is not reported twice.
-    if (listen.address.path.empty())
+    if (listen.address.path.empty() || process.pass == Pass::proxy)
       provided.emplace("PORT", std::to_string(std::max<int>(listen.address.port, 1)));
   }
   return provided;
@@ -57,6 +57,7 @@ Result<> check_remote(std::string_view address) {
 
 Result<> check_tcp(const std::string& target, const Process& process) {
   KUME_TRY(check_remote(target));
+  if (process.pass == Pass::proxy) return {};  // $PORT is then the worker's own
   for (const Listen& listen : process.listen) {
     const Address& own = listen.address;
     if (!target.ends_with(own.is_unix() ? own.path : std::to_string(own.port))) continue;

@@ -1,0 +1,43 @@
+#include "proxy/choice.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/fd.h"
+#include "preloader/activation.h"
+#include "preloader/obstacles.h"
+
+namespace kume::proxy {
+namespace {
+
+bool file_mentions(const std::string& path, std::initializer_list<std::string_view> words) {
+  constexpr off_t kOverlap = 64;  // longer than any word
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  std::string block(size_t{1} << 16, '\0');
+  for (off_t at = 0;; at += std::ssize(block) - kOverlap) {
+    const ssize_t size = ::pread(file.get(), block.data(), block.size(), at);
+    if (size <= 0) return false;
+    for (const std::string_view word : words) {
+      if (::memmem(block.data(), size, word.data(), word.size()) != nullptr) return true;
+    }
+  }
+}
+
+}  // namespace
+
+std::string reason_to_proxy(const std::string& program, std::span<const std::string> arguments,
+                            const config::Process& process,
+                            const std::function<bool(const std::string&)>& is_program) {
+  using preloader::Obstacle;
+  const Obstacle obstacle = preloader::inspect_program(program).obstacle;
+  if (obstacle != Obstacle::go && obstacle != Obstacle::static_link) return "";
+  if (std::ranges::any_of(arguments.subspan(1), is_program)) return "";
+  // Even a stripped Go program keeps the names of its functions.
+  const bool offered = !preloader::names_a_listener(arguments, process);
+  if (offered && file_mentions(program, {"LISTEN_FDS", "net.FileListener", "net.fileListener"})) return "";
+  return obstacle == Obstacle::go ? "is a Go program" : "is statically linked";
+}
+
+}  // namespace kume::proxy

@@ -1,0 +1,253 @@
+#include "proxy/haproxy_config.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "os/runtime_dir.h"
+#include "proxy/names.h"
+
+namespace kume::proxy {
+
+const std::string_view kScript = R"(-- Holds a request until its service has a worker, or the time is up.
+core.register_action("wait_for", {"tcp-req", "http-req"}, function(txn, gate, seconds)
+  local deadline = core.now().sec + tonumber(seconds)
+  while txn.f:nbsrv(gate) == 0 and core.now().sec <= deadline do
+    core.msleep(25)
+  end
+end, 2)
+)";
+
+namespace {
+
+// 24 days is the longest timeout that HAProxy takes. `timeout client` has to be short, since it alone ends a
+// stalled TLS handshake; it does not run while the client waits for an answer. One retry lets a GET outlive
+// its worker, and keeps one that crashes workers from reaching them all.
+constexpr std::string_view kPreamble = R"(# Written by Kume from its own configuration.
+.if !version_atleast(2.6)
+.alert "Kume needs HAProxy 2.6 or later"
+.endif
+
+global
+  uid {uid}
+  gid {gid}
+  nbthread {threads}
+  maxconn {connections}
+  tune.bufsize 32768
+  stats socket "unix@${{LISTEN_PID}}.sock" mode 600 level admin
+  lua-load {script}
+  log fd@1 format raw daemon err
+  ssl-load-extra-files none
+  ssl-default-bind-options ssl-min-ver TLSv1.2
+  ssl-default-bind-ciphers ECDHE+AESGCM:ECDHE+CHACHA20
+
+defaults
+  mode http
+  timeout client 60s
+  timeout http-request 30s
+  timeout http-keep-alive 65s
+  timeout connect 30s
+  timeout server 24d
+  timeout tunnel 24d
+  retries 1
+  option redispatch 1
+  option clitcpka
+  option idle-close-on-response
+  option http-ignore-probes
+  option dontlognull
+  option dontlog-normal
+  option log-separate-errors
+
+backend sources
+  stick-table type ipv6 size {connections} expire 10s store conn_cur
+
+backend unknown_host
+  http-request return status 404 content-type text/plain string "No service has this host name.\n"
+)";
+
+constexpr std::string_view kIsGrpc =
+    "{ fc_http_major 2 } { req.hdr(content-type),field(1,+),field(1,;) -m str application/grpc }";
+
+class Writer {
+ public:
+  explicit Writer(const Settings& settings) : settings_(settings) {}
+
+  std::string write(std::span<const Site> sites) {
+    text_ = fmt::format(kPreamble, fmt::arg("uid", settings_.uid), fmt::arg("gid", settings_.gid),
+                        fmt::arg("threads", settings_.threads), fmt::arg("script", kScriptFile),
+                        fmt::arg("connections", settings_.max_connections));
+    for (size_t i = 0; i < sites.size(); ++i) frontend(sites[i], i + 3);
+    for (const auto& [name, rule] : helpers_) line("\nbackend {}\n  {}", name, rule);
+    for (const auto& [name, used] : services_) backends(name, used);
+    return std::move(text_);
+  }
+
+ private:
+  struct Used {
+    const config::Service* service = nullptr;
+    std::set<std::string_view> protocols;
+  };
+
+  template <class... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    text_ += fmt::format(format, std::forward<Args>(args)...) + "\n";
+  }
+
+  // Each of these three gives a backend's name, and notes that the backend is needed.
+  std::string workers(const Route& route, std::string_view protocol) {
+    const std::string name = escaped(route.service->name);
+    services_[name].service = route.service;
+    services_[name].protocols.insert(protocol);
+    return fmt::format("{}.{}", name, protocol);
+  }
+
+  std::string redirect(const config::Service& service) {
+    const uint16_t port = std::ranges::find_if(service.process.listen, [](const config::Listen& each) {
+                            return each.tls && each.http && !each.address.is_unix();
+                          })->address.port;
+    std::string name = fmt::format("redirect_{}", port);
+    helpers_[name] =
+        fmt::format(R"(http-request redirect code 308 prefix 'https://%[req.fhdr(host),regsub(:\d*$,)]{}')",
+                    port == 443 ? "" : fmt::format(":{}", port));
+    return name;
+  }
+
+  std::string acme_client(const Address& address) {
+    std::string name = "acme_" + os::instance_name(address.text());
+    helpers_[name] = fmt::format("server client {}", address.reachable().text());
+    return name;
+  }
+
+  void frontend(const Site& site, size_t fd) {
+    const config::Listen& listen = site.listen();
+    line("\nfrontend {}{}", kPublicFrontend, fd);
+    if (!listen.http) line("  mode tcp");
+    bind(site, fd);
+    line("  log global\n  log-format '%ci %b/%s failed: status %ST, state %tsc, after %Tt ms'");
+    if (std::ranges::any_of(site.routes, [](const Route& route) { return route.listen->h2; }))
+      line("  timeout client 24d");
+    if (!listen.address.is_unix()) {
+      line("  tcp-request connection track-sc0 src table sources");
+      line("  tcp-request connection reject if {{ sc0_conn_cur gt {} }}", settings_.max_connections / 4 * 3);
+    }
+    if (listen.opaque) return line("  default_backend {}", workers(site.routes[0], kTcp));
+    if (!listen.http) recognise_http(fd);
+    forwarding_headers(listen);
+    if (!listen.http) line("  use_backend {} unless {{ req.ver -m found }}", workers(site.routes[0], kTcp));
+    route_by_host(site);
+  }
+
+  void bind(const Site& site, size_t fd) {
+    std::string options;
+    if (site.listen().tls) options += " ssl crt " + site.certificate_dir;
+    if (site.listen().tls && site.listen().http) options += " alpn h2,http/1.1";
+    // Without this, HAProxy refuses to start while it has no certificate at all.
+    if (site.listen().tls && std::ranges::all_of(site.certificates, &StoredCertificate::optional))
+      options += " strict-sni";
+    line("  bind fd@{} backlog {}{}", fd, site.listen().backlog, options);
+  }
+
+  // A connection that stays silent may be waiting for the server to speak. Once a worker has answered in
+  // HTTP, every connection counts as HTTP, so that staying silent can't get a client past the header rules.
+  void recognise_http(size_t fd) {
+    line("  tcp-request inspect-delay 250ms");
+    line("  tcp-request content switch-mode http if {{ var(proc.http{}) -m found }} || HTTP", fd);
+    line("  http-response set-var(proc.http{0}) bool(1) unless {{ var(proc.http{0}) -m found }}", fd);
+  }
+
+  // CGI and its heirs take `_` in a header's name for `-`.
+  void forwarding_headers(const config::Listen& listen) {
+    line("  http-request del-header ^(x[-_](forwarded|real[-_]ip$)|forwarded$) -m reg");
+    line("  http-request add-header x-forwarded-proto {}", listen.tls ? "https" : "http");
+    if (listen.address.is_unix()) return;
+    const std::string_view client = listen.address.host == "::" ? "src,regsub(^::ffff:,)" : "src";
+    line("  http-request add-header x-forwarded-for %[{0}]\n  http-request add-header x-real-ip %[{0}]",
+         client);
+  }
+
+  // The first rule that matches wins: whole names, then wildcards from the longest, then any other name.
+  void route_by_host(const Site& site) {
+    std::vector<std::pair<std::string_view, const Route*>> hosts;
+    for (const Route& route : site.routes) {
+      for (const std::string& host : route.listen->hosts) hosts.emplace_back(host, &route);
+    }
+    std::ranges::stable_sort(hosts, std::greater(), [](const auto& each) {
+      return each.first.starts_with('*') ? each.first.size() : SIZE_MAX;
+    });
+    if (!hosts.empty()) line("  http-request set-var(txn.host) req.fhdr(host),field(1,:),rtrim(.),lower");
+    for (const auto& [host, route] : hosts) {
+      const bool wild = host.starts_with('*');
+      send(*route,
+           fmt::format("{{ var(txn.host) -m {} -- {} }}", wild ? "end" : "str", host.substr(wild ? 1 : 0)));
+    }
+    if (site.listen().hosts.empty()) return send(site.routes[0], "TRUE");
+    line("  default_backend unknown_host");
+  }
+
+  void send(const Route& route, std::string_view condition) {
+    const config::Listen& listen = *route.listen;
+    if (listen.acme_challenge) {
+      line("  use_backend {} if {} {{ path_beg /.well-known/acme-challenge/ }}",
+           acme_client(*listen.acme_challenge), condition);
+    }
+    if (listen.redirect) return line("  use_backend {} if {}", redirect(*route.service), condition);
+    if (!listen.h2) line("  use_backend {} if {} {}", workers(route, kH2), condition, kIsGrpc);
+    line("  use_backend {} if {}", workers(route, listen.h2 ? kH2 : kHttp), condition);
+  }
+
+  void backends(const std::string& name, const Used& used) {
+    const bool sticky = std::ranges::any_of(used.service->process.listen, &config::Listen::sticky);
+    line("\nbackend {}.{}\n  server {} 127.0.0.1:1 disabled", name, kGate, kGateServer);
+    if (sticky) line("\nbackend {}.{}\n  stick-table type ipv6 size 100k expire 1h", name, kClients);
+    for (const std::string_view protocol : used.protocols) {
+      line("\nbackend {}.{}", name, protocol);
+      // With the hash, two instances of the proxy agree on the worker for a client that neither has seen.
+      if (sticky)
+        line("  balance source\n  hash-type consistent\n  stick on src table {}.{}", name, kClients);
+      if (!sticky) line("  balance leastconn");
+      wait_at_gate(name, protocol, used.service->policy.start_timeout);
+      if (protocol != kTcp) {
+        line("  option abortonclose\n  http-reuse always\n  retry-on conn-failure empty-response");
+        line("  http-request disable-l7-retry unless {{ method GET HEAD OPTIONS }}");
+      }
+      way_back_to_gate(fmt::format("{}.{}", name, protocol), protocol);
+    }
+  }
+
+  void wait_at_gate(const std::string& name, std::string_view protocol, Duration limit) {
+    const std::string closed = fmt::format("{{ nbsrv({}.{}) 0 }}", name, kGate);
+    const bool tcp = protocol == kTcp;
+    if (tcp) line("  mode tcp\n  tcp-request inspect-delay 24d");
+    const std::string_view rule = tcp ? "tcp-request content" : "http-request";
+    line("  {} lua.wait_for {}.{} {} if {}", rule, name, kGate,
+         std::chrono::ceil<std::chrono::seconds>(limit).count(), closed);
+    line("  {} {} if {}", rule, tcp ? "reject" : "deny deny_status 503", closed);
+  }
+
+  // A retry skips the backend's rules, and would fail if no worker were left. So it goes to a backup server,
+  // which is a frontend of this same backend.
+  void way_back_to_gate(const std::string& backend, std::string_view protocol) {
+    const std::string socket = "unix@waiting-" + os::instance_name(backend);
+    const std::string_view version = protocol == kH2 ? " proto h2" : "";
+    line("  server {} {} backup non-stick send-proxy-v2 pool-max-conn 0{}", kWaitingServer, socket, version);
+    line("\nfrontend {}.{}\n  timeout client 24d", backend, kWaitingServer);
+    line("  bind {} uid {} mode 600 accept-proxy{}", socket, settings_.uid, version);
+    line("  {}\n  default_backend {}", protocol == kTcp ? "mode tcp" : "http-request disable-l7-retry",
+         backend);
+  }
+
+  const Settings& settings_;
+  std::string text_;
+  std::map<std::string, std::string> helpers_;  // backends of one line
+  std::map<std::string, Used> services_;        // by escaped name
+};
+
+}  // namespace
+
+std::string haproxy_config(std::span<const Site> sites, const Settings& settings) {
+  return Writer(settings).write(sites);
+}
+
+std::string admin_socket(pid_t pid) { return fmt::format("{}.sock", pid); }
+
+}  // namespace kume::proxy

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "proxy/sites.h"
+
+// HAProxy's configuration. It names no worker: those are added while it runs. Of the user's text it holds
+// only host names, which are validated, and service names, which are escaped. Its paths are relative to the
+// proxy's directory.
+namespace kume::proxy {
+
+struct Settings {
+  uid_t uid = 0;  // whom HAProxy becomes once it has read its files
+  gid_t gid = 0;
+  int threads = 1;
+  int max_connections = 0;
+};
+
+// The sites' sockets are descriptors 3 and up.
+std::string haproxy_config(std::span<const Site> sites, const Settings& settings);
+
+// The script that the configuration loads.
+inline constexpr std::string_view kScriptFile = "wait.lua";
+extern const std::string_view kScript;
+
+// The socket on which the instance with this pid takes commands.
+std::string admin_socket(pid_t pid);
+
+}  // namespace kume::proxy

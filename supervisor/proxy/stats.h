@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/result.h"
+
+// What one instance of HAProxy says of itself.
+namespace kume::proxy {
+
+// A service's traffic. Behind `protocol: tcp`, a connection counts as a request.
+struct Traffic {
+  uint64_t requests = 0;
+  uint64_t errors = 0;    // answers of 500 and up, the proxy's own included; connections that no worker took
+  uint64_t active = 0;    // in a worker's hands
+  uint64_t waiting = 0;   // for a worker
+  double latency_ms = 0;  // to the head of the answer: the mean of the last 1,024 requests
+
+  void add(const Traffic& other);
+};
+
+struct ServerStats {
+  bool enabled = false;
+  uint64_t active = 0;
+};
+
+struct ServiceStats {
+  bool gate_open = false;
+  bool sticky = false;
+  std::map<std::string, std::map<std::string, ServerStats>> backends;  // by protocol, then by server
+  Traffic traffic;
+};
+
+struct Stats {
+  std::map<std::string, ServiceStats> services;  // by escaped name
+  std::vector<std::string> open_frontends;       // the public ones that still accept
+  uint64_t connections = 0;
+};
+
+// Reads the answer to `show stat`, which may follow the answers to other commands.
+Result<Stats> parse_stats(std::string_view answer);
+
+}  // namespace kume::proxy
