@@ -5,6 +5,7 @@ import itertools
 import math
 import socket
 import struct
+import subprocess
 
 from support import client
 from support.basics import wait_for
@@ -89,6 +90,32 @@ class StaticFiles(Http):
         lines = wait_for(lambda: [line for line in self.log.read_text().splitlines() if mark in line],
                          what="a line in the access log")
         return [*answers, lines[0].split()[0]]
+
+
+class Proxied(Http):
+    """The proxy writes the names of headers in lower case, and has its own say on keeping a connection."""
+
+    def answer(self, *request):
+        status, headers, body = super().answer(*request)
+        return status, {name.lower(): value for name, value in headers
+                        if name.lower() not in ("connection", "keep-alive")}, body
+
+
+class Prometheus(Proxied):
+    def exchange(self, connection, number, last):
+        response = self.ask(connection, "GET", f"/api/v1/query?query={number}&time=1", last=last)
+        assert response.status == 200 and f'[1,"{number}"]' in response.body, (response.status, response.body[:200])
+        return not response.will_close
+
+    def answers(self):
+        return [self.answer("GET", path) for path in ("/api/v1/query?query=42&time=1", "/missing")]
+
+
+class SocketIo(Proxied):
+    def answers(self):
+        working = subprocess.check_output(["node", "clients.js", str(self.scratch.port)], cwd=self.scratch.dir)
+        assert int(working) == 30, f"{int(working)} of 30 clients work"
+        return super().answers()
 
 
 class Stream(Protocol):

@@ -2,9 +2,11 @@
 
 from ..downloads import CondaForge, Npm
 from ..program import Program
+from ..protocols import SocketIo
 from ..queues import Celery
 
 NEXT = Npm({"next": "16.5.3", "react": "19.3.1", "react-dom": "19.3.1"})
+SOCKET_IO = Npm({"socket.io": "4.8.4", "socket.io-client": "4.8.4"})
 DOTNET = CondaForge({"dotnet-aspnetcore": "10.0.0", "dotnet-sdk": "10.0.100"}, "lib/dotnet")
 
 
@@ -24,6 +26,8 @@ def build_kestrel(scratch):
 
 PROGRAMS = [
     Program("next", "Next.js", NEXT, prepare=build_next, env={"NEXT_TELEMETRY_DISABLED": "1"}),
+    Program("socket.io", "Socket.IO", SOCKET_IO, SocketIo,
+            prepare=lambda scratch: (scratch.dir / "node_modules").symlink_to(SOCKET_IO.dir / "node_modules")),
     Program("bun", "Bun", Npm({"bun": "1.5.0"}), env={"DO_NOT_TRACK": "1"}),
     Program("deno", "Deno", Npm({"deno": "2.9.6"}), env={"DENO_NO_UPDATE_CHECK": "1"}),
     Program("kestrel", "Kestrel (ASP.NET Core)", DOTNET, prepare=build_kestrel),
