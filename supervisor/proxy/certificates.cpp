@@ -5,7 +5,7 @@
 
 namespace kume::proxy {
 
-constexpr size_t kMaxPemSize = 30000;  // it must fit in one of HAProxy's buffers
+constexpr size_t kMaxPemSize = 15000;  // it must fit in one of HAProxy's buffers
 
 std::string pem_blocks(std::string_view text) {
   constexpr std::string_view kAllowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/= -";

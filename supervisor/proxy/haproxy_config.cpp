@@ -33,7 +33,6 @@ global
   gid {gid}
   nbthread {threads}
   maxconn {connections}
-  tune.bufsize 32768
   stats socket "unix@${{LISTEN_PID}}.sock" mode 600 level admin
   lua-load {script}
   log fd@1 format raw daemon err

@@ -8,7 +8,7 @@ namespace kume::proxy {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMaxLine = 16000;  // a line of commands must fit in one of HAProxy's buffers
+constexpr size_t kMaxLine = 15000;  // a line of commands must fit in one of HAProxy's buffers
 
 Instance::Instance(EventLoop& loop, std::string socket, const Goal& goal, Callbacks callbacks)
     : loop_(loop),

@@ -36,8 +36,9 @@ std::vector<Site> sites_of(std::span<const config::Service> services) {
   }
   std::vector<Site> sites;
   for (auto& [address, site] : by_address) {
-    std::ranges::stable_partition(site.routes,
-                                  [](const Route& route) { return route.listen->hosts.empty(); });
+    std::ranges::stable_sort(site.routes, {}, [](const Route& route) {
+      return std::pair(!route.listen->hosts.empty(), std::string_view(route.service->name));
+    });
     add_certificates(site);
     sites.push_back(std::move(site));
   }

@@ -24,7 +24,7 @@ struct StoredCertificate {
 
 // An address that the proxy listens on, with the services that share it.
 struct Site {
-  std::vector<Route> routes;
+  std::vector<Route> routes;                    // one without `hosts` comes first
   std::string certificate_dir;                  // empty without TLS
   std::vector<StoredCertificate> certificates;  // the first is for a client that names no known host
 
