@@ -1,1 +1,1 @@
-kume_library(proxy PUBLIC kume_config PRIVATE kume_os kume_probes kume_preloader)
+kume_library(proxy PUBLIC kume_config PRIVATE kume_net kume_os kume_probes kume_preloader)

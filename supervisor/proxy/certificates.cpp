@@ -1,7 +1,11 @@
 #include "proxy/certificates.h"
 
+#include <sys/mman.h>
+
+#include "common/fd.h"
 #include "common/file.h"
 #include "config/text.h"
+#include "net/tls.h"
 
 namespace kume::proxy {
 
@@ -21,12 +25,41 @@ std::string pem_blocks(std::string_view text) {
   return blocks;
 }
 
-Result<std::string> read_certificate(const config::Certificate& source) {
+namespace {
+
+Result<std::string> join_files(const config::Certificate& source) {
   std::string pem = pem_blocks(KUME_TRY(read_file(source.cert)));
   if (source.key != source.cert) pem += pem_blocks(KUME_TRY(read_file(source.key)));
   if (pem.size() > kMaxPemSize)
     return error("{} and its key exceed {} bytes; leave out certificates that are not of its chain",
                  source.cert, kMaxPemSize);
+  return pem;
+}
+
+// It checks the text in hand, since the files may have changed again.
+Result<> check(const config::Certificate& source, const std::string& pem) {
+  const Fd copy(::memfd_create("certificate", MFD_CLOEXEC));
+  KUME_TRY(write_all(copy.get(), pem));
+  const std::string path = fmt::format("/proc/self/fd/{}", copy.get());
+  const auto loaded = net::load_tls(path, path);
+  if (loaded) return {};
+  return error("cannot use the certificate {} with the key {}: {}", source.cert, source.key, loaded.error().message);
+}
+
+}  // namespace
+
+Result<std::string> read_certificate(const config::Certificate& source) {
+  std::string pem = KUME_TRY(join_files(source));
+  KUME_TRY(check(source, pem));
+  return pem;
+}
+
+Result<std::string> store_certificate(const StoredCertificate& certificate, const std::string& dir) {
+  const std::string path = dir + "/" + certificate.file;
+  std::string pem = KUME_TRY(join_files(certificate.source));
+  if (const auto stored = read_file(path); stored && *stored == pem) return pem;
+  KUME_TRY(check(certificate.source, pem));
+  KUME_TRY(replace_file(path, pem, 0600));
   return pem;
 }
 

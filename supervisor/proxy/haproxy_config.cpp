@@ -141,7 +141,7 @@ class Writer {
     if (site.listen().tls) options += " ssl crt " + site.certificate_dir;
     if (site.listen().tls && site.listen().http) options += " alpn h2,http/1.1";
     // Without this, HAProxy refuses to start while it has no certificate at all.
-    if (site.listen().tls && std::ranges::all_of(site.certificates, &StoredCertificate::optional))
+    if (site.listen().tls && !site.has_certificate)
       options += " strict-sni";
     line("  bind fd@{} backlog {}{}", fd, site.listen().backlog, options);
   }

@@ -14,9 +14,7 @@ void add_certificates(Site& site) {
   for (const auto& [service, listen] : site.routes) {
     if (!listen->tls || std::ranges::count(site.certificates, *listen->tls, &StoredCertificate::source) > 0)
       continue;
-    const bool acme = std::ranges::any_of(
-        service->process.listen, [](const config::Listen& each) { return each.acme_challenge.has_value(); });
-    site.certificates.push_back({*listen->tls, "", acme});
+    site.certificates.push_back({*listen->tls});
     identity += '\0' + listen->tls->cert + '\0' + listen->tls->key;
   }
   if (site.certificates.empty()) return;
