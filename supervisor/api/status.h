@@ -85,6 +85,8 @@ struct WorkerStatus {
   std::optional<ExitInfo> last_exit;  // of the slot
   uint64_t tag = 0;                   // see os/process_tree.h
   std::optional<int> peer;            // its entry in the peer table
+  std::optional<int> port;            // its own, behind the proxy
+  bool exposed = false;               // other machines can reach that port
 
   // Filled in by server::UsageMeter. CPU and memory include the worker's descendants.
   double cpu_percent = 0;  // of one core, since the previous reading or the worker's start
@@ -106,6 +108,8 @@ struct WorkerStatus {
     visit("retry_in_s", self.retry_in);
     visit("blocked", self.blocked);
     visit("figures", self.figures);
+    visit("port", self.port);
+    visit("exposed", self.exposed);
   }
 };
 
@@ -120,6 +124,35 @@ struct RolloutStatus {
     visit("generation", self.generation);
     visit("done", self.done);
     visit("total", self.total);
+  }
+};
+
+struct ProxyListener {
+  bool tls = false;
+  std::vector<std::string> hosts;
+  bool redirect = false;
+
+  static void fields(auto& self, auto& visit) {
+    visit("tls", self.tls);
+    visit("hosts", self.hosts);
+    visit("redirect", self.redirect);
+  }
+};
+
+// What the proxy has seen of a service.
+struct ProxyStatus {
+  uint64_t requests = 0;
+  uint64_t errors = 0;
+  uint64_t active = 0;
+  Milliseconds latency{};
+  std::vector<ProxyListener> listeners;  // one for each address
+
+  static void fields(auto& self, auto& visit) {
+    visit("requests", self.requests);
+    visit("errors", self.errors);
+    visit("active", self.active);
+    visit("latency_ms", self.latency);
+    visit("listeners", self.listeners);
   }
 };
 
@@ -141,6 +174,7 @@ struct ServiceStatus {
   int generation = 0;
   std::optional<RolloutStatus> rollout;
   std::optional<WallTime> next_run;
+  std::optional<ProxyStatus> proxy;
   std::map<std::string, uint64_t> restarts;  // by the reason's label in /metrics
   uint64_t rollouts_done = 0;
   uint64_t rollouts_failed = 0;
@@ -180,6 +214,7 @@ struct ServiceStatus {
     visit("generation", self.generation);
     visit("next_run", self.next_run);
     visit("rollout", self.rollout);
+    visit("proxy", self.proxy);
     visit("dropped_lines", self.dropped_file_lines);
     visit("workers", self.workers);
   }

@@ -61,6 +61,13 @@ std::string notes_text(const api::ServiceStatus& service) {
                     logs::local_stamp(*service.next_run).substr(0, sizeof "2027-01-02 09:55" - 1));
   if (service.dropped_file_lines > 0)
     notes.push_back(fmt::format("{} log lines dropped", service.dropped_file_lines));
+  if (std::ranges::any_of(service.workers, &api::WorkerStatus::exposed))
+    notes.emplace_back("other machines can reach its workers' own ports; have it bind 127.0.0.1");
+  if (const auto& proxy = service.proxy) {
+    notes.push_back(fmt::format("proxied: {} request{}, {} error{}, {:.0f}ms", proxy->requests,
+                                proxy->requests == 1 ? "" : "s", proxy->errors, proxy->errors == 1 ? "" : "s",
+                                proxy->latency.count()));
+  }
   if (!service.note.empty()) notes.push_back(service.note);
   return config::join(notes, "; ");
 }

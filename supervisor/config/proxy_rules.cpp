@@ -37,7 +37,7 @@ void check_proxy_keys(const Node& node, const Service& service, Reader& reader) 
   const Process& process = service.process;
   const auto refuse = [&](bool broken, const char* key, std::string_view message) {
     if (!broken) return;
-    const Inside inside(reader, key);
+    const KeyScope scope(reader, key);
     reader.report(node.place_of(key), message);
   };
   const bool proxied = process.pass == Pass::proxy;
@@ -48,7 +48,7 @@ void check_proxy_keys(const Node& node, const Service& service, Reader& reader) 
   refuse(proxied && process.env.contains("PORT"), "env",
          "behind the proxy each worker is given a PORT of its own; remove this one");
   if (process.listen.empty()) return;
-  const Inside inside(reader, "listen");
+  const KeyScope scope(reader, "listen");
   const std::vector<const Node*> items = node.find("listen")->one_or_many();
   for (size_t i = 0; i < items.size(); ++i) check_listener(*items[i], process.listen[i], process, reader);
 }

@@ -15,7 +15,8 @@ namespace kume::config {
 
 using Environment = std::map<std::string, std::string>;
 
-inline constexpr int kMaxWorkers = 4096;  // of one service
+inline constexpr int kMaxWorkers = 4096;           // of one service
+inline constexpr char kProxyService[] = "@proxy";  // built in; see proxy/service.h
 
 struct Command {
   std::vector<std::string> words;  // the list form; templates
@@ -147,7 +148,7 @@ struct Logs {
 };
 
 struct Service {
-  std::string name;  // safe as a file name; never starts with `.`, `-` or `@`
+  std::string name;  // safe as a file name; never starts with `.` or `-`, and with `@` only if built in
   Process process;
   Policy policy;
   Logs logs;  // the top-level settings, with the service's own on top

@@ -179,7 +179,8 @@ void Commands::on_config_loaded(const event::ConfigLoaded& loaded) {
   std::string removed;
   for (const ServiceChange& change : entry->differences) {
     if (change.is_any()) outcome.changes.push_back(change);
-    if (change.removed) removed += (removed.empty() ? "" : ", ") + change.name;
+    if (change.removed && change.name != config::kProxyService)
+      removed += (removed.empty() ? "" : ", ") + change.name;
   }
   if (!outcome.command.prune && !removed.empty()) return finish(*entry, {{Kind::needs_prune, "", removed}});
 

@@ -43,7 +43,8 @@ Result<std::vector<std::string>, Failure> select(const Services& services, const
   std::set<std::string> unmatched(command.services.begin(), command.services.end());
   for (const Service* service : services.in_order()) {
     bool chosen = command.all && !(command.verb == Command::Verb::restart &&
-                                   (services.is_on_demand(*service) || service->is_down()));
+                                   (services.is_on_demand(*service) || service->is_down() ||
+                                    service->name() == config::kProxyService));
     for (const std::string& pattern : command.services) {
       if (::fnmatch(pattern.c_str(), service->name().c_str(), 0) != 0) continue;
       chosen = true;

@@ -48,7 +48,9 @@ const config::Process& Readiness::process_of(const Entry& entry) const {
 
 void Readiness::check(Entry& entry, TimePoint now) {
   const config::Process& process = process_of(entry);
-  switch (process.ready) {
+  // The proxy must not be given a port before the worker has been seen to hold it.
+  const bool needs_port = process.pass == config::Pass::proxy && !entry.accepting;
+  switch (needs_port ? config::Ready::automatic : process.ready) {
     case config::Ready::notify:
     case config::Ready::node_ipc:
       if (entry.said_ready) accept(entry, now);
@@ -84,13 +86,15 @@ void Readiness::on_accepting(WorkerId id, bool unseen, TimePoint now) {
   Entry* entry = find(id);
   if (entry == nullptr || (std::exchange(entry->accepting, true) && !unseen)) return;
   if (unseen) emit(entry->worker, action::Admit{});
+  // What it was asked while it lacked its port was no probe.
+  if (process_of(*entry).pass == config::Pass::proxy) entry->asking = false;
   check(*entry, now);
 }
 
 // A worker with the library is ready only once it accepts. For one without, its uptime has to do.
 void Readiness::on_library_checked(WorkerId id, bool loaded, TimePoint now) {
   Entry* entry = find(id);
-  if (entry == nullptr) return;
+  if (entry == nullptr || entry->accepting) return;
   if (!loaded) return accept(*entry, now);
   entry->asking = false;
   deadlines_.set(id, next_whole_second(now));

@@ -41,8 +41,10 @@ bool advance_rollout(Service& service) {
   const auto every_slot = [&](const auto& holds) {
     return std::all_of(service.slots().begin(), service.slots().begin() + service.wanted(), holds);
   };
+  // An old proxy stays for as long as any service's stream does, so nothing waits for it.
   const auto others_have_left = [&](const Slot& slot) {
-    return std::ranges::all_of(slot.leaving,
+    return service.name() == config::kProxyService ||
+           std::ranges::all_of(slot.leaving,
                                [&](const Worker& worker) { return worker.generation == state.generation; });
   };
   // A slot that cannot be restored goes on trying, but the rollout is over.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "config/text.h"
 #include "drill/report.h"
 #include "drill/steps.h"
 #include "logs/text.h"
@@ -28,6 +29,25 @@ bool confirmed(const std::string& service, size_t workers) {
   return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
 }
 
+// The first that is declared as HTTP and leads to the workers, or else the first.
+size_t listener_to_drill(const api::ServiceStatus& service) {
+  for (size_t i = 0; i < std::min(service.protocols.size(), service.listen.size()); ++i) {
+    const bool redirects = service.proxy && service.proxy->listeners.at(i).redirect;
+    if (service.protocols[i] == api::Protocol::http && !redirects) return i;
+  }
+  return 0;
+}
+
+Result<Target> target_of(const api::ServiceStatus& service, size_t index, const std::string& path) {
+  Target target{KUME_TRY(parse_address(service.listen[index])).reachable(), path};
+  if (!service.proxy) return target;
+  const api::ProxyListener& listener = service.proxy->listeners.at(index);
+  target.proxied = true;
+  if (!listener.hosts.empty()) target.host = config::replace_all(listener.hosts[0], "*", "drill");
+  if (listener.tls) target.tls = KUME_TRY(net::load_tls("", ""));
+  return target;
+}
+
 // Nothing is killed unless the service can be expected to come back, and its answers can be judged.
 api::ClientResult<Drill> prepare(const api::Client& client, const Options& options) {
   const std::string& name = options.service;
@@ -45,15 +65,14 @@ api::ClientResult<Drill> prepare(const api::Client& client, const Options& optio
     return error("a drill needs every worker ready and no rollout under way, but {} is {}", name,
                  name_of(service.state));
   }
-  // The first listener that is declared as HTTP, or else the first.
-  const size_t index = std::ranges::find(service.protocols, api::Protocol::http) - service.protocols.begin();
-  const bool http = index < std::min(service.protocols.size(), service.listen.size());
-  const Target target{KUME_TRY(parse_address(service.listen[http ? index : 0])).reachable(), options.path};
+  const size_t index = listener_to_drill(service);
+  const bool http = index < service.protocols.size() && service.protocols[index] == api::Protocol::http;
+  const Target target = KUME_TRY(target_of(service, index, options.path));
   const std::atomic<TimePoint> give_up = Clock::now() + kAnswerTimeout;
   Requester first(target, true, give_up);
   const Attempt trial = first.get();
   if (trial.kind != AttemptKind::answered) {
-    return error("GET {} on {} fails before any drill ({}); it needs plain HTTP, and a --path that works",
+    return error("GET {} on {} fails before any drill ({}); it needs HTTP/1.1, and a --path that works",
                  options.path, target.address.text(), trial.detail);
   }
   if (!options.yes && !confirmed(name, service.wanted)) {

@@ -22,7 +22,7 @@ Attempt failed(const Error& failure) {
 }  // namespace
 
 Requester::Requester(const Target& target, bool keep_alive, const std::atomic<TimePoint>& give_up)
-    : http_(target.address), path_(target.path), keep_alive_(keep_alive) {
+    : http_(target.address, target.host, target.tls), path_(target.path), keep_alive_(keep_alive) {
   http_.expired = [&give_up] { return Clock::now() > give_up.load(); };
 }
 

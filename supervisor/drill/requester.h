@@ -21,6 +21,9 @@ struct Attempt {
 struct Target {
   Address address;
   std::string path;
+  std::string host;  // empty for the address
+  std::shared_ptr<const net::Tls> tls;
+  bool proxied = false;
 };
 
 // Sends one GET at a time, and says what became of it.

@@ -32,12 +32,14 @@ api::ClientResult<std::optional<TimePoint>> await_recovery(const Drill& drill,
 }
 
 // A killed worker can have held one connection of each client. Whatever waited in the listener's queue, or
-// came later, must be answered.
-void check_kill_losses(StepResult& result, size_t victims, TimePoint recovered) {
+// came later, must be answered. The proxy answers with an error in place of a worker that was killed.
+void check_kill_losses(StepResult& result, size_t victims, TimePoint recovered, bool proxied) {
+  const AttemptKind killed = proxied ? AttemptKind::server_error : AttemptKind::cut;
   const auto count = [&](auto condition) { return std::ranges::count_if(result.totals.lost, condition); };
   const size_t refused = count([](const Attempt& lost) { return lost.kind == AttemptKind::refused; });
-  const size_t cut = count(
-      [&](const Attempt& lost) { return lost.kind == AttemptKind::cut && lost.connected_at < recovered; });
+  const size_t cut = count([&](const Attempt& lost) {
+    return (lost.kind == AttemptKind::cut || lost.kind == killed) && lost.connected_at < recovered;
+  });
   const size_t stray = result.totals.lost.size() - refused - std::min(cut, victims * kClients);
   if (refused > 0) result.broken.push_back(fmt::format("connections were refused: {}", refused));
   if (stray > 0) {
@@ -98,7 +100,7 @@ api::ClientResult<StepResult> perform(const Drill& drill, Step step) {
   result.totals = traffic.finish();
 
   if (step != Step::restart) {
-    check_kill_losses(result, victims.size(), recovered.value_or(Clock::now()));
+    check_kill_losses(result, victims.size(), recovered.value_or(Clock::now()), drill.target.proxied);
   } else if (!result.totals.lost.empty()) {
     result.broken.push_back(fmt::format("requests were lost to a restart: {}", result.totals.lost.size()));
   }

@@ -4,7 +4,7 @@
 
 namespace kume::keeper {
 
-KUME_SAVED(Process, id, service, slot, generation, pid, uid, tag, peer, signalled)
+KUME_SAVED(Process, id, service, slot, generation, pid, uid, tag, peer, signalled, port)
 KUME_SAVED(Dropped, file, console)
 
 template <class T>

@@ -47,6 +47,7 @@ struct Process {
   uint64_t tag = 0;
   std::optional<int> peer;
   bool signalled = false;
+  std::optional<uint16_t> port;  // its own, behind the proxy
 };
 
 inline std::string process_key(uint32_t id) { return std::string(kProcessPrefix) + std::to_string(id); }

@@ -161,7 +161,7 @@ std::vector<std::string> logged_services(const std::string& dir) {
   while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
     std::string_view name = entry->d_name;
     if (name.ends_with(".log.1")) name.remove_suffix(2);
-    if (name.ends_with(".log") && name[0] != '@' && name[0] != '.')
+    if (name.ends_with(".log") && name != "@events.log" && name[0] != '.')
       names.emplace_back(name, 0, name.size() - 4);
   }
   std::sort(names.begin(), names.end());

@@ -20,6 +20,7 @@ struct RuntimeDir {
   std::string control_socket() const { return path + "/control.sock"; }
   std::string keeper_socket() const { return path + "/keeper.sock"; }
   std::string pid_table() const { return path + "/ledger"; }
+  std::string proxy_dir() const { return path + "/@proxy"; }
   std::string notify_socket(uint32_t worker) const { return fmt::format("{}/{}.notify", path, worker); }
   std::string peer_table(const std::string& service) const { return path + "/" + service + ".peers"; }
 };

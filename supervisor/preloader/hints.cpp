@@ -22,10 +22,6 @@ bool mentions(std::span<const std::string> lines, std::initializer_list<const ch
   return false;
 }
 
-bool complains_of_address(const Evidence& evidence) {
-  return mentions(evidence.last_lines, {"already in use", "address in use", "EADDRINUSE", "AddrInUse"});
-}
-
 bool complains_of_other_copy(const Evidence& evidence) {
   return mentions(evidence.last_lines,
                   {"already running", "already started", "already a server", "another instance",
@@ -62,7 +58,7 @@ std::string explain_taken_port(const Evidence& evidence, uint16_t port) {
 // For a worker in which no process has taken the socket through the library.
 std::string explain_unattached(const Evidence& evidence) {
   const bool ended = evidence.processes.empty();
-  const bool in_use = complains_of_address(evidence);
+  const bool in_use = complains_of_address(evidence.last_lines);
   // A descendant without the library is most often a helper, such as a compiler, and no cause.
   const std::string obstacle =
       explain(ended ? inspect_program(evidence.program) : inspect_process(evidence.processes[0]));
@@ -70,7 +66,8 @@ std::string explain_unattached(const Evidence& evidence) {
   if (in_use) {
     return "it tried to bind a port that is in use, and Kume holds those under `listen`. The socket can't "
            "be lent to a static, Go or setuid program, or through a wrapper that clears the environment; "
-           "have it serve descriptor 3 (systemd's socket activation) and set `pass: activation`";
+           "set `pass: proxy`, or have it serve descriptor 3 (systemd's socket activation) and set `pass: "
+           "activation`";
   }
   if (ended) return "";
   const auto ports =
@@ -88,14 +85,19 @@ std::string explain_unattached(const Evidence& evidence) {
 
 }  // namespace
 
+bool complains_of_address(std::span<const std::string> last_lines) {
+  return mentions(last_lines, {"already in use", "address in use", "EADDRINUSE", "AddrInUse"});
+}
+
 std::string hint_from(const Evidence& evidence) {
   const auto& progress = evidence.progress;
   const bool ended = evidence.processes.empty();
-  if (progress && progress->taken_port != 0 && (!progress->waiting || complains_of_address(evidence)))
+  if (progress && progress->taken_port != 0 &&
+      (!progress->waiting || complains_of_address(evidence.last_lines)))
     return explain_taken_port(evidence, progress->taken_port);
   const bool unattached = progress && !progress->attached;
   if (evidence.overlapped &&
-      (complains_of_other_copy(evidence) || (complains_of_address(evidence) && !unattached))) {
+      (complains_of_other_copy(evidence) || (complains_of_address(evidence.last_lines) && !unattached))) {
     return "it was started while the worker that it replaces still ran; if only one can hold a pid file, "
            "lock or port at a time, set `overlap: false`";
   }

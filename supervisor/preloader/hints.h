@@ -23,6 +23,9 @@ struct Evidence {
 
 std::string hint_from(const Evidence& evidence);
 
+// Whether a program's output says that it could not bind an address.
+bool complains_of_address(std::span<const std::string> last_lines);
+
 // For a port that is known to be held by the worker that is being replaced.
 std::string explain_port_of_predecessor(uint16_t port);
 

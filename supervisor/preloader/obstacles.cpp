@@ -86,8 +86,8 @@ Finding inspect_process(pid_t pid) {
 std::string explain(const Finding& finding) {
   const auto needs_activation = [&](std::string_view cause) {
     return fmt::format(
-        "{} {}, so it can't be lent the socket when it binds the port; have it serve descriptor 3 (systemd's "
-        "socket activation) and set `pass: activation`, or remove `listen` and run one worker",
+        "{} {}, so it can't be lent the socket when it binds the port; set `pass: proxy` and have it bind "
+        "$PORT, or have it serve descriptor 3 (systemd's socket activation) and set `pass: activation`",
         finding.program, cause);
   };
   switch (finding.obstacle) {

@@ -7,12 +7,15 @@
 #include <sys/epoll.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <memory>
 #include <tuple>
 
+#include "config/text.h"
 #include "os/proc.h"
+#include "os/process_tree.h"
 #include "os/sock_diag.h"
 
 namespace kume::probes {
@@ -83,6 +86,21 @@ Result<std::set<uint64_t>> WorkerView::sockets() const {
   }
   if (!visible) return error("cannot read /proc/{}/fd", pids_.back());
   return inodes;
+}
+
+Fd WorkerView::copy_socket(uint64_t inode) const {
+  const std::string wanted = fmt::format("socket:[{}]", inode);
+  for (const pid_t pid : pids_) {
+    int number = -1;
+    for_each_descriptor(pid, [&](const char* name, std::string_view target) {
+      if (target == wanted) number = static_cast<int>(config::to_integer(name).value_or(-1));
+    });
+    if (number < 0) continue;
+    Fd copy(static_cast<int>(::syscall(SYS_pidfd_getfd, os::open_process(pid).get(), number, 0)));
+    struct stat status{};
+    if (copy && ::fstat(copy.get(), &status) == 0 && status.st_ino == inode) return copy;
+  }
+  return {};
 }
 
 std::set<uint16_t> WorkerView::listening_ports() const { return ports(true); }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/clock.h"
+#include "common/fd.h"
 #include "common/result.h"
 
 namespace kume::probes {
@@ -20,6 +21,8 @@ class WorkerView {
 
   // The inodes of their sockets. An error if none may be looked at.
   Result<std::set<uint64_t>> sockets() const;
+  // A descriptor of our own for one of them. It is empty unless we may trace the process.
+  Fd copy_socket(uint64_t inode) const;
 
   // The TCP ports on which they listen.
   std::set<uint16_t> listening_ports() const;

@@ -6,12 +6,12 @@
 
 namespace kume::proxy {
 
-constexpr auto kTimeout = std::chrono::seconds(10);
+constexpr auto kTimeout = std::chrono::seconds(5);
 
 AdminCall::AdminCall(EventLoop& loop, const std::string& socket, std::string request, Done done)
     : request_(std::move(request) + "\n"),
       done_(std::move(done)),
-      failure_{"it has not answered for 10s", ETIMEDOUT},
+      failure_{"it has not answered for 5s", ETIMEDOUT},
       timer_(loop, [this] { finish(failure_); }) {
   Result<Fd> connected = os::connect_unix(socket);
   timer_.after(connected ? Duration(kTimeout) : Duration());

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "common/fd.h"
 #include "common/file.h"
 #include "config/text.h"
@@ -43,15 +45,22 @@ Result<> check(const config::Certificate& source, const std::string& pem) {
   const std::string path = fmt::format("/proc/self/fd/{}", copy.get());
   const auto loaded = net::load_tls(path, path);
   if (loaded) return {};
-  return error("cannot use the certificate {} with the key {}: {}", source.cert, source.key, loaded.error().message);
+  return error("cannot use the certificate {} with the key {}: {}", source.cert, source.key,
+               loaded.error().message);
 }
 
 }  // namespace
 
-Result<std::string> read_certificate(const config::Certificate& source) {
-  std::string pem = KUME_TRY(join_files(source));
-  KUME_TRY(check(source, pem));
-  return pem;
+Result<> check_certificates(const config::Process& process) {
+  const bool acme =
+      std::ranges::any_of(process.listen, [](const auto& each) { return each.acme_challenge.has_value(); });
+  for (const config::Listen& listen : process.listen) {
+    if (!listen.tls) continue;
+    const Result<std::string> pem = join_files(*listen.tls);
+    if (!pem && !(acme && pem.error().code == ENOENT)) return pem.error();
+    if (pem) KUME_TRY(check(*listen.tls, *pem));
+  }
+  return {};
 }
 
 Result<std::string> store_certificate(const StoredCertificate& certificate, const std::string& dir) {

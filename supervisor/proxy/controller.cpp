@@ -7,6 +7,7 @@
 namespace kume::proxy {
 
 constexpr auto kDrainPoll = std::chrono::milliseconds(50);
+constexpr auto kClosingTime = std::chrono::seconds(5);
 
 Controller::Controller(EventLoop& loop, Callbacks callbacks)
     : loop_(loop), callbacks_(std::move(callbacks)), poll_(loop, [this] { refresh(); }) {}
@@ -46,19 +47,23 @@ void Controller::admit(Id id, const std::string& service, const Address& address
 void Controller::retire(Id id, const std::string& service, const Address& address, Duration grace) {
   std::erase(goal_.services.workers[escaped(service)], address);
   change();
-  workers_[id] = {escaped(service), address, false, Retiring{goal_.version, grace, Clock::now()}};
+  workers_[id] = {escaped(service), address, Retiring{goal_.version, grace, Clock::now()}};
 }
 
-uint64_t Controller::remove(Id id) {
-  const auto node = workers_.extract(id);
-  if (!node) return 0;
-  const Worker& worker = node.mapped();
-  if (worker.admitted) {
-    std::erase(goal_.services.workers[worker.service], worker.address);
-    change();
-    refresh();  // at once, since requests are being sent to a dead worker
-  }
-  return active_on(worker);
+ServerStats Controller::end(Id id) {
+  const auto found = workers_.find(id);
+  if (found == workers_.end() || found->second.retiring) return stats_of(id);
+  std::erase(goal_.services.workers[found->second.service], found->second.address);
+  workers_.erase(found);
+  change();
+  refresh();  // at once, since requests are being sent to a dead worker
+  return {};
+}
+
+void Controller::set_closing(bool closing) {
+  if (closing == closing_until_.has_value()) return;
+  closing_until_ = closing ? std::optional(Clock::now() + kClosingTime) : std::nullopt;
+  poll_.after({});
 }
 
 void Controller::set_stopped(const std::string& service, bool stopped) {
@@ -86,44 +91,62 @@ void Controller::refresh() {
 void Controller::on_updated(Id id) {
   const Instance& instance = instances_.at(id);
   if (instance.version() != 0 && starting_.erase(id) > 0) callbacks_.ready(id);
-  const Stats& stats = instance.stats();
-  if (stats.open_frontends.empty() && stats.connections == 0 && draining_.erase(id) > 0)
-    callbacks_.drained(id);
   report_drained();
 }
 
 void Controller::report_drained() {
+  std::erase_if(draining_, [&](Id id) {
+    const bool drained = has_drained(instances_.at(id));
+    if (drained) callbacks_.drained(id);
+    return drained;
+  });
+  bool urgent = closing_until_ && !draining_.empty();
   for (auto& [id, worker] : workers_) {
     if (!worker.retiring) continue;
-    if (has_drained(worker)) {
-      worker.retiring.reset();
-      callbacks_.drained(id);
-    } else if (!poll_.armed()) {
-      poll_.after(kDrainPoll);
-    }
+    urgent = true;
+    if (worker.retiring->drained || !has_drained(id, *worker.retiring)) continue;
+    worker.retiring->drained = true;
+    callbacks_.drained(id);
   }
+  if (urgent && !poll_.armed()) poll_.after(kDrainPoll);
 }
 
-bool Controller::has_drained(Worker& worker) {
+// One that can't be reached can't be told to stop accepting either, so it has to go.
+bool Controller::has_drained(const Instance& instance) const {
+  const Stats& stats = instance.stats();
+  if (instance.is_lost() || closing_until_.value_or(TimePoint::max()) <= Clock::now()) return true;
+  if (instance.version() == 0 || !stats.open_frontends.empty()) return false;
+  const auto is_idle = [](const auto& service) {
+    return service.second.traffic.active + service.second.traffic.waiting == 0;
+  };
+  return stats.connections == 0 || (closing_until_ && std::ranges::all_of(stats.services, is_idle));
+}
+
+bool Controller::has_drained(Id id, Retiring& retiring) const {
   const TimePoint now = Clock::now();
   const bool removed = std::ranges::all_of(
-      instances_, [&](const auto& each) { return each.second.version() >= worker.retiring->version; });
-  if (removed && active_on(worker) == 0) return now - worker.retiring->busy_at >= worker.retiring->grace;
-  worker.retiring->busy_at = now;
+      instances_, [&](const auto& each) { return each.second.version() >= retiring.version; });
+  if (removed && stats_of(id).active == 0) return now - retiring.busy_at >= retiring.grace;
+  retiring.busy_at = now;
   return false;
 }
 
-uint64_t Controller::active_on(const Worker& worker) const {
-  uint64_t active = 0;
-  for (const auto& [id, instance] : instances_) {
+ServerStats Controller::stats_of(Id id) const {
+  ServerStats total;
+  if (!workers_.contains(id)) return total;
+  const Worker& worker = workers_.at(id);
+  for (const auto& [other, instance] : instances_) {
     const auto service = instance.stats().services.find(worker.service);
     if (service == instance.stats().services.end()) continue;
     for (const auto& [protocol, servers] : service->second.backends) {
       const auto server = servers.find(server_name(worker.address));
-      if (server != servers.end()) active += server->second.active;
+      if (server == servers.end()) continue;
+      total.active += server->second.active;
+      total.unanswered += server->second.unanswered;
+      total.resent += server->second.resent;
     }
   }
-  return active;
+  return total;
 }
 
 std::string Controller::predecessor(Id id, const std::string& service) const {

@@ -27,14 +27,19 @@ class Controller {
   void add_instance(Id id, const std::string& admin_socket);
   // It has drained when its last client has gone.
   void retire_instance(Id id);
+  // The proxy is being stopped for good, so idle clients are not waited for, and others only briefly.
+  void set_closing(bool closing);
   void remove_instance(Id id);
 
   // A worker that is admitted before another is retired gets requests before that one stops getting them.
   void admit(Id id, const std::string& service, const Address& address);
   // It has drained when it has had no request in hand for `grace`.
   void retire(Id id, const std::string& service, const Address& address, Duration grace);
-  // Gives the requests and streams that it was last seen to have.
-  uint64_t remove(Id id);
+  // Its process has ended. If it had been retired, this gives what was last seen of it.
+  ServerStats end(Id id);
+  // They are kept fresh from a worker's retirement to its removal.
+  ServerStats stats_of(Id id) const;
+  void remove(Id id) { workers_.erase(id); }
 
   void set_stopped(const std::string& service, bool stopped);
   void set_certificates(std::map<std::string, std::string> by_file);
@@ -47,20 +52,20 @@ class Controller {
     uint64_t version = 0;  // of the first goal without it
     Duration grace{};
     TimePoint busy_at;
+    bool drained = false;
   };
   struct Worker {
     std::string service;  // escaped
     Address address;
-    bool admitted = true;
-    std::optional<Retiring> retiring;  // until it has drained
+    std::optional<Retiring> retiring;
   };
 
   void change();
   void refresh();
   void on_updated(Id id);
   std::string predecessor(Id id, const std::string& service) const;
-  uint64_t active_on(const Worker& worker) const;
-  bool has_drained(Worker& worker);
+  bool has_drained(const Instance& instance) const;
+  bool has_drained(Id id, Retiring& retiring) const;
   void report_drained();
 
   EventLoop& loop_;
@@ -71,6 +76,7 @@ class Controller {
   std::set<Id> starting_;
   std::set<Id> draining_;                 // instances
   std::map<std::string, Traffic> ended_;  // by escaped name
+  std::optional<TimePoint> closing_until_;
   Timer poll_;
 };
 

@@ -35,7 +35,7 @@ global
   maxconn {connections}
   stats socket "unix@${{LISTEN_PID}}.sock" mode 600 level admin
   lua-load {script}
-  log fd@1 format raw daemon err
+  log fd@{log} format raw daemon err
   ssl-load-extra-files none
   ssl-default-bind-options ssl-min-ver TLSv1.2
   ssl-default-bind-ciphers ECDHE+AESGCM:ECDHE+CHACHA20
@@ -72,9 +72,10 @@ class Writer {
   explicit Writer(const Settings& settings) : settings_(settings) {}
 
   std::string write(std::span<const Site> sites) {
-    text_ = fmt::format(kPreamble, fmt::arg("uid", settings_.uid), fmt::arg("gid", settings_.gid),
-                        fmt::arg("threads", settings_.threads), fmt::arg("script", kScriptFile),
-                        fmt::arg("connections", settings_.max_connections));
+    text_ =
+        fmt::format(kPreamble, fmt::arg("uid", settings_.uid), fmt::arg("gid", settings_.gid),
+                    fmt::arg("threads", settings_.threads), fmt::arg("script", kScriptFile),
+                    fmt::arg("log", sites.size() + 3), fmt::arg("connections", settings_.max_connections));
     for (size_t i = 0; i < sites.size(); ++i) frontend(sites[i], i + 3);
     for (const auto& [name, rule] : helpers_) line("\nbackend {}\n  {}", name, rule);
     for (const auto& [name, used] : services_) backends(name, used);
@@ -141,8 +142,7 @@ class Writer {
     if (site.listen().tls) options += " ssl crt " + site.certificate_dir;
     if (site.listen().tls && site.listen().http) options += " alpn h2,http/1.1";
     // Without this, HAProxy refuses to start while it has no certificate at all.
-    if (site.listen().tls && !site.has_certificate)
-      options += " strict-sni";
+    if (site.listen().tls && !site.has_certificate) options += " strict-sni";
     line("  bind fd@{} backlog {}{}", fd, site.listen().backlog, options);
   }
 

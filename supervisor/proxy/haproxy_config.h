@@ -20,7 +20,8 @@ struct Settings {
   int max_connections = 0;
 };
 
-// The sites' sockets are descriptors 3 and up.
+// The sites' sockets are descriptors 3 and up. The next one is for its log, since HAProxy closes its standard
+// output when it is told to be quiet.
 std::string haproxy_config(std::span<const Site> sites, const Settings& settings);
 
 // The script that the configuration loads.

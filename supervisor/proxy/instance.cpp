@@ -8,6 +8,7 @@ namespace kume::proxy {
 
 using namespace std::chrono_literals;
 
+constexpr Duration kStartTime = 30s;
 constexpr size_t kMaxLine = 15000;  // a line of commands must fit in one of HAProxy's buffers
 
 Instance::Instance(EventLoop& loop, std::string socket, const Goal& goal, Callbacks callbacks)
@@ -49,11 +50,14 @@ void Instance::send(std::deque<std::string>& commands) {
     if (!stats) return on_failure(stats.error());
     stats_ = *std::move(stats);
     in_doubt_ = false;
+    failures_ = 0;
     const std::vector<std::string> needed = needed_commands();
     if (needed.empty()) version_ = goal_.version;
     if (!needed.empty() && needed == before && line.starts_with(needed[0])) {
-      return on_failure(error("it refused \"{}\": {}", needed[0],
-                              config::printable(config::trim(answer.substr(0, answer.find("# pxname,"))))));
+      timer_.after(1s);
+      return callbacks_.failed(
+          error("refused \"{}\": {}", needed[0],
+                config::printable(config::trim(answer.substr(0, answer.find("# pxname,"))))));
     }
     const bool more = again_ || !needed.empty() || (!retiring_ && certificates_ != goal_.certificates);
     timer_.after(more ? 0s : 1s);
@@ -93,7 +97,7 @@ bool Instance::send_certificate() {
                       config::directory_of(file));
       call(commit, [this, file](const std::string& answer) {
         if (answer.find("Success!") == std::string::npos)
-          callbacks_.failed(error("it refused the certificate {}: {}", file, config::printable(answer)));
+          callbacks_.failed(error("refused the certificate {}: {}", file, config::printable(answer)));
         refresh();
       });
     });
@@ -110,12 +114,16 @@ void Instance::call(std::string request, std::function<void(const std::string&)>
                                       });
 }
 
+// A single failure is not reported, as it most likely means that the process has just ended.
 void Instance::on_failure(const Error& failure) {
-  const bool starting = version_ == 0 && (failure.code == ENOENT || failure.code == ECONNREFUSED);
+  const bool starting = version_ == 0 && Clock::now() - began_ < kStartTime &&
+                        (failure.code == ENOENT || failure.code == ECONNREFUSED);
   timer_.after(starting ? 10ms : 500ms);
   in_doubt_ = true;
   certificates_.clear();
-  if (!starting) callbacks_.failed(failure);
+  if (starting) return;
+  if (++failures_ == 2) callbacks_.failed({"cannot be steered: " + failure.message, EIO});
+  callbacks_.updated();
 }
 
 }  // namespace kume::proxy

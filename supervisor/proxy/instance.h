@@ -25,8 +25,8 @@ struct Goal {
 class Instance {
  public:
   struct Callbacks {
-    std::function<void()> updated;  // there are new statistics
-    std::function<void(const Error&)> failed;
+    std::function<void()> updated;             // there are new statistics
+    std::function<void(const Error&)> failed;  // with a code if it is lost
     // The admin socket of another instance that has the clients of this sticky service; empty if none has.
     std::function<std::string(const std::string& service)> predecessor;
   };
@@ -40,6 +40,8 @@ class Instance {
   void retire() { retiring_ = true; }
 
   const std::string& socket() const { return socket_; }
+  // Its admin socket does not answer.
+  bool is_lost() const { return failures_ >= 2; }
   const Stats& stats() const { return stats_; }  // the latest; empty at first
   // The latest version of the goal that its servers have been seen to match; 0 for none.
   uint64_t version() const { return version_; }
@@ -59,6 +61,8 @@ class Instance {
   Stats stats_;
   bool in_doubt_ = true;  // commands may have been done that `stats_` does not show
   uint64_t version_ = 0;
+  int failures_ = 0;  // in a row
+  TimePoint began_ = Clock::now();
   bool retiring_ = false;
   bool again_ = false;                               // `refresh` was called during a call
   std::set<std::string> copied_;                     // the sticky services whose clients have been fetched

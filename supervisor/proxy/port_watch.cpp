@@ -22,7 +22,8 @@ void PortWatch::look() {
   const TimePoint now = Clock::now();
   // All workers that are up share one wake-up.
   const TimePoint next_second = std::chrono::floor<std::chrono::seconds>(now) + 1s;
-  timer_.at(subject_.has_accepted ? next_second : now + std::clamp<Duration>((now - began_) / 10, 5ms, 100ms));
+  timer_.at(subject_.has_accepted ? next_second
+                                  : now + std::clamp<Duration>((now - began_) / 10, 5ms, 100ms));
   const auto sockets = listeners_on(subject_.port);
   if (!sockets) problem_ = sockets.error().message;
   if (!sockets || sockets->empty()) return;
@@ -38,7 +39,9 @@ void PortWatch::look() {
   }
   if (subject_.has_accepted) return;
   subject_.has_accepted = std::ranges::all_of(*sockets, [](const auto& each) { return each.queued == 0; });
-  problem_ = subject_.has_accepted ? "" : "it listens on $PORT, but has not accepted a connection; if it is only slow, raise `start_timeout`";
+  problem_ = subject_.has_accepted ? ""
+                                   : "it listens on $PORT, but has not accepted a connection; if it is only "
+                                     "slow, raise `start_timeout`";
   if (subject_.has_accepted) callbacks_.accepting();
 }
 
@@ -67,12 +70,18 @@ Result<> PortWatch::inspect(const std::vector<ListeningSocket>& sockets) {
   return {};
 }
 
-std::string explain_unbound_port(const std::vector<pid_t>& tree, const std::vector<std::string>& last_lines) {
+std::string explain_unbound_port(const std::vector<pid_t>& tree, const std::vector<std::string>& last_lines,
+                                 bool overlapped) {
   constexpr std::string_view kWayOut =
-      "behind the proxy each worker must bind its own $PORT, so have it read that variable, or put ${PORT} in "
+      "behind the proxy each worker must bind its own $PORT, so have it read that variable, or put ${PORT} "
+      "in "
       "its command";
   if (preloader::complains_of_address(last_lines))
-    return fmt::format("it tried to bind a port that is in use; {}", kWayOut);
+    return fmt::format(
+        "it tried to bind a port that is in use; {}{}", kWayOut,
+        overlapped
+            ? "; if that port is a second one, which the worker that it replaces holds, set `overlap: false`"
+            : "");
   if (tree.empty()) return "";
   const std::set<uint16_t> ports = WorkerView(tree[0], tree).listening_ports();
   if (ports.empty()) return "it has not listened on $PORT; if it is only slow, raise `start_timeout`";

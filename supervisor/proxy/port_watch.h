@@ -32,7 +32,8 @@ class PortWatch {
 
   const Address& address() const { return address_; }
   bool is_exposed() const { return exposed_; }
-  bool is_listening() const { return !inodes_.empty(); }
+  bool has_accepted() const { return subject_.has_accepted; }
+  void stop() { timer_.cancel(); }
   // Why it is not accepting, if that is known.
   const std::string& problem() const { return problem_; }
 
@@ -51,6 +52,7 @@ class PortWatch {
 };
 
 // Why a worker that does not listen on its port may be failing. `tree` is empty if it has ended.
-std::string explain_unbound_port(const std::vector<pid_t>& tree, const std::vector<std::string>& last_lines);
+std::string explain_unbound_port(const std::vector<pid_t>& tree, const std::vector<std::string>& last_lines,
+                                 bool overlapped);
 
 }  // namespace kume::proxy

@@ -28,7 +28,8 @@ Result<Settings> settings_for(const config::Host& host, std::span<const Site> si
   if (settings.uid == 0) {
     Result<os::Account> account = os::find_account("haproxy", "");
     if (!account) account = os::find_account("nobody", "");
-    if (!account) return error("the proxy does not run as root, and there is no user haproxy or nobody; add one");
+    if (!account)
+      return error("the proxy does not run as root, and there is no user haproxy or nobody; add one");
     settings.uid = account->uid;
     settings.gid = account->gid;
   }
@@ -37,7 +38,8 @@ Result<Settings> settings_for(const config::Host& host, std::span<const Site> si
   for (const Site& site : sites) others += 1 + 3 * site.routes.size();
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
-  if (files.rlim_max < 2 * others) return error("the limit of {} open files is too low for the proxy; raise it", files.rlim_max);
+  if (files.rlim_max < 2 * others)
+    return error("the limit of {} open files is too low for the proxy; raise it", files.rlim_max);
   settings.max_connections = static_cast<int>(std::min((files.rlim_max - others) / 2, kMaxConnections));
   return settings;
 }
@@ -46,7 +48,8 @@ Result<Settings> settings_for(const config::Host& host, std::span<const Site> si
 config::Listen socket_of(const Site& site) {
   const config::Listen& listen = site.listen();
   const config::Process& process = site.routes[0].service->process;
-  config::Listen socket{.address = listen.address, .name = "proxy", .backlog = listen.backlog, .mode = listen.mode};
+  config::Listen socket{
+      .address = listen.address, .name = "proxy", .backlog = listen.backlog, .mode = listen.mode};
   if (!listen.address.is_unix()) return socket;
   socket.owner = listen.owner.empty() && !process.group.empty() ? ":" + process.group : listen.owner;
   if (socket.owner.empty() || socket.owner.starts_with(':')) socket.owner.insert(0, process.user);
@@ -67,9 +70,11 @@ config::Policy policy() {
 }  // namespace
 
 std::string find_haproxy(const config::Host& host) {
-  if (const auto named = host.environment.find("KUME_HAPROXY"); named != host.environment.end()) return named->second;
+  if (const auto named = host.environment.find("KUME_HAPROXY"); named != host.environment.end())
+    return named->second;
   const auto path = host.environment.find("PATH");
-  const std::string dirs = (path != host.environment.end() ? path->second : "") + ":/usr/local/sbin:/usr/sbin";
+  const std::string dirs =
+      (path != host.environment.end() ? path->second : "") + ":/usr/local/sbin:/usr/sbin";
   for (const std::string_view dir : config::split(dirs, ':')) {
     std::string program = fmt::format("{}/haproxy", dir);
     if (dir.starts_with('/') && ::access(program.c_str(), X_OK) == 0) return program;
@@ -77,10 +82,19 @@ std::string find_haproxy(const config::Host& host) {
   return "haproxy";
 }
 
-Result<> add_proxy_service(config::Config& config, const config::Host& host, const std::string& dir) {
-  std::vector<Site> sites = sites_of(config.services);
-  if (sites.empty()) return {};
-  if (sites.size() > kMaxSites) return error("the proxy has {} addresses to serve, and its limit is {}; share some by \"hosts\"", sites.size(), kMaxSites);
+Result<> check_haproxy(const std::string& program) {
+  if (program.starts_with('/') && ::access(program.c_str(), X_OK) == 0) return {};
+  return error("the proxy needs HAProxy, and {} was not found; install it, as with `apt install haproxy`",
+               program);
+}
+
+Result<std::string> write_files(std::span<const config::Service> services, const config::Host& host,
+                                const std::string& dir) {
+  std::vector<Site> sites = sites_of(services);
+  if (sites.empty()) return std::string();
+  if (sites.size() > kMaxSites)
+    return error("the proxy has {} addresses to serve, and its limit is {}; share some by \"hosts\"",
+                 sites.size(), kMaxSites);
   KUME_TRY(make_directories(dir, 0711));
   for (Site& site : sites) {
     if (!site.certificates.empty()) KUME_TRY(make_directories(dir + "/" + site.certificate_dir, 0700));
@@ -91,16 +105,22 @@ Result<> add_proxy_service(config::Config& config, const config::Host& host, con
     }
   }
   const std::string text = haproxy_config(sites, KUME_TRY(settings_for(host, sites)));
-  const std::string file = os::instance_name(text) + ".cfg";
+  std::string file = os::instance_name(text) + ".cfg";
   KUME_TRY(replace_file(fmt::format("{}/{}", dir, kScriptFile), kScript, 0600));
   KUME_TRY(replace_file(dir + "/" + file, text, 0600));
 
+  return file;
+}
+
+Result<> add_proxy_service(config::Config& config, const config::Host& host, const std::string& dir) {
+  const std::string file = KUME_TRY(write_files(config.services, host, dir));
+  if (file.empty()) return {};
   config::Service service{.name = config::kProxyService, .policy = policy(), .logs = config.logs};
   service.process = {.command = {.words = {config::literal(find_haproxy(host)), "-q", "-db", "-f", file}},
                      .dir = config::literal(dir),
                      .inherit_env = std::vector<std::string>{"PATH", "TZ", "OPENSSL_*"},
                      .pass = config::Pass::activation};
-  for (const Site& site : sites) service.process.listen.push_back(socket_of(site));
+  for (const Site& site : sites_of(config.services)) service.process.listen.push_back(socket_of(site));
   for (config::Service& each : config.services) {
     if (each.process.pass == config::Pass::proxy) each.policy.depends_on.emplace_back(config::kProxyService);
   }

@@ -14,7 +14,7 @@ void add_certificates(Site& site) {
   for (const auto& [service, listen] : site.routes) {
     if (!listen->tls || std::ranges::count(site.certificates, *listen->tls, &StoredCertificate::source) > 0)
       continue;
-    site.certificates.push_back({*listen->tls});
+    site.certificates.push_back({*listen->tls, service->name});
     identity += '\0' + listen->tls->cert + '\0' + listen->tls->key;
   }
   if (site.certificates.empty()) return;

@@ -17,7 +17,8 @@ struct Route {
 // A certificate, and the file that HAProxy reads it from.
 struct StoredCertificate {
   config::Certificate source;
-  std::string file;       // relative to the proxy's directory
+  std::string service;  // the first that uses it
+  std::string file;     // relative to the proxy's directory
   bool operator==(const StoredCertificate&) const = default;
 };
 
@@ -26,7 +27,7 @@ struct Site {
   std::vector<Route> routes;                    // one without `hosts` comes first
   std::string certificate_dir;                  // empty without TLS
   std::vector<StoredCertificate> certificates;  // the first is for a client that names no known host
-  bool has_certificate = false;  // at least one of them has been stored
+  bool has_certificate = false;                 // at least one of them has been stored
 
   // The routes agree on the address, the socket's options, and whether it has TLS and HTTP.
   const config::Listen& listen() const { return *routes.front().listen; }

@@ -80,7 +80,9 @@ Result<Stats> parse_stats(std::string_view answer) {
     } else if (server == "BACKEND") {
       service.traffic.add(traffic_of(row, twice, service.backends[kind]));
     } else {
-      service.backends[kind][std::string(server)] = {row.enabled(), row.number("scur")};
+      service.backends[kind][std::string(server)] = {row.enabled(), row.number("scur"),
+                                                     less(row.number("eresp"), row.number("srv_abrt")),
+                                                     row.number("wredis")};
       if (server == kWaitingServer) twice = {row.number("stot"), row.number("hrsp_5xx"), row.number("scur")};
     }
   }

@@ -25,6 +25,8 @@ struct Traffic {
 struct ServerStats {
   bool enabled = false;
   uint64_t active = 0;
+  uint64_t unanswered = 0;  // so far: requests that failed before their answer began
+  uint64_t resent = 0;      // so far: those that went to another server instead
 };
 
 struct ServiceStats {

@@ -1,4 +1,4 @@
-kume_library(runtime PUBLIC kume_config kume_os PRIVATE kume_core kume_keeper kume_logs kume_preloader kume_probes
+kume_library(runtime PUBLIC kume_config kume_os PRIVATE kume_core kume_keeper kume_logs kume_preloader kume_probes kume_proxy
              kume_server)
 file(GLOB parts CONFIGURE_DEPENDS */*.cpp */*.h)
 target_sources(kume_runtime PRIVATE ${parts})

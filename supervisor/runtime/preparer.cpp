@@ -4,6 +4,8 @@
 
 #include "config/units.h"
 #include "os/self.h"
+#include "proxy/service.h"
+#include "runtime/proxy_setup.h"
 
 namespace kume::runtime {
 namespace {
@@ -26,7 +28,19 @@ Result<config::Service, Refusal> load_again(const config::Service& incomplete, c
   const auto loaded = config::load(info.runtime_dir.config, host);
   if (!loaded) return Refusal{incomplete.name, StartError(loaded.error()), true};
   const auto found = std::ranges::find(loaded->services, incomplete.name, &config::Service::name);
-  return found != loaded->services.end() ? *found : incomplete;
+  if (found == loaded->services.end()) return incomplete;
+  if (found->process.pass != config::Pass::proxy) return *found;
+  return Refusal{incomplete.name,
+                 StartError(error("the proxy was set up while its env file was missing; use `reload`"))};
+}
+
+Result<config::Config> load_for_reload(const HostInfo& info, const config::Host& host,
+                                       std::vector<std::string>& warnings) {
+  config::Config config = KUME_TRY(config::load_with_warnings(info.runtime_dir.config, host, warnings));
+  choose_passes(config, info, warnings);
+  KUME_TRY(check_proxy(config, info));
+  KUME_TRY(proxy::add_proxy_service(config, host, info.runtime_dir.proxy_dir()));
+  return config;
 }
 
 bool has_ipv4_listener(const config::Service& spec, uint16_t port) {
@@ -98,7 +112,7 @@ void Preparer::load(const core::action::LoadConfig& action) {
     config::Host host = info->host;
     host.cpus = os::usable_cpus();
     std::vector<std::string> warnings;
-    event::ConfigLoaded loaded{id, config::load_with_warnings(info->runtime_dir.config, host, warnings)};
+    event::ConfigLoaded loaded{id, load_for_reload(*info, host, warnings)};
     if (!loaded.config) return std::pair(std::move(loaded), std::vector<std::string>());
     for (const config::Service& spec : loaded.config->services) {
       // Its env files count as part of the configuration.

@@ -10,8 +10,10 @@
 #include "keeper/keeper.h"
 #include "logs/text.h"
 #include "os/self.h"
+#include "proxy/service.h"
 #include "runtime/detach.h"
 #include "runtime/process/leftovers.h"
+#include "runtime/proxy_setup.h"
 #include "runtime/state/state_lock.h"
 #include "runtime/supervisor.h"
 
@@ -71,10 +73,12 @@ Running start_afresh(OwnProcess& own, os::InstanceLock& instance, os::PidTable p
   std::vector<std::string> warnings;
   auto config = config::load_with_warnings(instance.runtime_dir.config, host.host, warnings);
   if (!config) return Fatal(config.error(), ExitStatus::bad_input);
-  for (size_t i = 0; !caller.sees_events && i < warnings.size(); ++i) caller.tell(warnings[i]);
   const std::string moved = KUME_TRY(make_state_dir(host.host, *config));
   host.host.allow_incomplete = false;
   host.state_dir = config->state_dir;
+  choose_passes(*config, host, warnings);
+  for (size_t i = 0; !caller.sees_events && i < warnings.size(); ++i) caller.tell(warnings[i]);
+  KUME_TRY(proxy::add_proxy_service(*config, host.host, instance.runtime_dir.proxy_dir()));
   Fd state_lock = KUME_TRY(lock_state_dir(host.state_dir, instance.runtime_dir));
   Duration patience{};
   for (const config::Service& service : config->services)
@@ -211,6 +215,8 @@ Result<Checked> check_config(const std::string& config, bool generated) {
   Checked checked;
   checked.config = KUME_TRY(config::load_with_warnings(config, host.host, checked.warnings));
   host.state_dir = checked.config.state_dir;
+  choose_passes(checked.config, host, checked.warnings);
+  KUME_TRY(check_proxy(checked.config, host));
   for (const config::Service& service : checked.config.services) {
     if (const auto found = resolve_release(service, host, true); !found)
       checked.missing.push_back(service.name + ": " + found.error().message);

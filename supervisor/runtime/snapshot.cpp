@@ -34,7 +34,7 @@ WorkerState state_of(const core::Worker& worker, bool oneshot) {
 
 // A row for each running worker of the slot, or one for the empty slot.
 void add_rows(std::vector<api::WorkerStatus>& rows, const core::Service& service, int index,
-              const WorkerProcesses& processes, TimePoint now) {
+              const StatusSources& sources, TimePoint now) {
   const core::Slot& slot = service.slots()[index];
   api::WorkerStatus row{
       .slot = index, .generation = slot.generation, .restarts = slot.restarts, .failures = slot.failures};
@@ -45,7 +45,7 @@ void add_rows(std::vector<api::WorkerStatus>& rows, const core::Service& service
 
   const size_t before = rows.size();
   core::for_each_worker(slot, [&](const core::Worker& state) {
-    const WorkerProcess* worker = processes.find(state.id);
+    const WorkerProcess* worker = sources.processes.find(state.id);
     if (worker == nullptr || !worker->running) return;
     api::WorkerStatus& added = rows.emplace_back(row);
     added.pid = worker->record.pid;
@@ -54,6 +54,9 @@ void add_rows(std::vector<api::WorkerStatus>& rows, const core::Service& service
     added.uptime = now - state.started;
     added.tag = worker->record.tag;
     added.peer = worker->record.peer;
+    added.port = worker->record.port;
+    if (const proxy::PortWatch* port = sources.proxied.port_watch(state.id))
+      added.exposed = port->is_exposed();
   });
   if (rows.size() > before || index >= service.wanted()) return;
 
@@ -144,6 +147,14 @@ void set_state(api::ServiceStatus& view, const core::Service& service, const cor
   view.as_configured = false;
 }
 
+api::ProxyStatus view_of(const proxy::Traffic& traffic, const config::Process& process) {
+  api::ProxyStatus view{traffic.requests, traffic.errors, traffic.active,
+                        api::Milliseconds(traffic.latency_ms)};
+  for (const config::Listen& listen : process.listen)
+    view.listeners.push_back({listen.tls.has_value(), listen.hosts, listen.redirect});
+  return view;
+}
+
 api::ServiceStatus view_of(const core::Service& service, const StatusSources& sources, TimePoint now) {
   const core::ServiceState& state = service.state();
   const config::Policy& policy = service.policy();
@@ -167,6 +178,11 @@ api::ServiceStatus view_of(const core::Service& service, const StatusSources& so
     view.protocols.push_back(listen.http ? api::Protocol::http : api::Protocol::tcp);
     if (const auto socket = sources.listeners.find(listen.address)) view.queued += socket->listener.queued();
   }
+  if (service.spec().process.pass == config::Pass::proxy) {
+    const proxy::Traffic traffic = sources.proxied.traffic(view.name);
+    view.proxy = view_of(traffic, service.spec().process);
+    view.queued += static_cast<int>(traffic.waiting);
+  }
   if (const auto dropped = sources.keeper.dropped().find(view.name);
       dropped != sources.keeper.dropped().end()) {
     view.dropped_file_lines = dropped->second.file;
@@ -174,7 +190,7 @@ api::ServiceStatus view_of(const core::Service& service, const StatusSources& so
   }
   view.workers.reserve(service.slots().size());
   for (size_t slot = 0; slot < service.slots().size(); ++slot)
-    add_rows(view.workers, service, static_cast<int>(slot), sources.processes, now);
+    add_rows(view.workers, service, static_cast<int>(slot), sources, now);
   set_state(view, service, sources.cluster.services());
 
   return view;

@@ -4,6 +4,7 @@
 #include "runtime/sensors/schedules.h"
 #include "runtime/state/saved.h"
 #include "runtime/traffic/listeners.h"
+#include "runtime/traffic/proxied.h"
 #include "server/backend.h"
 
 namespace kume::runtime {
@@ -14,6 +15,7 @@ struct StatusSources {
   const os::RuntimeDir& runtime_dir;
   const keeper::Link& keeper;
   const WorkerProcesses& processes;
+  const ProxiedTraffic& proxied;
   const Listeners& listeners;
   const Schedules& schedules;
 };

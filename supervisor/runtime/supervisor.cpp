@@ -42,7 +42,7 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
       clients_(loop_, events_, cluster_.commands().last_id(),
                [this](const server::Scope& scope) {
                  return take_snapshot({cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(),
-                                       listeners_, schedules_},
+                                       workers_.proxied(), listeners_, schedules_},
                                       scope);
                }),
       runtime_dir_watch_(
@@ -250,7 +250,7 @@ void Supervisor::step() {
   for (const auto& [name, changed] : changes.services) {
     const core::Service* service = cluster_.services().find(name);
     changed_.insert(name);
-    if (service == nullptr) workers_.on_service_removed(name);
+    workers_.on_service_changed(name, changed);
     if (service == nullptr || changed.spec)
       schedules_.set(name, service != nullptr ? service->policy().schedule : "",
                      state_.upgraded_at.value_or(WallClock::now()));

@@ -66,8 +66,8 @@ class Supervisor {
   Releases releases_{keeper_, listeners_};
   Sweeper sweeper_;
   HelperProcesses helpers_{loop_, pool_, own_.spawner, pid_table_, keeper_, sweeper_};
-  Workers workers_{loop_,    pool_,    host_,      own_.spawner, pid_table_,          keeper_,
-                   sweeper_, helpers_, listeners_, releases_,    cluster_.services(), events_};
+  Workers workers_{loop_,    pool_,      host_,     own_.spawner,        pid_table_, keeper_, sweeper_,
+                   helpers_, listeners_, releases_, cluster_.services(), events_,    log_};
   Hooks hooks_{cluster_, host_, helpers_, log_};
   Schedules schedules_{loop_, events_};
   SystemdStatus systemd_{loop_, cluster_};

@@ -5,6 +5,7 @@
 
 #include "common/overloaded.h"
 #include "core/worker_phases.h"
+#include "proxy/service.h"
 
 namespace kume::runtime {
 
@@ -19,7 +20,7 @@ constexpr std::chrono::milliseconds kSpareDelay{10};
 Workers::Workers(EventLoop& loop, BlockingPool& pool, const SharedHost& host, os::Spawner& spawner,
                  os::PidTable& pid_table, keeper::Link& keeper, Sweeper& sweeper, HelperProcesses& helpers,
                  const Listeners& listeners, const Releases& releases, const core::Services& services,
-                 EventQueue& events)
+                 EventQueue& events, EventLog& log)
     : pool_(pool),
       host_(host),
       pid_table_(pid_table),
@@ -35,10 +36,12 @@ Workers::Workers(EventLoop& loop, BlockingPool& pool, const SharedHost& host, os
            [this](const WorkerProcess& worker, core::Ending how) { on_ended(worker, std::move(how)); }}),
       peers_(host->runtime_dir),
       traffic_(loop, *host, keeper, listeners, processes_, events),
+      proxied_(loop, *host, processes_, events, log),
+      certificates_(loop, pool, host->runtime_dir.proxy_dir(), services, proxied_, log),
       notifications_(loop, pool, host->runtime_dir, keeper, events,
                      [this](const auto&... message) { traffic_.on_library_message(message...); }),
-      probes_(loop, host, helpers, processes_, listeners, traffic_, events),
-      inspector_(pool, processes_, traffic_, probes_, events),
+      probes_(loop, host, helpers, processes_, listeners, traffic_, proxied_, events),
+      inspector_(pool, processes_, traffic_, proxied_, probes_, events),
       spare_timer_(loop, [this] {
         notifications_.make_spare(last_id_ + 1);
         processes_.make_spare();
@@ -66,6 +69,7 @@ void Workers::perform(const action::OnWorker& performed) {
                  [&](const action::Admit&) {
                    probes_.stop_watching_accepts(id);
                    traffic_.admit(worker);
+                   proxied_.admit(worker);
                  },
                  [&](const action::RunProbe& each) { probes_.run(worker, each); },
                  [&](const action::ReadNotifications&) {
@@ -82,11 +86,13 @@ void Workers::perform(const action::OnWorker& performed) {
                    probes_.cancel(id);
                    const auto held = std::make_shared<bool>(each.diagnose);
                    if (*held) inspector_.diagnose(worker, {}, [held] { *held = false; });
-                   traffic_.drain(worker, each, held);
+                   ProxiedTraffic::handles(worker) ? proxied_.drain(worker, each.grace, held)
+                                                   : traffic_.drain(worker, each, held);
                  },
                  [&](const action::Stop& each) {
                    if (worker.record.signalled) return;
-                   if (each.queued_for && listeners_.has_queue(worker.release->process.listen))
+                   if (each.queued_for && (listeners_.has_queue(worker.release->process.listen) ||
+                                           proxied_.traffic(ref.service).waiting > 0))
                      events_.push(ref, event::ClientsQueued{*each.queued_for});
                    traffic_.before_stop_signal(worker);
                    processes_.stop(id, each);
@@ -111,6 +117,8 @@ Result<> Workers::begin_launch(const core::WorkerRef& worker, const action::Spaw
   WorkerProcess& process = processes_.add(worker, releases_.find(worker.service, spawn.generation));
   process.predecessor = spawn.predecessor;
   process.record.peer = KUME_TRY(peers_.reserve(worker.service, process.record.uid));
+  if (process.release->process.pass == config::Pass::proxy)
+    process.record.port = KUME_TRY(proxied_.choose_port(worker));
   const auto find = [host = host_, release = process.release, slot = worker.slot, peer = process.record.peer,
                      original = spawn.keep_original]() -> Result<Target, StartError> {
     if (::access(release->state_dir.c_str(), F_OK) != 0)
@@ -141,6 +149,8 @@ Result<> Workers::open_descriptors(core::WorkerId id) {
   KUME_TRY(traffic_.open(worker, library_socket, request));
   KUME_TRY(notifications_.connect(worker, request, launch.child_ends));
   KUME_TRY(processes_.open_streams(id, request, launch.child_ends));
+  if (worker.ref.service == config::kProxyService)
+    request.fds.push_back(request.fds[STDOUT_FILENO]);  // for its log
   launch.request = std::move(request);
   return {};
 }
@@ -181,7 +191,9 @@ void Workers::end_launch(const core::WorkerRef& worker, core::Ending how) {
 }
 
 void Workers::on_started(const WorkerProcess& worker, bool adopted) {
-  events_.push(worker.ref, event::Started{traffic_.session(worker.ref.id) != nullptr, adopted});
+  const bool proxied = ProxiedTraffic::handles(worker);
+  events_.push(worker.ref, event::Started{proxied || traffic_.session(worker.ref.id) != nullptr, adopted});
+  if (proxied) proxied_.on_started(worker, adopted && !services_.find(worker.ref)->is<core::Starting>());
   notifications_.watch(worker);
   // The library tells once that it accepts, and may have told the previous supervisor.
   if (adopted) traffic_.note_progress(worker);
@@ -194,6 +206,7 @@ void Workers::on_ended(const WorkerProcess& worker, core::Ending how) {
     notifications_.read_now(id);  // it may have got ready just before
   probes_.cancel(id);
   traffic_.retire(id);
+  proxied_.on_ended(worker);
 
   const bool left_descendants =
       state != nullptr &&
@@ -205,14 +218,19 @@ void Workers::on_ended(const WorkerProcess& worker, core::Ending how) {
 void Workers::sweep(const WorkerProcess& worker, const action::Sweep& sweep) {
   const core::WorkerId id = worker.ref.id;
   peers_.set_pid(worker.record, 0);
-  // Its descendants and its last lines come separately, and the later of the two reports.
-  const auto state = std::make_shared<std::pair<int, event::Swept>>(2, event::Swept{});
+  // Its descendants, its last lines and its losses behind the proxy come separately, and the last reports.
+  const auto state = std::make_shared<std::pair<int, event::Swept>>(3, event::Swept{});
   const auto part_done = [this, &worker, state, sweep] {
     if (--state->first > 0) return;
-    if (sweep.planned) state->second.losses = traffic_.losses(worker.ref.id, sweep.succeeded);
+    if (sweep.planned && !worker.record.port)
+      state->second.losses = traffic_.losses(worker.ref.id, sweep.succeeded);
     events_.push(worker.ref, state->second);
     swept_.push_back(worker.ref.id);
   };
+  proxied_.count_losses(id, sweep.succeeded, [state, part_done](core::Losses losses) {
+    state->second.losses = losses;
+    part_done();
+  });
   processes_.sweep(id, sweep, [state, part_done](size_t survivors) {
     state->second.survivors = survivors;
     part_done();
@@ -236,6 +254,7 @@ void Workers::forget(const WorkerProcess& worker) {
   probes_.forget(id);
   notifications_.forget(id);
   traffic_.forget(id);
+  proxied_.forget(id);
   peers_.release(worker.record);
   processes_.forget(id);
 }
@@ -276,9 +295,17 @@ void Workers::adopt(const WorkerProcess& worker, os::PidTable::Entry* entry, Sav
   on_started(worker, true);
 }
 
+void Workers::on_service_changed(const std::string& name, const core::ServiceChanges& changes) {
+  const core::Service* service = services_.find(name);
+  if (service == nullptr) peers_.remove(name);
+  if ((service == nullptr || changes.spec) && services_.find(config::kProxyService) != nullptr)
+    certificates_.refresh();
+  proxied_.on_service_changed(name, service);
+}
+
 void Workers::on_listener_rebound(const Address& address) {
   for (const auto& [id, worker] : processes_.all()) {
-    if (std::ranges::count(worker.release->process.listen, address, &config::Listen::address) > 0)
+    if (std::ranges::count(worker.release->listeners, address, &os::ListenerOptions::address) > 0)
       events_.push(worker.ref, event::ListenerRebound{});
   }
 }
@@ -286,6 +313,8 @@ void Workers::on_listener_rebound(const Address& address) {
 Result<> Workers::restore_files() {
   traffic_.restore_library();
   notifications_.restore_spare();
+  if (const std::string dir = host_->runtime_dir.proxy_dir(); ::access(dir.c_str(), F_OK) != 0)
+    KUME_TRY(proxy::write_files(proxied_services(services_), host_->host, dir));
   for (const auto& [id, worker] : processes_.all()) KUME_TRY(notifications_.restore_socket(worker));
   return peers_.restore_files();
 }

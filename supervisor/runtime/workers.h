@@ -6,6 +6,7 @@
 #include "runtime/sensors/inspector.h"
 #include "runtime/sensors/notifications.h"
 #include "runtime/state/saved.h"
+#include "runtime/traffic/certificate_watch.h"
 #include "runtime/traffic/peer_tables.h"
 
 namespace kume::runtime {
@@ -17,9 +18,10 @@ class Workers {
   Workers(EventLoop& loop, BlockingPool& pool, const SharedHost& host, os::Spawner& spawner,
           os::PidTable& pid_table, keeper::Link& keeper, Sweeper& sweeper, HelperProcesses& helpers,
           const Listeners& listeners, const Releases& releases, const core::Services& services,
-          EventQueue& events);
+          EventQueue& events, EventLog& log);
 
   const WorkerProcesses& processes() const { return processes_; }
+  const ProxiedTraffic& proxied() const { return proxied_; }
   bool reaped(pid_t pid, int status) { return processes_.reaped(pid, status); }
 
   // A Spawn only begins to look for the program, on the pool. `spawn_ready` creates the process.
@@ -35,7 +37,7 @@ class Workers {
   // Takes up the workers that the restored services name, and ends whatever else carries our tags.
   void adopt(Saved& saved);
   void on_listener_rebound(const Address& address);
-  void on_service_removed(const std::string& service) { peers_.remove(service); }
+  void on_service_changed(const std::string& name, const core::ServiceChanges& changes);
   bool may_need_socket(core::WorkerId id) const { return id > last_id_ || processes_.find(id) != nullptr; }
   // Makes again what they had in the runtime directory.
   Result<> restore_files();
@@ -71,6 +73,8 @@ class Workers {
   WorkerProcesses processes_;
   PeerTables peers_;
   DirectTraffic traffic_;
+  ProxiedTraffic proxied_;
+  CertificateWatch certificates_;
   Notifications notifications_;
   WorkerProbes probes_;
   Inspector inspector_;

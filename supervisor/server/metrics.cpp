@@ -148,6 +148,23 @@ void add_figures(Exposition& out) {
                             [](const Summary& s) { return s.blocked; });
 }
 
+void add_proxy(Exposition& out) {
+  const auto add = [&](std::string_view name, std::string_view help, const auto& measure) {
+    out.family(name, help);
+    for (const Summary& service : out.services) {
+      if (service.status.proxy) out.sample(service.label, measure(*service.status.proxy));
+    }
+  };
+  add("proxy_requests_total", "Requests that the proxy has had for the service.",
+      [](const auto& p) { return p.requests; });
+  add("proxy_errors_total", "Those that got a status of 500 or more.",
+      [](const auto& p) { return p.errors; });
+  add("proxy_active_requests", "Requests and streams that the workers have in hand.",
+      [](const auto& p) { return p.active; });
+  add("proxy_latency_seconds", "Mean time to the start of an answer, over the last 1,024 requests.",
+      [](const auto& p) { return p.latency.count() / 1000; });
+}
+
 }  // namespace
 
 std::string metrics_document(const api::Status& snapshot) {
@@ -157,6 +174,7 @@ std::string metrics_document(const api::Status& snapshot) {
   add_lifecycle(out);
   add_usage(out);
   add_figures(out);
+  add_proxy(out);
   return std::move(out.text);
 }
 

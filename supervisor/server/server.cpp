@@ -12,6 +12,13 @@
 namespace kume::server {
 namespace {
 
+Result<std::shared_ptr<const net::Tls>> load_tls(const config::Status& status) {
+  auto tls = net::load_tls(status.tls_cert, status.tls_key);
+  if (tls) return tls;
+  return error("status.tls: cannot use the certificate {} with the key {}: {}", status.tls_cert,
+               status.tls_key, tls.error().message);
+}
+
 Result<std::string> dashboard_link(const Settings& status) {
   if (!status.address || status.address->is_unix()) {
     return error("there is no dashboard: set status.listen to a port, such as 127.0.0.1:8432, and reload");
@@ -128,7 +135,7 @@ Result<Settings> prepare_settings(const config::Config& config) {
   }
   if (!wanted.listen) return settings;
   settings.access.local = wanted.listen->is_unix() || wanted.listen->is_loopback();
-  if (!wanted.tls_cert.empty()) settings.tls = KUME_TRY(net::load_tls(wanted.tls_cert, wanted.tls_key));
+  if (!wanted.tls_cert.empty()) settings.tls = KUME_TRY(load_tls(wanted));
   if (!settings.access.local && !settings.tls) {
     return error("status.listen: {} is not a loopback address, so it needs status.tls",
                  wanted.listen->text());
@@ -143,7 +150,7 @@ std::vector<std::string> check_settings(const config::Config& config) {
     if (!result) faults.push_back(result.error().message);
   };
   const config::Status& status = config.status;
-  if (status.listen && !status.tls_cert.empty()) note(net::load_tls(status.tls_cert, status.tls_key));
+  if (status.listen && !status.tls_cert.empty()) note(load_tls(status));
   if (status.listen && !status.token_file.empty()) note(configured_token(status));
   return faults;
 }

@@ -1,6 +1,8 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include <functional>
+
 #include "net/tls.h"
 
 namespace {
@@ -53,29 +55,39 @@ class OpenSslTls final : public kume::net::Tls {
     }
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });  // never prompts
+    if (cert.empty()) return nullptr;
     if (SSL_CTX_use_certificate_chain_file(context, cert.c_str()) != 1) return "reading the certificate";
     if (SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) != 1) return "reading the key";
     return SSL_CTX_check_private_key(context) != 1 ? "matching the two" : nullptr;
   }
 
-  std::unique_ptr<Transport> wrap(int socket) const override {
+  std::unique_ptr<Transport> wrap(int socket) const override { return open(socket, SSL_set_accept_state); }
+
+  std::unique_ptr<Transport> connect(int socket, const std::string& host) const override {
+    return open(socket, [&](SSL* session) {
+      SSL_set_connect_state(session);
+      if (!host.empty()) SSL_set_tlsext_host_name(session, host.c_str());
+    });
+  }
+
+ private:
+  std::unique_ptr<Transport> open(int socket, const std::function<void(SSL*)>& take_side) const {
     SSL* session = SSL_new(context_.get());
     if (session == nullptr) return nullptr;
     auto transport = std::make_unique<TlsTransport>(session);
-    SSL_set_accept_state(session);
+    take_side(session);
     if (SSL_set_fd(session, socket) != 1) return nullptr;
     return transport;
   }
 
- private:
-  std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context_{SSL_CTX_new(TLS_server_method()), SSL_CTX_free};
+  std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context_{SSL_CTX_new(TLS_method()), SSL_CTX_free};
 };
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] kume::net::TlsFactory kume_open_tls_2;
+extern "C" [[gnu::visibility("default")]] kume::net::TlsFactory kume_open_tls_3;
 
-kume::net::Tls* kume_open_tls_2(const std::string& cert, const std::string& key, std::string& failure) {
+kume::net::Tls* kume_open_tls_3(const std::string& cert, const std::string& key, std::string& failure) {
   ERR_clear_error();
   auto tls = std::make_unique<OpenSslTls>();
   const char* step = tls->set_up(cert, key);

@@ -4,6 +4,8 @@
 
 #include "config/shell_line.h"
 #include "preloader/obstacles.h"
+#include "proxy/certificates.h"
+#include "proxy/service.h"
 
 namespace kume::runtime {
 namespace {
@@ -45,6 +47,8 @@ Result<Release, StartError> resolve_release(const config::Service& spec, const H
   Release release{.service = spec.name, .process = spec.process};
   release.files = KUME_TRY(config::read_env_files(spec.process, host.host.environment));
   if (config::is_incomplete(spec)) return error("its env file was missing when it was loaded; use `reload`");
+  if (spec.name == config::kProxyService) KUME_TRY(proxy::check_haproxy(proxy::find_haproxy(host.host)));
+  KUME_TRY(proxy::check_certificates(spec.process));
   release.account = KUME_TRY(account_for(spec.process));
   release.state_dir = dry_run ? host.state_dir + "/services/" + spec.name
                               : KUME_TRY(make_service_dir(host, spec.name, release.account));
@@ -57,12 +61,14 @@ Result<Release, StartError> resolve_release(const config::Service& spec, const H
   release.location = KUME_TRY(locate(dir, arguments[0], search_path(environment)));
   release.program = hold_program(release.location);
   release.loads_library = spec.process.listen.empty() || preloader::can_load_library(release.location.file);
+  if (spec.process.pass == config::Pass::proxy) return release;  // the proxy has its listeners
   for (const config::Listen& listen : spec.process.listen)
     release.listeners.push_back(KUME_TRY(options_for(listen, release)));
   return release;
 }
 
-Invocation::Invocation(const Release& release, const HostInfo& host, int slot, std::optional<int> peer)
+Invocation::Invocation(const Release& release, const HostInfo& host, int slot, std::optional<int> peer,
+                       std::optional<uint16_t> port)
     : release_(release),
       host_(host),
       provided_{{"KUME_BIN", host.host.bin_dir},
@@ -76,6 +82,7 @@ Invocation::Invocation(const Release& release, const HostInfo& host, int slot, s
   const auto tcp =
       std::ranges::find_if(listen, [](const config::Listen& each) { return !each.address.is_unix(); });
   if (tcp != listen.end()) provided_["PORT"] = std::to_string(tcp->address.port);
+  if (release.process.pass == config::Pass::proxy) provided_["PORT"] = std::to_string(port.value_or(0));
   if (release.account && !release.process.user.empty()) {
     provided_["HOME"] = release.account->home;
     provided_["USER"] = provided_["LOGNAME"] = release.account->name;

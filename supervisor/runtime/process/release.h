@@ -40,7 +40,8 @@ Result<Release, StartError> resolve_release(const config::Service& spec, const H
 // One slot's view of a release.
 class Invocation {
  public:
-  Invocation(const Release& release, const HostInfo& host, int slot, std::optional<int> peer = {});
+  Invocation(const Release& release, const HostInfo& host, int slot, std::optional<int> peer = {},
+             std::optional<uint16_t> port = {});
 
   config::Variables variables() const { return {host_.host.environment, release_.files, provided_}; }
   Result<config::Environment> environment() const;

@@ -27,7 +27,9 @@ struct WorkerProcess {
   Fd handle;                         // of an adopted process that is not our child
   std::optional<Watch> watch;        // on `child` or `handle`
 
-  Invocation invocation(const HostInfo& host) const { return {*release, host, record.slot, record.peer}; }
+  Invocation invocation(const HostInfo& host) const {
+    return {*release, host, record.slot, record.peer, record.port};
+  }
 };
 
 // Creates, adopts, signals and reaps the workers' processes.

@@ -32,6 +32,8 @@ uint64_t memory_of(std::vector<pid_t> tree, const keeper::Process& worker, uint6
 }  // namespace
 
 void Inspector::check_library(const WorkerProcess& worker) {
+  // Whether these accept is always seen, so their uptime never has to do instead.
+  if (ProxiedTraffic::handles(worker)) return events_.push(worker.ref, event::LibraryChecked{true});
   const preloader::Session* session = traffic_.session(worker.ref.id);
   const bool waiting = session != nullptr && session->progress().waiting;  // its message may have been lost
   if (waiting) return events_.push(worker.ref, event::Accepting{});
@@ -52,14 +54,20 @@ void Inspector::measure_memory(const WorkerProcess& worker, uint64_t limit) {
 void Inspector::diagnose(const WorkerProcess& worker, const std::vector<std::string>& last_lines,
                          std::function<void()> done) {
   const preloader::Session* session = traffic_.session(worker.ref.id);
-  const bool never_accepted = session != nullptr && !session->progress().waiting;
+  const proxy::PortWatch* port = proxied_.port_watch(worker.ref.id);
+  const bool lacks_port = port != nullptr && !port->has_accepted();
+  const bool never_accepted = lacks_port || (session != nullptr && !session->progress().waiting);
   const auto progress = session != nullptr && !probes_.accepts_unseen(worker.ref.id)
                             ? std::optional(session->progress())
                             : std::nullopt;
-  const auto work = [progress, release = worker.release, tree = processes_.tree(worker), last_lines,
+  const auto work = [progress, lacks_port, problem = lacks_port ? port->problem() : "",
+                     release = worker.release, tree = processes_.tree(worker), last_lines,
                      overlapped = worker.predecessor != 0, last_probe = probes_.last_failure(worker.ref.id)] {
-    const std::string hint = preloader::hint_from(
-        {progress, release->process.listen, tree, release->location.file, last_lines, overlapped});
+    std::string hint = problem;
+    if (hint.empty() && lacks_port) hint = proxy::explain_unbound_port(tree, last_lines, overlapped);
+    if (hint.empty())
+      hint = preloader::hint_from(
+          {progress, release->process.listen, tree, release->location.file, last_lines, overlapped});
     return hint.empty() && !last_probe.empty() ? "its last probe: " + last_probe : hint;
   };
   const auto emit = [this, never_accepted, ref = worker.ref,

@@ -8,8 +8,13 @@ namespace kume::runtime {
 class Inspector {
  public:
   Inspector(BlockingPool& pool, const WorkerProcesses& processes, const DirectTraffic& traffic,
-            const WorkerProbes& probes, EventQueue& events)
-      : pool_(pool), processes_(processes), traffic_(traffic), probes_(probes), events_(events) {}
+            const ProxiedTraffic& proxied, const WorkerProbes& probes, EventQueue& events)
+      : pool_(pool),
+        processes_(processes),
+        traffic_(traffic),
+        proxied_(proxied),
+        probes_(probes),
+        events_(events) {}
 
   void check_library(const WorkerProcess& worker);
   void measure_memory(const WorkerProcess& worker, uint64_t limit);
@@ -21,6 +26,7 @@ class Inspector {
   BlockingPool& pool_;
   const WorkerProcesses& processes_;
   const DirectTraffic& traffic_;
+  const ProxiedTraffic& proxied_;
   const WorkerProbes& probes_;
   EventQueue& events_;
 };

@@ -32,13 +32,14 @@ Verdict not_started() { return {Verdict::Kind::failed, "it could not be started"
 
 WorkerProbes::WorkerProbes(EventLoop& loop, SharedHost host, HelperProcesses& helpers,
                            const WorkerProcesses& processes, const Listeners& listeners,
-                           const DirectTraffic& traffic, EventQueue& events)
+                           const DirectTraffic& traffic, const ProxiedTraffic& proxied, EventQueue& events)
     : loop_(loop),
       host_(std::move(host)),
       helpers_(helpers),
       processes_(processes),
       listeners_(listeners),
       traffic_(traffic),
+      proxied_(proxied),
       events_(events),
       prober_(probes::Prober::create(loop)) {}
 
@@ -75,7 +76,7 @@ Result<> WorkerProbes::run_command(const WorkerProcess& worker, const config::Pr
   }
   const auto make = [host = host_, release = worker.release, record = worker.record, command = probe.command,
                      environment = std::move(environment)] {
-    return helper_request({*release, *host, record.slot, record.peer}, command,
+    return helper_request({*release, *host, record.slot, record.peer, record.port}, command,
                           [&](config::Environment& given) { given = environment; });
   };
   const auto judge = [done](const std::optional<core::Ending>& failure) {
@@ -101,6 +102,8 @@ Result<> WorkerProbes::run_request(const WorkerProcess& worker, const core::acti
   for (const config::Listen& listen : worker.release->process.listen) {
     if (session != nullptr)
       request.private_listeners.push_back(session->private_address(request.listeners.size()));
+    if (const proxy::PortWatch* own = proxied_.port_watch(worker.ref.id))
+      request.private_listeners.emplace_back(KUME_TRY(socket_address(own->address())));
     request.listeners.push_back(listen.address);
   }
   prober_->run(std::move(request), [done](const Verdict& verdict) { done(verdict, verdict.reason); });

@@ -3,6 +3,7 @@
 #include "runtime/process/helper_processes.h"
 #include "runtime/sensors/accept_check.h"
 #include "runtime/traffic/direct.h"
+#include "runtime/traffic/proxied.h"
 
 namespace kume::runtime {
 
@@ -10,7 +11,8 @@ namespace kume::runtime {
 class WorkerProbes {
  public:
   WorkerProbes(EventLoop& loop, SharedHost host, HelperProcesses& helpers, const WorkerProcesses& processes,
-               const Listeners& listeners, const DirectTraffic& traffic, EventQueue& events);
+               const Listeners& listeners, const DirectTraffic& traffic, const ProxiedTraffic& proxied,
+               EventQueue& events);
 
   void run(const WorkerProcess& worker, const core::action::RunProbe& probe);
   void watch_accepts(const WorkerProcess& worker, TimePoint settled);
@@ -45,6 +47,7 @@ class WorkerProbes {
   const WorkerProcesses& processes_;
   const Listeners& listeners_;
   const DirectTraffic& traffic_;
+  const ProxiedTraffic& proxied_;
   EventQueue& events_;
   std::unique_ptr<probes::Prober> prober_;
   std::map<core::WorkerId, Entry> entries_;

@@ -20,13 +20,15 @@ KUME_SAVED(ListenerOptions, address, backlog, v6_only, mode, uid, gid, inherited
 
 namespace kume::config {
 BOOST_DESCRIBE_ENUM(Input, null, open)
-BOOST_DESCRIBE_ENUM(Pass, automatic, activation, standard_input, preload)
+BOOST_DESCRIBE_ENUM(Pass, automatic, activation, standard_input, preload, proxy)
 BOOST_DESCRIBE_ENUM(Probe::Kind, http, tcp, exec)
 BOOST_DESCRIBE_ENUM(Ready, automatic, notify, node_ipc, probe)
 BOOST_DESCRIBE_ENUM(Restart, always, on_failure, never)
 BOOST_DESCRIBE_ENUM(StopScope, main, tree, commands)
 KUME_SAVED(Command, words, line, shell)
-KUME_SAVED(Listen, address, http, opaque, name, backlog, mode, owner)
+KUME_SAVED(Certificate, cert, key)
+KUME_SAVED(Listen, address, http, opaque, name, backlog, mode, owner, h2, tls, hosts, sticky, redirect,
+           acme_challenge)
 KUME_SAVED(Probe, kind, target, headers, status, command, interval, timeout, failures)
 KUME_SAVED(Limit, resource, soft, hard)
 KUME_SAVED(Process, command, dir, user, group, umask, nice, limits, inherit_env, env_files, env, input, tty,

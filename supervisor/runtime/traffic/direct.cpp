@@ -59,14 +59,15 @@ void DirectTraffic::restore_library() {
 }
 
 bool DirectTraffic::needs_library(const Release& release) {
-  return !release.process.listen.empty() && release.process.pass != config::Pass::activation;
+  return !release.process.listen.empty() && release.process.pass != config::Pass::activation &&
+         release.process.pass != config::Pass::proxy;
 }
 
 Result<> DirectTraffic::open(const WorkerProcess& worker, const std::string& library_socket,
                              os::SpawnRequest& request) {
   const Release& release = *worker.release;
   const config::Process& process = release.process;
-  if (process.listen.empty()) return {};
+  if (process.listen.empty() || process.pass == config::Pass::proxy) return {};
   const std::vector<preloader::Offer> offered = offers(release);
   request.listen_pid =
       process.pass == config::Pass::automatic

@@ -100,6 +100,9 @@ class ServiceCard {
       service.wanted !== service.configured && `scaled to ${service.wanted} (the file says ${service.configured})`,
       service.dropped_lines > 0 && `${counted(service.dropped_lines, "log line")} dropped`,
       service.note,
+      service.workers.some((worker) => worker.exposed) && "other machines can reach its workers' own ports",
+      service.proxy && `proxied: ${counted(service.proxy.requests, "request")}, ` +
+        `${counted(service.proxy.errors, "error")}, ${Math.round(service.proxy.latency_ms)} ms`,
     ];
     setText(parts.note, notes.filter(Boolean).join("; "));
     parts.stop.hidden = ["stopped", "done"].includes(service.state);

@@ -4,9 +4,10 @@
 /** @typedef {{requests: number, connections: number, loop_lag_ms: number, busy_ms: number, pool_queue: number}} Figures */
 /** @typedef {{slot: number, pid: ?number, state: string, generation: number, restarts: number, failures: number,
  *   uptime_s: number, cpu_percent: number, rss_bytes: number, retry_in_s: ?number, blocked: boolean,
- *   last_exit: ?Exit, figures: ?Figures}} WorkerView */
+ *   last_exit: ?Exit, figures: ?Figures, exposed: boolean}} WorkerView */
 /** @typedef {{name: string, state: string, note: string, listen: string[], queued: number, as_configured: boolean,
  *   configured: number, wanted: number, stopped_by_command: boolean, next_run: ?string, dropped_lines: number,
+ *   proxy: ?{requests: number, errors: number, latency_ms: number},
  *   rollout: ?{stage: string, generation: number, done: number, total: number}, workers: WorkerView[]}} Service */
 /** @typedef {{supervisor: {pid: number, version: string, uptime_s: number, state: string, upgrades: number,
  *   events: number}, services: Service[]}} Status */
