@@ -22,7 +22,8 @@ namespace {
 
 // 24 days is the longest timeout that HAProxy takes. `timeout client` has to be short, since it alone ends a
 // stalled TLS handshake; it does not run while the client waits for an answer. One retry lets a GET outlive
-// its worker, and keeps one that crashes workers from reaching them all.
+// its worker, and keeps one that crashes workers from reaching them all. `abortonclose` tells a worker that
+// the client of a silent stream has gone, but only if the frontend has it too.
 constexpr std::string_view kPreamble = R"(# Written by Kume from its own configuration.
 .if !version_atleast(2.6)
 .alert "Kume needs HAProxy 2.6 or later"
@@ -51,6 +52,7 @@ defaults
   retries 1
   option redispatch 1
   option clitcpka
+  option abortonclose
   option idle-close-on-response
   option http-ignore-probes
   option dontlognull
@@ -206,7 +208,7 @@ class Writer {
       if (!sticky) line("  balance leastconn");
       wait_at_gate(name, protocol, used.service->policy.start_timeout);
       if (protocol != kTcp) {
-        line("  option abortonclose\n  http-reuse always\n  retry-on conn-failure empty-response");
+        line("  http-reuse always\n  retry-on conn-failure empty-response");
         line("  http-request disable-l7-retry unless {{ method GET HEAD OPTIONS }}");
       }
       way_back_to_gate(fmt::format("{}.{}", name, protocol), protocol);
@@ -216,7 +218,7 @@ class Writer {
   void wait_at_gate(const std::string& name, std::string_view protocol, Duration limit) {
     const std::string closed = fmt::format("{{ nbsrv({}.{}) 0 }}", name, kGate);
     const bool tcp = protocol == kTcp;
-    if (tcp) line("  mode tcp\n  tcp-request inspect-delay 24d");
+    if (tcp) line("  mode tcp\n  no option abortonclose\n  tcp-request inspect-delay 24d");
     const std::string_view rule = tcp ? "tcp-request content" : "http-request";
     line("  {} lua.wait_for {}.{} {} if {}", rule, name, kGate,
          std::chrono::ceil<std::chrono::seconds>(limit).count(), closed);

@@ -146,10 +146,10 @@ def test_worker_that_binds_while_the_supervisor_is_dead_waits_for_the_next(clust
     assert wait_for(lambda: cluster.pids("web")) == before
 
 
-def failed_release(cluster, command):
+def failed_release(cluster, command, **keys):
     """What `reload` says when a working service is changed to this command."""
     port = start_program(cluster, [PLAIN_SERVER])
-    cluster.write({"web": {"command": command, "listen": f"http://127.0.0.1:{port}", "start_timeout": "3s"}})
+    cluster.write({"web": {"command": command, "listen": f"http://127.0.0.1:{port}", "start_timeout": "3s", **keys}})
     output = cluster.run("reload", check=1).output
     assert request(port).body == BODY
     return " ".join(output.split())
@@ -157,8 +157,8 @@ def failed_release(cluster, command):
 
 def test_static_program_is_told_to_use_activation(cluster):
     build_plain_server(cluster, "musl-gcc", "-static")
-    output = failed_release(cluster, "./server")
-    assert "statically linked" in output and "pass: activation" in output
+    output = failed_release(cluster, "./server", **{"pass": "preload"})
+    assert "statically linked" in output and "pass: proxy" in output and "pass: activation" in output
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -181,8 +181,8 @@ def test_go_program_that_binds_is_told_to_use_activation(cluster):
 import ("log"; "net/http"; "os")
 func main() { log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), nil)) }""")
     subprocess.run(["go", "build", "-o", cluster.dir / "server", source], check=True)
-    output = failed_release(cluster, "./server")
-    assert "Go program" in output and "pass: activation" in output
+    output = failed_release(cluster, "./server", **{"pass": "preload"})
+    assert "Go program" in output and "pass: proxy" in output and "pass: activation" in output
 
 
 def test_go_program_that_takes_the_socket_needs_no_pass_key(cluster):

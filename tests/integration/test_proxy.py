@@ -30,6 +30,10 @@ def forwarded(answer):
             if "forwarded" in name.lower() or "real" in name.lower()}
 
 
+def wait_for_hint(cluster, service, text):
+    wait_for(lambda: text in cluster.run("status", service, check=None).stdout, what=text)
+
+
 def test_the_worker_learns_the_client_and_the_scheme_which_cannot_be_forged(cluster):
     plain, secure = start_go(cluster)
     for connection, client, scheme in [(from_address("127.0.0.9", plain), "127.0.0.9", "http"),
@@ -139,14 +143,14 @@ def test_a_port_that_another_process_took_gets_no_request(cluster):
         assert request(port).status == 503
         squatter.setblocking(False)
         pytest.raises(BlockingIOError, squatter.accept)
-    wait_for(lambda: "another process" in cluster.console())
+    wait_for_hint(cluster, "web", "another process")
 
 
 def test_a_worker_that_listens_is_ready_only_once_it_accepts(cluster):
     code = "s = socket.create_server(('127.0.0.1', port)); time.sleep(600)"
     start_program(cluster, python(code), start_timeout="1s", restart="never", **{"pass": "proxy"})
     assert not cluster.pids("web")
-    wait_for(lambda: "has not accepted a connection" in cluster.console())
+    wait_for_hint(cluster, "web", "has not accepted a connection")
 
 
 def test_a_program_that_ignores_its_port_is_told_the_way_out(cluster):
@@ -154,8 +158,8 @@ def test_a_program_that_ignores_its_port_is_told_the_way_out(cluster):
     once = {"start_timeout": "1s", "restart": "never"}
     cluster.start({"own": go_service(free_port(), command=[go_program("server"), str(fixed)], **once),
                    "public": go_service(port, command=[go_program("server"), str(port)], **once)})
-    wait_for(lambda: f"listens on port {fixed}, not on $PORT" in cluster.console())
-    wait_for(lambda: "port that is in use" in cluster.console() and cluster.console().count("${PORT}") >= 2)
+    wait_for_hint(cluster, "own", f"listens on port {fixed}, not on $PORT")
+    wait_for_hint(cluster, "public", "put ${PORT} in its command")
 
 
 def test_auto_chooses_the_proxy_for_go_and_says_so(cluster):

@@ -29,7 +29,8 @@ def kill(pids):
 
 def open_socket(port):
     connection = dial(port)
-    connection.sendall(b"GET /socket HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+    connection.sendall(b"GET /socket HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+                       b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n")
     assert b" 101 " in read_until(connection, b"\r\n\r\n")
     return connection
 
@@ -115,14 +116,22 @@ def test_a_request_that_finds_the_last_worker_dead_before_the_supervisor_does_wa
 
 
 def test_a_stream_holds_its_worker_until_it_ends_or_is_cut(cluster):
-    plain, _ = start_go(cluster, drain_timeout="2s")
+    plain, _ = start_go(cluster, drain_timeout="1s")
     with open_socket(plain) as held:
         restart = begin_restart(cluster)
         time.sleep(0.3)
         assert_echoes(held)
     assert "cut" not in end_restart(restart)
     with open_socket(plain):
-        assert "cut" in cluster.run("restart", "web").output
+        assert "1 connection" in cluster.run("restart", "web").output
+
+
+def test_a_request_that_outlasts_the_drain_is_reported(cluster):
+    slow = connect(start_go(cluster, drain_timeout="200ms")[0])
+    slow.request("POST", "/record?wait=1h", "late")
+    wait_for((cluster.dir / "delivered").exists)
+    assert "1 request" in cluster.run("restart", "web", check=4).output
+    assert slow.getresponse().status == 502
 
 
 def test_the_proxy_is_replaced_when_its_configuration_changes(cluster):

@@ -5,6 +5,8 @@
 package main
 
 import (
+	"crypto/sha1"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -18,7 +20,10 @@ import (
 
 func pause(r *http.Request) {
 	wait, _ := time.ParseDuration(r.URL.Query().Get("wait"))
-	time.Sleep(wait)
+	select {
+	case <-time.After(wait):
+	case <-r.Context().Done():
+	}
 }
 
 // Notes the request in a file that all workers share.
@@ -60,7 +65,9 @@ func routes() {
 	http.HandleFunc("/socket", func(w http.ResponseWriter, r *http.Request) {
 		connection, buffered, _ := w.(http.Hijacker).Hijack()
 		defer connection.Close()
-		fmt.Fprint(connection, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		accept := sha1.Sum([]byte(r.Header.Get("Sec-WebSocket-Key") + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"))
+		fmt.Fprint(connection, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n",
+			"Sec-WebSocket-Accept: ", base64.StdEncoding.EncodeToString(accept[:]), "\r\n\r\n")
 		io.Copy(connection, buffered)
 	})
 }
