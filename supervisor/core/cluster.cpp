@@ -167,6 +167,7 @@ void Cluster::handle(const event::OfWorker& event, TimePoint now) {
           [&](const event::ListenerRebound&) {
             mark_unhealthy(service(), slot, id, ending::LostListener{}, now);
           },
+          [&](const event::FoundUnhealthy& found) { mark_unhealthy(service(), slot, id, found.why, now); },
           [&](const event::WoundDown&) {
             if (worker->is<WindingDown>()) drain(service(), slot, service().edit_worker(slot, id), now);
           },

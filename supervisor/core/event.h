@@ -52,6 +52,9 @@ struct PortInUse {  // by the worker that it replaces
   uint16_t port = 0;
 };
 struct ListenerRebound {};
+struct FoundUnhealthy {  // by a sensor that needs no policy
+  Ending why;
+};
 struct WoundDown {};
 struct Drained {};
 struct ClientsQueued {
@@ -82,8 +85,8 @@ struct OfWorker {
   WorkerRef worker;
   std::variant<Started, NeverSpawned, SaidReady, Accepting, LibraryChecked, ProbeEnded, ProbeBlocked,
                AskedForTime, FedWatchdog, TriggeredWatchdog, NotificationsRead, MemoryMeasured, PortInUse,
-               ListenerRebound, WoundDown, Drained, ClientsQueued, KillSent, Ended, Diagnosed, LastLines,
-               Swept>
+               ListenerRebound, FoundUnhealthy, WoundDown, Drained, ClientsQueued, KillSent, Ended, Diagnosed,
+               LastLines, Swept>
       what;
 };
 

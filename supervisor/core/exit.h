@@ -44,12 +44,14 @@ struct LostListener {};
 struct Migrated {  // a failure that format 1 of the saved state held only as words
   std::string words;
 };
+struct PortTaken {};     // behind the proxy, another process listens on its $PORT
+struct Unresponsive {};  // an instance of the proxy takes no commands
 }  // namespace ending
 
-using Ending =
-    std::variant<ending::Unknown, ending::Code, ending::Signal, StartError, ending::Cancelled,
-                 ending::TimedOut, ending::FailedProbe, ending::MissedWatchdog, ending::TriggeredWatchdog,
-                 ending::TooMuchMemory, ending::LostListener, ending::Migrated>;
+using Ending = std::variant<ending::Unknown, ending::Code, ending::Signal, StartError, ending::Cancelled,
+                            ending::TimedOut, ending::FailedProbe, ending::MissedWatchdog,
+                            ending::TriggeredWatchdog, ending::TooMuchMemory, ending::LostListener,
+                            ending::Migrated, ending::PortTaken, ending::Unresponsive>;
 
 // What restarts are counted by in /metrics.
 KUME_NAMED_ENUM(Cause, crash, exit, start_timeout, health, watchdog, memory, listener)

@@ -36,15 +36,20 @@ void add_run(Planned& planned, const std::string& job) {
   planned.steps.push_back({task::Run{job}});
 }
 
+// Whether `--all` means this service too.
+bool is_one_of_all(const Services& services, const Service& service, Command::Verb verb) {
+  if (service.name() == config::kProxyService)
+    return verb == Command::Verb::start || verb == Command::Verb::stop;
+  return verb != Command::Verb::restart || !(services.is_on_demand(service) || service.is_down());
+}
+
 }  // namespace
 
 Result<std::vector<std::string>, Failure> select(const Services& services, const Command& command) {
   std::vector<std::string> names;
   std::set<std::string> unmatched(command.services.begin(), command.services.end());
   for (const Service* service : services.in_order()) {
-    bool chosen = command.all && !(command.verb == Command::Verb::restart &&
-                                   (services.is_on_demand(*service) || service->is_down() ||
-                                    service->name() == config::kProxyService));
+    bool chosen = command.all && is_one_of_all(services, *service, command.verb);
     for (const std::string& pattern : command.services) {
       if (::fnmatch(pattern.c_str(), service->name().c_str(), 0) != 0) continue;
       chosen = true;

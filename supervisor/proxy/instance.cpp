@@ -122,7 +122,7 @@ void Instance::on_failure(const Error& failure) {
   in_doubt_ = true;
   certificates_.clear();
   if (starting) return;
-  if (++failures_ == 2) callbacks_.failed({"cannot be steered: " + failure.message, EIO});
+  if (++failures_ == 2) callbacks_.failed({failure.message, EIO});
   callbacks_.updated();
 }
 

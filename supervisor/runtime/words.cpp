@@ -222,6 +222,12 @@ api::ExitInfo describe(const core::Ending& how) {
           [](const ending::LostListener&) {
             return phrase(ExitKind::unhealthy, "", "holds a listener that has been bound anew");
           },
+          [](const ending::PortTaken&) {
+            return phrase(ExitKind::unhealthy, "", "has lost its $PORT to another process");
+          },
+          [](const ending::Unresponsive&) {
+            return phrase(ExitKind::unhealthy, "", "does not answer on its admin socket");
+          },
           [](const ending::Migrated& each) {
             api::ExitInfo info = phrase(ExitKind::unknown, "", each.words);
             info.public_reason = "failed";

@@ -100,7 +100,9 @@ class Checks:
 
     def _assert_clean_stop(self, cluster, losses="cut|killed|SIGKILL"):
         assert_not_reported(losses, cluster.run("stop", self.scratch.name).output)
-        left = [pid for pid in descendants(self.scratch.helpers) if not is_kume(pid)]
+        proxies = [worker["pid"] for service in cluster.status()["services"] if service["name"] == "@proxy"
+                   for worker in service["workers"]]
+        left = [pid for pid in descendants(self.scratch.helpers) if not is_kume(pid) and pid not in proxies]
         assert not left, f"left after the stop: {describe(left)}"
 
 

@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import resource
+import shutil
 import socket
 import subprocess
 import time
@@ -15,7 +16,8 @@ import pytest
 from support.basics import free_port, wait_for
 from support.client import connect, get_json, request
 from support.programs import QUICK, build_go_example, dial, python, read_until, start_program
-from support.proxy import (PROXY, ask, certificate, connect_tls, go_program, go_service, http_at, https_at, start_go)
+from support.proxy import PROXY, ask, certificate, connect_tls, go_program, go_service, http_at, https_at, start_go
+from support.status_port import share_programs
 
 FORGED = {"X-Forwarded-For": "6.6.6.6", "X-Forwarded-Proto": "evil", "X-Forwarded-Host": "evil", "X-Real-IP": "evil",
           "Forwarded": "for=evil", "X_Forwarded_For": "evil", "Connection": "X-Forwarded-For"}
@@ -180,6 +182,38 @@ def test_the_proxy_is_not_root(cluster):
     status = Path(f"/proc/{cluster.pids(PROXY)[0]}/status").read_text()
     ids = [line.split()[1:] for line in status.splitlines() if line.startswith(("Uid", "Gid", "Groups"))]
     assert ids[0] and not any("0" in each for each in ids) and "CapEff:\t0000000000000000" in status
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("who", ["worker", "supervisor"])
+def test_under_an_ordinary_user(cluster, who):
+    share_programs(cluster)
+    server, port = shutil.copy(go_program("server"), cluster.dir), free_port()
+    if who == "supervisor":
+        os.chown(cluster.dir, 54321, 54321)
+        cluster.options = {"user": 54321, "group": 54321, "extra_groups": []}
+    keys = {"user": "nobody"} if who == "worker" else {}
+    cluster.start({"web": go_service(http_at(port), command=f"{server}; exit", shell=True, **keys)})
+    cluster.run("restart", "web")
+    assert request(port).status == 200 and not cluster.service("web")["workers"][0]["exposed"]
+
+
+def test_a_certificate_that_is_missing_at_start_fails_only_its_own_service(cluster):
+    plain, secure = free_port(), free_port()
+    cluster.start({"plain": go_service(http_at(plain)),
+                   "web": go_service(https_at(secure, {"cert": "a.test.crt", "key": "a.test.key"}))})
+    assert request(plain).status == 200 and "a.test.crt" in cluster.run("status", check=1).stdout
+    certificate(cluster)
+    cluster.run("start", "web")
+    assert "web" in ask(wait_for(lambda: connect_tls(cluster, secure)))
+
+
+def test_probes_go_to_the_workers_own_port(cluster):
+    port = free_port()
+    cluster.start({"web": go_service(http_at(port), workers=2, ready={"tcp": "${PORT}"},
+                                     health={"http": "/record", "interval": "50ms"})})
+    wait_for(lambda: (cluster.dir / "delivered").read_text().count("GET") > 30)
+    assert len(cluster.pids("web")) == 2 and cluster.service("web")["proxy"]["requests"] == 0
 
 
 def test_check_names_what_is_missing(cluster):

@@ -1,13 +1,15 @@
 """Clients that never retry lose nothing when workers, the proxy or the supervisor are replaced."""
 
 import collections
+import shutil
 import signal
 import threading
 import time
+from pathlib import Path
 
 from support.basics import alive, free_port, send_signal, wait_for
 from support.client import connect, request
-from support.programs import QUICK, begin_restart, dial, end_restart, read_until
+from support.programs import QUICK, begin_restart, dial, end_restart, read_until, start_program
 from support.proxy import (PROXY, ask, certificate, clients, connect_tls, every_client, go_program, go_service,
                            http_at, https_at, nothing_lost, start_go)
 
@@ -46,7 +48,9 @@ def test_a_static_go_server(cluster):
 
 
 def test_a_grpc_server(cluster):
-    plain, secure = start_go(cluster, workers=2, command=[go_program("grpc")])
+    plain, secure = free_port(), free_port()
+    cluster.start({"web": go_service([plain, https_at(secure, certificate(cluster))], workers=2,
+                                     command=[go_program("grpc")])})
     with nothing_lost([f"http://127.0.0.1:{plain}", f"https://127.0.0.1:{secure}"], "grpc"):
         roll(cluster)
         cluster.run("restart", PROXY)
@@ -169,6 +173,22 @@ def test_a_killed_proxy_is_replaced_and_new_clients_wait_for_it(cluster):
     workers = cluster.pids("web")
     kill(cluster.pids(PROXY))
     assert request(plain).status == 200 and cluster.pids("web") == workers
+
+
+def test_a_proxy_that_has_lost_its_files_is_replaced(cluster):
+    _, secure = start_go(cluster)
+    before = cluster.pids(PROXY)
+    shutil.rmtree(Path(f"/proc/{before[0]}/cwd").resolve().parent)
+    wait_for(lambda: not alive(before[0]))
+    assert "web" in ask(connect_tls(cluster, secure)) and "admin socket" in cluster.console()
+
+
+def test_a_service_moves_behind_the_proxy_without_loss(cluster):
+    port = start_program(cluster, "node app.js", workers=2)
+    with nothing_lost([f"{kind}=http://127.0.0.1:{port}/" for kind in ("new", "busy")]):
+        cluster.write({"web": go_service(http_at(port), command="node app.js", workers=2)})
+        cluster.run("reload")
+    assert cluster.pids(PROXY)
 
 
 def test_killing_or_upgrading_the_supervisor_loses_nothing(cluster):

@@ -69,8 +69,9 @@ void ProxiedTraffic::on_started(const WorkerProcess& worker, bool has_accepted) 
       loop_,
       proxy::PortWatch::Subject{entry.port.number, worker.record.pid, worker.record.uid,
                                 [this, &worker] { return processes_.tree(worker); }, has_accepted},
-      proxy::PortWatch::Callbacks{[this, &worker] { events_.push(worker.ref, event::Accepting{}); },
-                                  [this, &worker] { events_.push(worker.ref, event::ListenerRebound{}); }});
+      proxy::PortWatch::Callbacks{
+          [this, &worker] { events_.push(worker.ref, event::Accepting{}); },
+          [this, &worker] { events_.push(worker.ref, event::FoundUnhealthy{core::ending::PortTaken{}}); }});
 }
 
 void ProxiedTraffic::admit(const WorkerProcess& worker) {
@@ -95,8 +96,9 @@ void ProxiedTraffic::on_drained(core::WorkerId id) {
 
 void ProxiedTraffic::on_proxy_failed(core::WorkerId id, const Error& failure) {
   const WorkerProcess& instance = *processes_.find(id);
-  log_.write(logs::Level::warning, logs::EventKind::unhealthy, instance.ref.service, failure.message);
-  if (failure.code != 0) events_.push(instance.ref, event::ListenerRebound{});
+  if (failure.code != 0)
+    return events_.push(instance.ref, event::FoundUnhealthy{core::ending::Unresponsive{}});
+  log_.write(logs::Level::error, logs::EventKind::config, instance.ref.service, failure.message);
 }
 
 void ProxiedTraffic::on_ended(const WorkerProcess& worker) {
