@@ -81,6 +81,8 @@ class Writer {
     for (size_t i = 0; i < sites.size(); ++i) frontend(sites[i], i + 3);
     for (const auto& [name, rule] : helpers_) line("\nbackend {}\n  {}", name, rule);
     for (const auto& [name, used] : services_) backends(name, used);
+    // At the end, so that a fault in the lines above is still shown.
+    line("\nglobal\n  quiet");
     return std::move(text_);
   }
 
@@ -125,7 +127,7 @@ class Writer {
     line("\nfrontend {}{}", kPublicFrontend, fd);
     if (!listen.http) line("  mode tcp");
     bind(site, fd);
-    line("  log global\n  log-format '%ci %b/%s failed: status %ST, state %tsc, after %Tt ms'");
+    line("  log global\n  log-format '%ci %b/%s: status %ST, state %tsc, %rc retries, %Tt ms'");
     if (std::ranges::any_of(site.routes, [](const Route& route) { return route.listen->h2; }))
       line("  timeout client 24d");
     if (!listen.address.is_unix()) {

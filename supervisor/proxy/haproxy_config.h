@@ -24,6 +24,9 @@ struct Settings {
 // output when it is told to be quiet.
 std::string haproxy_config(std::span<const Site> sites, const Settings& settings);
 
+// With this argument HAProxy says why it fails to start, but also reports each change to a server.
+inline constexpr char kTalkative[] = "-db";
+
 // The script that the configuration loads.
 inline constexpr std::string_view kScriptFile = "wait.lua";
 extern const std::string_view kScript;

@@ -116,7 +116,7 @@ Result<> add_proxy_service(config::Config& config, const config::Host& host, con
   const std::string file = KUME_TRY(write_files(config.services, host, dir));
   if (file.empty()) return {};
   config::Service service{.name = config::kProxyService, .policy = policy(), .logs = config.logs};
-  service.process = {.command = {.words = {config::literal(find_haproxy(host)), "-q", "-db", "-f", file}},
+  service.process = {.command = {.words = {config::literal(find_haproxy(host)), "-f", file}},
                      .dir = config::literal(dir),
                      .inherit_env = std::vector<std::string>{"PATH", "TZ", "OPENSSL_*"},
                      .pass = config::Pass::activation};

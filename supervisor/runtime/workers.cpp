@@ -5,6 +5,7 @@
 
 #include "common/overloaded.h"
 #include "core/worker_phases.h"
+#include "proxy/haproxy_config.h"
 #include "proxy/service.h"
 
 namespace kume::runtime {
@@ -149,8 +150,11 @@ Result<> Workers::open_descriptors(core::WorkerId id) {
   KUME_TRY(traffic_.open(worker, library_socket, request));
   KUME_TRY(notifications_.connect(worker, request, launch.child_ends));
   KUME_TRY(processes_.open_streams(id, request, launch.child_ends));
-  if (worker.ref.service == config::kProxyService)
+  if (worker.ref.service == config::kProxyService) {
     request.fds.push_back(request.fds[STDOUT_FILENO]);  // for its log
+    if (services_.find(worker.ref.service)->slots()[worker.ref.slot].first_try == core::FirstTry::failed)
+      request.arguments.emplace_back(proxy::kTalkative);
+  }
   launch.request = std::move(request);
   return {};
 }

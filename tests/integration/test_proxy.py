@@ -227,6 +227,12 @@ def test_check_names_what_is_missing(cluster):
     assert "apt install haproxy" in cluster.run("check", check=2).output
 
 
+def test_a_proxy_that_cannot_start_says_why(cluster):
+    cluster.env["KUME_HAPROXY"] = str(cluster.script("haproxy", '#!/bin/sh\nulimit -n 50\nexec haproxy -N 9 "$@"'))
+    cluster.start({"web": go_service(free_port())})
+    wait_for_hint(cluster, PROXY, "FD limit")
+
+
 def test_requests_errors_and_latency_are_shown(cluster):
     port, status = free_port(), free_port()
     (cluster.dir / "token").write_text("t" * 32)

@@ -106,8 +106,9 @@ def test_with_every_worker_dead_requests_wait(cluster):
     plain, _ = start_go(cluster, workers=3, restart_delay="1500ms")
     for method in ("GET", "POST"):
         kill(wait_for(lambda: len(ready := cluster.pids("web")) == 3 and ready))
+        wait_for(lambda: not cluster.pids("web"))
         began = time.monotonic()
-        assert request(plain, method=method).status == 200 and time.monotonic() - began > 1
+        assert request(plain, method=method).status == 200 and time.monotonic() - began > 0.5
 
 
 def test_a_request_that_finds_the_last_worker_dead_before_the_supervisor_does_waits_too(cluster):
