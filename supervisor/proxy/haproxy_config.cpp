@@ -20,10 +20,10 @@ end, 2)
 
 namespace {
 
-// 24 days is the longest timeout that HAProxy takes. `timeout client` has to be short, since it alone ends a
-// stalled TLS handshake; it does not run while the client waits for an answer. One retry lets a GET outlive
-// its worker, and keeps one that crashes workers from reaching them all. `abortonclose` tells a worker that
-// the client of a silent stream has gone, but only if the frontend has it too.
+// - `timeout client` has to be short, since it alone ends a stalled TLS handshake. It stops running once a
+//   request is with a worker, but only if `timeout server` is set; 24 days is the longest that HAProxy takes.
+// - One retry lets a GET outlive its worker, and keeps one that crashes workers from reaching them all.
+// - `abortonclose` tells a worker that the client of a silent stream has gone, if the frontend has it too.
 constexpr std::string_view kPreamble = R"(# Written by Kume from its own configuration.
 .if !version_atleast(2.6)
 .alert "Kume needs HAProxy 2.6 or later"
@@ -45,7 +45,7 @@ defaults
   mode http
   timeout client 60s
   timeout http-request 30s
-  timeout http-keep-alive 65s
+  timeout http-keep-alive 60s
   timeout connect 30s
   timeout server 24d
   timeout tunnel 24d
