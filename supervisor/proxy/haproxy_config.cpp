@@ -128,8 +128,7 @@ class Writer {
     if (!listen.http) line("  mode tcp");
     bind(site, fd);
     line("  log global\n  log-format '%ci %b/%s: status %ST, state %tsc, %rc retries, %Tt ms'");
-    if (std::ranges::any_of(site.routes, [](const Route& route) { return route.listen->h2; }))
-      line("  timeout client 24d");
+
     if (!listen.address.is_unix()) {
       line("  tcp-request connection track-sc0 src table sources");
       line("  tcp-request connection reject if {{ sc0_conn_cur gt {} }}", settings_.max_connections / 4 * 3);
