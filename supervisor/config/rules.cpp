@@ -87,7 +87,7 @@ void check_addresses(const Node& root, const Status& status, const std::vector<P
     for (size_t i = 0; i < items.size(); ++i) {
       const Listen& listen = service.process.listen[i];
       add_binding({listen.address, "service " + quote(service.name), items[i]->place,
-             service.process.pass == Pass::proxy ? &listen : nullptr});
+                   service.process.pass == Pass::proxy ? &listen : nullptr});
     }
   }
 }

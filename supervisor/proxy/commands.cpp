@@ -10,10 +10,12 @@ namespace {
 int server_id(const Address& address) { return address.port + (address.host == "::1" ? 65536 : 0); }
 
 // An idle connection to a worker is dropped sooner than any server's keep-alive timeout, so that a request is
-// never sent on one that the worker is closing. Without `pool-max-conn`, HAProxy 2.6 keeps none at all for a server that was added.
+// never sent on one that the worker is closing. Without `pool-max-conn`, HAProxy 2.6 keeps none at all for a
+// server that was added.
 std::string add_server(std::string_view backend, std::string_view protocol, const Address& address) {
-  return fmt::format("add server {}/{} {} id {} pool-max-conn -1 pool-purge-delay 250ms{}", backend, server_name(address),
-                     address.text(), server_id(address), protocol == kH2 ? " proto h2" : "");
+  return fmt::format("add server {}/{} {} id {} pool-max-conn -1 pool-purge-delay 250ms{}", backend,
+                     server_name(address), address.text(), server_id(address),
+                     protocol == kH2 ? " proto h2" : "");
 }
 
 // The value of `name=` in a line of `show table`.

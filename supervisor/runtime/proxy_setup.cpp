@@ -12,15 +12,30 @@
 namespace kume::runtime {
 namespace {
 
+// The words of a shell line that is one command; nothing for any other.
+std::vector<std::string> simple_command(std::string_view line) {
+  std::vector<std::string> words;
+  if (config::trim(line).find_first_of(";&|`(\n") != std::string_view::npos) return words;
+  for (const std::string_view word : config::split(config::trim(line), ' ')) {
+    if (!word.empty() && !(words.empty() && word == "exec")) words.emplace_back(word);
+  }
+  return words;
+}
+
 Result<std::string, StartError> reason_to_proxy(const config::Service& service, const HostInfo& host) {
+  const config::Command& command = service.process.command;
   const Release release = KUME_TRY(resolve_release(service, host, true));
-  if (release.loads_library) return std::string();
+  if (release.loads_library && !command.shell) return std::string();
   const Invocation invocation(release, host, 0, 0);
-  const auto arguments = KUME_TRY(config::arguments(service.process.command, invocation.variables()));
-  return proxy::reason_to_proxy(
-      release.location.file, arguments, service.process, [&](const std::string& word) {
-        return static_cast<bool>(invocation.find({.words = {config::literal(word)}}));
-      });
+  const auto find = [&](const std::string& word) {
+    return invocation.find({.words = {config::literal(word)}});
+  };
+  const auto words = command.shell ? simple_command(command.line)
+                                   : KUME_TRY(config::arguments(command, invocation.variables()));
+  if (words.empty()) return std::string();
+  const Target program = KUME_TRY(find(words[0]));
+  return proxy::reason_to_proxy(program.path, words, service.process,
+                                [&](const std::string& word) { return static_cast<bool>(find(word)); });
 }
 
 }  // namespace

@@ -176,6 +176,13 @@ def test_auto_leaves_a_go_program_that_uses_activation_alone(cluster):
     assert [service["name"] for service in cluster.status()["services"]] == ["web"]
 
 
+def test_auto_leaves_a_static_wrapper_of_another_program_alone(cluster):
+    source = cluster.script("wrapper.c", "#include <unistd.h>\nint main(int n, char** v) { execvp(v[1], v + 1); }")
+    subprocess.run(["musl-gcc", "-static", "-o", cluster.dir / "wrapper", source], check=True)
+    assert request(start_program(cluster, "./wrapper node app.js")).status == 200
+    assert [service["name"] for service in cluster.status()["services"]] == ["web"]
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 def test_the_proxy_is_not_root(cluster):
     start_go(cluster)

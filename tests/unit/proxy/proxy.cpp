@@ -95,9 +95,10 @@ TEST_CASE("nothing but PEM blocks is kept of a certificate's file") {
 
 TEST_CASE("a new worker is enabled before the old one is disabled") {
   CHECK(commands_to_reach({{{"web", {kOld}}}}, serving(kOld)).empty());
-  CHECK(commands_to_reach({{{"web", {kNew}}}}, serving(kOld)) ==
-        Words{"add server web.http/port61001 127.0.0.1:61001 id 61001 pool-max-conn -1 pool-purge-delay 250ms",
-              "enable server web.http/port61001", "disable server web.http/port61000"});
+  CHECK(
+      commands_to_reach({{{"web", {kNew}}}}, serving(kOld)) ==
+      Words{"add server web.http/port61001 127.0.0.1:61001 id 61001 pool-max-conn -1 pool-purge-delay 250ms",
+            "enable server web.http/port61001", "disable server web.http/port61000"});
 }
 
 TEST_CASE("the gate closes before the last worker goes, and opens after the first has come") {
