@@ -41,7 +41,7 @@ class BlockingPool {
       timed_.erase(timed);
       done(std::move(outcome));
     };
-    timed->job = run(std::move(key), std::move(work), finish);
+    timed->job = run(std::move(key), std::move(work), [finish](auto result) { finish(std::move(result)); });
     timed->limit.emplace(loop_, [finish] { finish(std::nullopt); }).after(limit);
   }
   // The same for a job that cannot be cancelled.

@@ -116,7 +116,7 @@ void Services::add(config::Service spec, ServiceState state, std::vector<Slot> s
         slot, [&](const Worker& worker) { outbox_.next_id = std::max(outbox_.next_id, worker.id + 1); });
   }
   const std::string name = spec.name;
-  services_.try_emplace(name, outbox_, std::move(spec), std::move(state), std::move(slots));
+  services_.emplace(name, Service(outbox_, std::move(spec), std::move(state), std::move(slots)));
   edit(name);
 }
 

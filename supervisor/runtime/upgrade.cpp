@@ -53,7 +53,8 @@ void check_new_program(HelperProcesses& helpers, const CommandLine& command,
     done(error("it {}{}{}", failure ? describe(*failure).reason : "is not a Kume supervisor",
                said.empty() ? "" : ": ", said));
   };
-  helpers.run({"upgrade", [request] { return request; }, 20s, std::move(state), std::nullopt, judge});
+  helpers.run({"upgrade", [request] { return Result<os::SpawnRequest, StartError>(request); }, 20s,
+               std::move(state), std::nullopt, judge});
 }
 
 int check_state() {
