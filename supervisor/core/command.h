@@ -38,8 +38,9 @@ struct Failure {
     bad_config,         // see `detail`
     state_dir_changed,  // from `detail`
     needs_prune,        // `detail` lists the services
-    cannot_prepare,     // see `detail`
-    not_upgraded,       // see `detail`
+    leaves_proxy,
+    cannot_prepare,  // see `detail`
+    not_upgraded,    // see `detail`
     cancelled_by_stop,
     // It was under way.
     interrupted_by_stop,

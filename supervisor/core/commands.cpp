@@ -184,6 +184,9 @@ void Commands::on_config_loaded(const event::ConfigLoaded& loaded) {
   }
   if (!outcome.command.prune && !removed.empty()) return finish(*entry, {{Kind::needs_prune, "", removed}});
 
+  if (const Difference* leaving = find_leaving_proxy(services_, entry->differences))
+    return finish(*entry, {{Kind::leaves_proxy, leaving->name}});
+
   action::Prepare request{entry->id, {}, *loaded.config, outcome.command.dry_run};
   for (Difference& difference : entry->differences) {
     if (!difference.needs_generation()) continue;

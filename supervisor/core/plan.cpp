@@ -79,7 +79,8 @@ class Checker {
   bool operator()(const task::Roll& task) {
     const Service& service = *services_.find(task.service);
     const ServiceState& state = service.state();
-    if (state.rollout) return false;
+    if (state.rollout && (task.awaits_drain || state.rollout->stage != Rollout::Stage::draining))
+      return false;
     if (service.is_down() && !progress_.was_down) return fail({Kind::service_stopped, task.service});
     if (state.generation == task.generation) return true;
     Failure failure{Kind::release_failed, task.service, "", state.rejection};

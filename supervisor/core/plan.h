@@ -26,6 +26,7 @@ struct Roll {
   std::string service;
   int generation = 0;
   bool in_reload = false;
+  bool awaits_drain = true;  // otherwise it ends once every slot has its new worker
 };
 // Lets a running oneshot finish.
 struct AwaitIdle {

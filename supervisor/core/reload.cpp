@@ -11,6 +11,19 @@ bool changes_type(const Service& service, const config::Policy& next) {
   return service.policy().oneshot != next.oneshot || service.is_scheduled() == next.schedule.empty();
 }
 
+bool is_proxied(const config::Service& spec) { return spec.process.pass == config::Pass::proxy; }
+
+// Whether a running service's clients go from its workers to the proxy, or the other way, on an address that
+// stays.
+bool changes_path(const Services& services, const Difference& difference) {
+  const Service* old = services.find(difference.name);
+  if (!difference.replaced || !old->is_up() || is_proxied(old->spec()) == is_proxied(difference.spec))
+    return false;
+  return std::ranges::any_of(old->spec().process.listen, [&](const config::Listen& listen) {
+    return std::ranges::count(difference.spec.process.listen, listen.address, &config::Listen::address) > 0;
+  });
+}
+
 // Collects the steps of a reload, a service at a time in dependency order.
 class Steps {
  public:
@@ -49,8 +62,17 @@ class Steps {
     if (difference.rescaled) rescale(*old, difference.workers);
   }
 
+  // Starts those that have been added so far. Neighbours in the order start side by side.
+  void launch() {
+    if (launches_.empty()) return;
+    task::Stop undo;
+    for (const task::Launch& each : launches_) undo.services.push_back(each.service);
+    list_.push_back({task::Start{std::exchange(launches_, {})}, {std::move(undo)}});
+  }
+
   std::vector<Step> finish() {
     launch();
+    std::ranges::move(drains_, std::back_inserter(list_));
     std::ranges::move(shrinks_, std::back_inserter(list_));
     list_.push_back({task::Stop{stopped_}});
     list_.push_back({task::Remove{removed_}});
@@ -59,14 +81,6 @@ class Steps {
   }
 
  private:
-  // Neighbours in the order start side by side.
-  void launch() {
-    if (launches_.empty()) return;
-    task::Stop undo;
-    for (const task::Launch& each : launches_) undo.services.push_back(each.service);
-    list_.push_back({task::Start{std::exchange(launches_, {})}, {std::move(undo)}});
-  }
-
   // A migration that is running already still has to succeed first.
   void await_jobs(const Difference& difference) {
     launch();
@@ -92,9 +106,11 @@ class Steps {
   }
 
   void replace_workers(const Service& old, const Difference& difference) {
+    const bool moves = changes_path(services_, difference);
+    if (moves) drains_.push_back({task::Roll{old.name(), difference.generation, true}});
     // The old release comes back under the old settings.
     list_.push_back(
-        {task::Roll{old.name(), difference.generation, true},
+        {task::Roll{old.name(), difference.generation, true, !moves},
          {task::Retune{old.spec(), old.state().rank}, task::Roll{old.name(), old.state().generation, true}}});
     // A job that had finished is put back as finished, and does not go on trying with its old program.
     if (old.state().mode == Mode::ended) {
@@ -115,6 +131,7 @@ class Steps {
 
   const Services& services_;
   std::vector<Step> list_;
+  std::vector<Step> drains_;
   std::vector<Step> shrinks_;
   std::vector<Step> last_;
   std::vector<task::Launch> launches_;
@@ -170,9 +187,27 @@ std::vector<Difference> compare(const Services& services, const std::vector<conf
   return differences;
 }
 
+const Difference* find_leaving_proxy(const Services& services, const std::vector<Difference>& differences) {
+  const auto found = std::ranges::find_if(differences, [&](const Difference& each) {
+    return changes_path(services, each) && !is_proxied(each.spec);
+  });
+  return found != differences.end() ? &*found : nullptr;
+}
+
+// The proxy cannot give back a request that it has accepted. So where services move behind it, it takes over
+// their listeners only when their new workers have passed, and until then new clients wait in those.
 std::vector<Step> reload_steps(const Services& services, const std::vector<Difference>& differences) {
+  const auto moves = [&](const Difference& each) { return changes_path(services, each); };
+  auto left_to_move = std::ranges::count_if(differences, moves);
+  const Difference* proxy = nullptr;
   Steps steps(services);
-  for (const Difference& difference : differences) steps.add(difference);
+  for (const Difference& difference : differences) {
+    left_to_move > 0 && difference.name == config::kProxyService ? void(proxy = &difference)
+                                                                 : steps.add(difference);
+    if (!moves(difference) || --left_to_move > 0 || proxy == nullptr) continue;
+    steps.add(*proxy);
+    steps.launch();
+  }
   return steps.finish();
 }
 

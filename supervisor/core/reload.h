@@ -17,6 +17,10 @@ struct Difference : ServiceChange {
 std::vector<Difference> compare(const Services& services, const std::vector<config::Service>& specs,
                                 const std::set<std::string>& outdated);
 
+// A running service that would no longer be behind the proxy, on the same address. The proxy's idle clients
+// would be left with no worker, so that is refused.
+const Difference* find_leaving_proxy(const Services& services, const std::vector<Difference>& differences);
+
 // Whatever may fail comes first, and is undone if anything does. Last comes whatever cannot be taken back.
 std::vector<Step> reload_steps(const Services& services, const std::vector<Difference>& differences);
 

@@ -141,6 +141,11 @@ std::string explain(const core::Failure& failure, const core::Services& services
       return fmt::format(
           "the file no longer has {}; if it is complete, and that is meant, use `reload --prune`",
           failure.detail);
+    case Kind::leaves_proxy:
+      return fmt::format(
+          "{0}: it runs behind the proxy, and taking it from there would lose requests; set `pass: proxy` to "
+          "keep it there, or `stop {0}`, reload, and `start {0}`",
+          failure.service);
     case Kind::cannot_prepare:
       return failure.service.empty() ? failure.detail : failure.service + ": " + failure.detail;
     case Kind::not_upgraded:

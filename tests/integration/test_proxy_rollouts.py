@@ -187,9 +187,17 @@ def test_a_proxy_that_has_lost_its_files_is_replaced(cluster):
 def test_a_service_moves_behind_the_proxy_without_loss(cluster):
     port = start_program(cluster, "node app.js", workers=2)
     with nothing_lost([f"{kind}=http://127.0.0.1:{port}/" for kind in ("new", "busy")]):
+        direct = cluster.config.read_text()
+        cluster.write({"web": go_service(http_at(port), command=["sh", "-c", "sleep 0.5; exit 1"], workers=2)})
+        cluster.run("reload", check=1)
         cluster.write({"web": go_service(http_at(port), command="node app.js", workers=2)})
         cluster.run("reload")
-    assert cluster.pids(PROXY)
+        assert cluster.pids(PROXY)
+        cluster.config.write_text(direct)
+        assert "taking it from there would lose requests" in cluster.run("reload", check=1).stderr
+    for command in (["stop", "web"], ["reload"], ["start", "web"]):
+        cluster.run(*command)
+    assert [service["name"] for service in cluster.status()["services"]] == ["web"]
 
 
 def test_killing_or_upgrading_the_supervisor_loses_nothing(cluster):
