@@ -12,6 +12,7 @@ from support.programs import APPS, build_go_example, copy_apps, dial, read_until
 
 CONF = SOURCE / "conf"
 FASTCGI = "examples/fastcgi.yaml"
+HTTPS = "examples/https.yaml"  # test_certificates.py runs it
 # The services to drill in each file.
 DRILLED = {"kume.yaml": ["odunc"], "examples/nginx/kume.yaml": ["app", "web"], **{
     f"examples/{name}.yaml": ["web"]
@@ -75,5 +76,5 @@ def test_no_example_goes_untested():
     """The compatibility suite names each of its recipes without the suffix."""
     recipes = "".join(path.read_text() for path in (SOURCE / "tests/compat/programs").glob("*.py"))
     others = [path for path in (CONF / "examples").rglob("*.yaml")
-              if str(path.relative_to(CONF)) not in (*DRILLED, FASTCGI)]
+              if str(path.relative_to(CONF)) not in (*DRILLED, FASTCGI, HTTPS)]
     assert [path.name for path in others if f'"{path.stem}"' not in recipes] == []
