@@ -10,11 +10,11 @@ import traceback
 from . import docs, markdown, processes, setting
 from .managers import RELEASE_BUILD
 from .results import Results
-from .sections import deploy, drills, fleet, growth, idle, log_growth, logs, preload, scaling, store, worker
+from .sections import deploy, drills, fleet, growth, idle, log_growth, logs, preload, proxy, scaling, store, worker
 
 SECTIONS = {run.__name__: run for run in (
     fleet.respawn, fleet.start, fleet.pss, fleet.status, idle.idle, logs.logs, worker.worker, scaling.scaling,
-    store.store, drills.drills, deploy.deploy, preload.preload, growth.growth, log_growth.log_growth)}
+    store.store, drills.drills, deploy.deploy, preload.preload, proxy.proxy, growth.growth, log_growth.log_growth)}
 REGRESSION_SECTIONS = ("respawn", "start", "pss", "status")
 
 
@@ -32,7 +32,7 @@ class Settings:
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION",
-                        help=f"{', '.join(SECTIONS)} (default: all, in about 9 minutes)")
+                        help=f"{', '.join(SECTIONS)} (default: all, in about 10 minutes)")
     parser.add_argument("--quick", action="store_true", help="one round and small sizes: rough figures")
     parser.add_argument("--regression", action="store_true",
                         help="only respawn, start, pss and status, and only beside the last release, at 10 and "

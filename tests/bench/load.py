@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 
 from support.basics import PROGRAMS
+from support.proxy import go_program
 
-from .processes import pinned, split_cpus
+from .processes import deadline, pinned, split_cpus
 
 APPS = Path(__file__).with_name("apps")
 
@@ -54,6 +55,24 @@ class StrictClients:
 
     def finish(self):
         return json.loads(self._process.communicate()[0])
+
+
+class Bursts:
+    """Keep-alive connections that stay open between bursts of requests."""
+
+    def __init__(self, trial, url, connections):
+        self._url, self._connections = url, connections
+        command = [go_program("bursts"), url, connections]
+        with pinned(split_cpus()[1]):
+            self._process = trial.start(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=None)
+
+    def send(self, each):
+        """Sends so many requests on each connection. Gives their total, once all are answered."""
+        print(each, file=self._process.stdin, flush=True)
+        with deadline(60, self._url):
+            if not self._process.stdout.readline():
+                raise RuntimeError(f"a request to {self._url} failed")
+        return each * self._connections
 
 
 def send(port, path):

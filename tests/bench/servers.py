@@ -48,8 +48,11 @@ class UnderKume(Server):
     def _status(self):
         return json.loads(self.trial.run([*self._command, "status", "--json"], check=False))
 
+    def slots(self):
+        return next(service for service in self._status()["services"] if service["name"] == "web")["workers"]
+
     def workers(self):
-        return [worker["pid"] for worker in self._status()["services"][0]["workers"] if worker["pid"]]
+        return [worker["pid"] for worker in self.slots() if worker["pid"]]
 
     def deploy(self):
         self.trial.run([*self._command, "restart", "web"], check=False)
@@ -121,26 +124,31 @@ class Gunicorn(Server):
         return self.trial.start(command, self.env).pid
 
 
-class Nginx(Server):
-    name = "nginx"
-
-    def launch(self):
-        temp_paths = " ".join(f"{use}_temp_path tmp;"
-                              for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-        self.app = self.trial.write(f"{self.port}/nginx.conf", f"""
+def start_nginx(trial, config, workers, http):
+    """Writes `config` with these lines in its `http` block."""
+    temp_paths = " ".join(f"{use}_temp_path tmp;" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    trial.write(config, f"""
 daemon off;
 pid nginx.pid;
-worker_processes {self.count};
+worker_processes {workers};
 events {{}}
 http {{
   {temp_paths}
   access_log off;
-  keepalive_requests 100000000;
+  keepalive_requests 100000000;{http}
+}}
+""")
+    return trial.start(["nginx", "-p", config.parent, "-c", config, "-e", "stderr"])
+
+
+class Nginx(Server):
+    name = "nginx"
+
+    def launch(self):
+        self.app = self.trial.dir / f"{self.port}/nginx.conf"
+        return start_nginx(self.trial, self.app, self.count, f"""
   default_type "application/json; charset=utf-8";
   server {{
     listen 127.0.0.1:{self.port};
     return 200 '{{"pid":13070,"oduncSayaci":0,"isciler":[13070,13071,13072]}}';
-  }}
-}}
-""")
-        return self.trial.start(["nginx", "-p", self.app.parent, "-c", self.app, "-e", "stderr"]).pid
+  }}""").pid

@@ -9,9 +9,10 @@ from pathlib import Path
 from support.basics import SUPERVISOR
 
 from .managers import EXPRESS_VERSION, PM2_VERSION
+from .proxies import CADDY, TRAEFIK
 
 PACKAGES = {"runit": "runit", "s6": "s6", "supervisord": "supervisor", "gunicorn": "gunicorn",
-            "nginx": "nginx", "Redis": "redis-server", "wrk": "wrk"}
+            "nginx": "nginx", "HAProxy": "haproxy", "Redis": "redis-server", "wrk": "wrk"}
 
 
 def version(*command):
@@ -29,7 +30,8 @@ def describe():
     cpus = f"{len(os.sched_getaffinity(0))} {'virtual ' * (' hypervisor' in cpuinfo)}CPUs"
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     programs = {"Kume": version(SUPERVISOR, "--version"), "Node": version("node", "--version"),
-                "PM2": PM2_VERSION, "Express": EXPRESS_VERSION,
+                "PM2": PM2_VERSION, "Express": EXPRESS_VERSION, "Caddy": CADDY.version(),
+                "Traefik": TRAEFIK.version(),
                 **{name: version("dpkg-query", "-W", package) for name, package in PACKAGES.items()}}
     return {"hardware": f"{cpus} ({model}), {memory:.0f} GiB",
             "system": f"{system}, Linux {platform.release().partition('-')[0]}",
