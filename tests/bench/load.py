@@ -62,9 +62,8 @@ class Bursts:
 
     def __init__(self, trial, url, connections):
         self._url, self._connections = url, connections
-        command = [go_program("bursts"), url, connections]
-        with pinned(split_cpus()[1]):
-            self._process = trial.start(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=None)
+        self._process = trial.start([go_program("bursts"), url, connections],
+                                    stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=None)
 
     def send(self, each):
         """Sends so many requests on each connection. Gives their total, once all are answered."""

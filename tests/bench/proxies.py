@@ -30,13 +30,12 @@ def installed(download):
 class KumeProxy(UnderKume):
     name = "Kume"
 
-    def __init__(self, trial, worker_cpus=(), **settings):
+    def __init__(self, trial, **settings):
         self.tls, self.tls_port = certificate(trial), free_port()
-        self._wrapper = ["taskset", "-c", ",".join(map(str, worker_cpus))] if worker_cpus else []
         super().__init__(trial, **settings)
 
     def service(self):
-        return {"command": [*self._wrapper, go_program("server")], "env": {"HOST": "127.0.0.1"},
+        return {"command": [go_program("server")], "env": {"HOST": "127.0.0.1"},
                 "listen": [http_at(self.port), https_at(self.tls_port, self.tls)]}
 
     def worker_addresses(self):

@@ -19,11 +19,10 @@ WARM_UP, BURST = 20, 80  # requests on each connection
 
 def measure_requests(settings, results):
     rates, costs = Samples(), Samples()
-    proxy_cpus, load_cpus = split_cpus()
-    with Trial() as trial:
-        with pinned(proxy_cpus):
-            kume = KumeProxy(trial, load_cpus, workers=2)
-            proxies = [kume, *(kind(kume) for kind in (BareHaproxy, NginxProxy, Caddy, Traefik))]
+    # On a CPU of its own, a fast proxy would sleep between requests, and its figure would include waking up.
+    with Trial() as trial, pinned(split_cpus()[0]):
+        kume = KumeProxy(trial, workers=2)
+        proxies = [kume, *(kind(kume) for kind in (BareHaproxy, NginxProxy, Caddy, Traefik))]
         for row, url in URLS.items():
             loads = {each: Bursts(trial, url.format(each), CONNECTIONS) for each in proxies}
             for load in loads.values():
@@ -35,7 +34,7 @@ def measure_requests(settings, results):
                 rates.add(row, each.name, requests / (time.perf_counter() - began))
                 costs.add(row, each.name, (cpu_seconds(pids) - before) / requests * 1e6)
     results.medians("The proxy's CPU time a request, µs", costs)
-    results.medians("Requests a second", rates)
+    results.medians("Requests a second, all on one CPU", rates)
     for row in URLS:
         cost = costs.medians(row)
         for limit, peers in ((1 / 3, (Caddy, Traefik)), (1.2, (BareHaproxy,))):
