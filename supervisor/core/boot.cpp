@@ -53,8 +53,11 @@ void Boot::expire(const Commands& commands, TimePoint now) {
     if (!has_never_started(*found)) continue;
     const std::string& name = found->name();
     const bool retry = found->state().mode == Mode::ended;
-    if (retry) look_at(now + kBootRetry);
+    look_at(now + kBootRetry);
     if (retry && (commands.touches(name) || services_.with_stopped_dependencies({name}).size() > 1)) continue;
+    // Whether the proxy has its addresses shows only once that is prepared.
+    if (found->spec().process.pass == config::Pass::proxy && preparing_.contains(config::kProxyService))
+      continue;
     if (!preparing_.insert(name).second) continue;
     Service& service = services_.edit(name);
     outbox_.actions.emplace_back(action::Prepare{kBoot, {{service.spec(), reserve_generation(service)}}});
@@ -66,6 +69,7 @@ void Boot::expire(const Commands& commands, TimePoint now) {
 void Boot::on_prepared(const event::Prepared& prepared, TimePoint now) {
   const auto& [spec, generation] = prepared.generations.at(0);
   preparing_.erase(spec.name);
+  if (spec.name == config::kProxyService && !prepared.refusal) look_at(now);
   services_.touch(spec.name);
   apply_prepared(services_, prepared);
   if (services_.find(spec.name) == nullptr || !has_never_started(services_.at(spec.name))) return;

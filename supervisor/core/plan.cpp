@@ -20,7 +20,11 @@ void begin(const Task& step, Progress& progress, Services& services) {
               start(services.edit(launch.service), launch.generation);
           },
           [&](const task::Stop& task) {
-            for (const std::string& name : task.services) stop(services.edit(name), task.by_command);
+            for (const std::string& name : task.services) {
+              if (task.unless_generation == 0 ||
+                  services.at(name).state().generation != task.unless_generation)
+                stop(services.edit(name), task.by_command);
+            }
           },
           [&](const task::Roll& task) {
             Service& service = services.edit(task.service);

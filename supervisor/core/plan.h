@@ -20,6 +20,7 @@ struct Start {
 struct Stop {
   std::vector<std::string> services;
   bool by_command = false;
+  int unless_generation = 0;  // a service that has this one is left running
 };
 // A rollout. A oneshot takes the generation for its next run.
 struct Roll {

@@ -106,12 +106,15 @@ class Steps {
   }
 
   void replace_workers(const Service& old, const Difference& difference) {
+    // The proxy's turn does not wait for old workers to drain.
     const bool moves = changes_path(services_, difference);
     if (moves) drains_.push_back({task::Roll{old.name(), difference.generation, true}});
     // The old release comes back under the old settings.
     list_.push_back(
         {task::Roll{old.name(), difference.generation, true, !moves},
          {task::Retune{old.spec(), old.state().rank}, task::Roll{old.name(), old.state().generation, true}}});
+    // If that fails, the new workers would run on with no proxy to feed them.
+    if (moves) list_.back().undo.emplace_back(task::Stop{{old.name()}, false, old.state().generation});
     // A job that had finished is put back as finished, and does not go on trying with its old program.
     if (old.state().mode == Mode::ended) {
       list_.back().undo = {task::Stop{{old.name()}},
@@ -194,17 +197,21 @@ const Difference* find_leaving_proxy(const Services& services, const std::vector
   return found != differences.end() ? &*found : nullptr;
 }
 
-// The proxy cannot give back a request that it has accepted. So where services move behind it, it takes over
-// their listeners only when their new workers have passed, and until then new clients wait in those.
+// The proxy cannot give back a request that it has accepted, so it takes up new listeners and routes only
+// when the workers behind them have passed. Meanwhile the clients of a service that moves behind it wait in
+// the listener.
 std::vector<Step> reload_steps(const Services& services, const std::vector<Difference>& differences) {
-  const auto moves = [&](const Difference& each) { return changes_path(services, each); };
-  auto left_to_move = std::ranges::count_if(differences, moves);
+  const auto goes_first = [](const Difference& each) {
+    return is_proxied(each.spec) && each.needs_generation();
+  };
+  const Service* running = services.find(config::kProxyService);
+  auto left = running == nullptr || running->is_up() ? std::ranges::count_if(differences, goes_first) : 0;
   const Difference* proxy = nullptr;
   Steps steps(services);
   for (const Difference& difference : differences) {
-    left_to_move > 0 && difference.name == config::kProxyService ? void(proxy = &difference)
-                                                                 : steps.add(difference);
-    if (!moves(difference) || --left_to_move > 0 || proxy == nullptr) continue;
+    left > 0 && difference.name == config::kProxyService ? void(proxy = &difference) : steps.add(difference);
+    if (!goes_first(difference) || --left != 0 || proxy == nullptr) continue;
+    steps.launch();
     steps.add(*proxy);
     steps.launch();
   }

@@ -221,7 +221,7 @@ Result<> Preparer::install(Release release, const Lookup& lookup) {
           "{} was bound for IPv6 alone, and must now take IPv4 too; stop the service, reload, and start it",
           options.address.text());
   }
-  return releases_.add(std::move(release), true);
+  return releases_.add(std::move(release));
 }
 
 void Preparer::restore_settings() {

@@ -17,8 +17,12 @@ class Releases {
   // Its listeners, unless it is closed.
   Sockets sockets(const std::string& service, int generation) const;
 
-  // Saves it. With `open` it also acquires its listeners, and is kept closed if that fails.
-  Result<> add(Release release, bool open);
+  // Saves it, and acquires its listeners. It is kept closed if that fails. The proxy does without a port that
+  // it cannot bind, and a service behind that port fails instead, until it can.
+  Result<> add(Release release);
+  // One of a previous supervisor's. It binds nothing for the proxy, whose running instance would not have
+  // that.
+  Result<> adopt(Release release, bool is_open);
   // Lets go of what these services no longer need, and closes the listeners that nothing else does.
   void prune(const core::Cluster& cluster, const std::set<std::string>& services);
 
@@ -29,6 +33,9 @@ class Releases {
   };
 
   const Entry* entry(const std::string& service, int generation) const;
+  Entry& keep(Release release);
+  Result<> open(Entry& entry, bool may_bind);
+  Result<> bind_for_proxy(const std::vector<config::Listen>& listen);
 
   keeper::Link& keeper_;
   Listeners& listeners_;

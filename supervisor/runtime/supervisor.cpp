@@ -119,7 +119,7 @@ Result<> Supervisor::adopt(Saved saved, const keeper::Inheritance& inheritance, 
   for (Release& release : saved.releases) {
     const std::string service = *changed_.insert(release.service).first;
     const bool needed = cluster_.may_need(service, release.generation);
-    if (const auto added = releases_.add(std::move(release), needed); !added)
+    if (const auto added = releases_.adopt(std::move(release), needed); !added)
       log_.write(Level::error, Kind::listener, service, added.error().message);
   }
   // The workers matter more than the status page.

@@ -169,6 +169,7 @@ std::string explain(const core::Failure& failure, const core::Services& services
     case Kind::release_failed:
       break;
   }
+  if (failure.while_undoing) return with_exit(failure, "the previous release could not be restored");
   return fmt::format("{}\n{}: {}", with_exit(failure, "the new release failed"), failure.service,
                      after_failed_release(failure));
 }

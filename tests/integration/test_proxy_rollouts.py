@@ -3,6 +3,7 @@
 import collections
 import shutil
 import signal
+import socket
 import threading
 import time
 from pathlib import Path
@@ -117,6 +118,7 @@ def test_a_request_that_finds_the_last_worker_dead_before_the_supervisor_does_wa
     send_signal(cluster.process.pid, signal.SIGSTOP)
     threading.Timer(0.3, send_signal, (cluster.process.pid, signal.SIGCONT)).start()
     kill(pids)
+    wait_for(lambda: len(list(Path(f"/proc/{pids[0]}").glob("task/*"))) <= 1)  # its last thread closes the socket
     assert request(plain, method="POST").status == 200
 
 
@@ -253,3 +255,33 @@ def test_stopping_finishes_requests_and_waits_for_no_idle_client(cluster):
     cluster.run("start", "web")
     assert "web" in ask(idle)
     cluster.run("shutdown", timeout=4)
+
+
+def test_a_port_that_is_taken_at_boot_fails_only_its_own_service(cluster):
+    free = free_port()
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        taken = holder.getsockname()[1]
+        cluster.start({"a": go_service(http_at(free)), "b": go_service(http_at(taken))})
+        assert request(free, "/").status == 200
+        assert "Address already in use" in cluster.service("b")["workers"][0]["last_exit"]["reason"]
+        cluster.run("upgrade")
+    with nothing_lost([f"busy=http://127.0.0.1:{free}/"]):
+        wait_for(lambda: cluster.pids("b"))
+        assert request(taken, "/").status == 200
+
+
+def test_a_reload_that_fails_leaves_the_routes_alone(cluster):
+    port = free_port()
+    cluster.start({"web": go_service(http_at(port))})
+    with nothing_lost([f"{kind}=http://127.0.0.1:{port}/" for kind in ("new", "busy")]):
+        moved = http_at(port, hosts="other.test")
+        cluster.write({"web": go_service(moved, command=["sh", "-c", "sleep 0.5; exit 1"])})
+        cluster.run("reload", check=1)
+
+
+def test_a_move_that_cannot_be_undone_does_not_show_as_running(cluster):
+    listen, fails = http_at(free_port()), ["sh", "-c", "exit 1"]
+    cluster.start({"a": {"command": fails, "listen": listen}})
+    cluster.write({"a": go_service(listen), "z": {"command": fails, "after": ["a"]}})
+    assert "a: the previous release could not be restored" in cluster.run("reload", check=1).stderr
+    assert cluster.service("a")["state"] == "stopped"

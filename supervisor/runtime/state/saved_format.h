@@ -56,7 +56,7 @@ KUME_SAVED(Migrated, words)
 namespace kume::core::task {
 KUME_SAVED(Launch, service, generation)
 KUME_SAVED(Start, launches, only_wait)
-KUME_SAVED(Stop, services, by_command)
+KUME_SAVED(Stop, services, by_command, unless_generation)
 KUME_SAVED(Roll, service, generation, in_reload, awaits_drain)
 KUME_SAVED(AwaitIdle, service)
 KUME_SAVED(Run, service)

@@ -1,5 +1,6 @@
 #include "runtime/traffic/direct.h"
 
+#include "os/unix_socket.h"
 #include "preloader/activation.h"
 #include "probes/worker_view.h"
 
@@ -58,6 +59,15 @@ void DirectTraffic::restore_library() {
     std::ignore = preloader::library_path(host_.host.bin_dir, host_.runtime_dir.path);
 }
 
+// For the proxy, in place of a port that could not be bound.
+int DirectTraffic::unreachable_listener() {
+  if (unreachable_) return unreachable_.get();
+  const std::string path = host_.runtime_dir.path + "/unbound.sock";
+  if (auto socket = os::listen_unix(path)) unreachable_ = *std::move(socket);
+  ::unlink(path.c_str());
+  return unreachable_.get();
+}
+
 bool DirectTraffic::needs_library(const Release& release) {
   return !release.process.listen.empty() && release.process.pass != config::Pass::activation &&
          release.process.pass != config::Pass::proxy;
@@ -77,7 +87,7 @@ Result<> DirectTraffic::open(const WorkerProcess& worker, const std::string& lib
     std::string names;
     for (const preloader::Offer& offer : offered) {
       names += (names.empty() ? "" : ":") + offer.listen.name;
-      request.fds.push_back(offer.fd);
+      request.fds.push_back(offer.fd >= 0 ? offer.fd : unreachable_listener());
     }
     request.environment["LISTEN_FDS"] = std::to_string(offered.size());
     request.environment["LISTEN_FDNAMES"] = names;

@@ -52,6 +52,7 @@ class DirectTraffic {
   std::set<uint64_t> held_sockets(const WorkerProcess& worker) const;
 
   void save(core::WorkerId id);
+  int unreachable_listener();
   // Asks `is_done` from now on, until it says so or the worker moves on.
   void poll(core::WorkerId id, Duration interval, std::function<bool()> is_done);
 
@@ -62,6 +63,7 @@ class DirectTraffic {
   const WorkerProcesses& processes_;
   EventQueue& events_;
   mutable std::string library_;  // its path, once a worker has needed it
+  Fd unreachable_;
   std::map<core::WorkerId, Entry> entries_;
   std::map<core::WorkerId, Timer> polls_;
 };

@@ -38,6 +38,8 @@ class Listeners {
   Result<std::shared_ptr<Socket>> acquire(const os::ListenerOptions& options, const std::string& service);
   void set_options(Socket& socket, os::ListenerOptions options);
   void close_unused();
+  // Has the workers replaced that should hold this address, since they were started without this socket.
+  void report_rebound(const Address& address) const { rebound_(address); }
   // On the calling thread, after a start that has failed.
   void remove_paths() const;
 
