@@ -150,11 +150,16 @@ class Writer {
   }
 
   // A connection that stays silent may be waiting for the server to speak. Once a worker has answered in
-  // HTTP, every connection counts as HTTP, so that staying silent can't get a client past the header rules.
+  // HTTP, it counts as HTTP, as browsers connect ahead of their requests. A 400 proves nothing: it is how a
+  // server that does its own TLS answers plain HTTP. `req.len 0` would hold other bytes for the whole delay.
   void recognise_http(size_t fd) {
     line("  tcp-request inspect-delay 250ms");
-    line("  tcp-request content switch-mode http if {{ var(proc.http{}) -m found }} || HTTP", fd);
-    line("  http-response set-var(proc.http{0}) bool(1) unless {{ var(proc.http{0}) -m found }}", fd);
+    line("  tcp-request content switch-mode http if HTTP");
+    line("  tcp-request content switch-mode http if {{ var(proc.http{}) -m found }} !{{ req.len gt 0 }}", fd);
+    line(
+        "  http-response set-var(proc.http{0}) bool(1) unless {{ var(proc.http{0}) -m found }} || {{ status "
+        "400 }}",
+        fd);
   }
 
   // CGI and its heirs take `_` in a header's name for `-`.

@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 import socket
+import ssl
 import subprocess
 import time
 from pathlib import Path
@@ -78,6 +79,25 @@ def test_http_is_recognised_on_a_bare_port_even_after_a_silence(cluster):
     assert "evil" not in ask(late, "/headers", **FORGED)
     assert "cut" not in cluster.run("restart", "web", timeout=10).output
     assert "web" in ask(late)
+
+
+def test_plain_http_does_not_shut_out_the_clients_of_a_server_with_its_own_tls(cluster):
+    port, tls = free_port(), certificate(cluster)
+    cluster.start({"web": go_service(port, env={"CERT": tls["cert"], "KEY": tls["key"]})})
+    assert request(port).status == 400
+    assert "web" in ask(connect_tls(cluster, port))
+    with dial(port) as late:
+        time.sleep(0.5)
+        ssl.create_default_context(cafile=tls["cert"]).wrap_socket(late, server_hostname="a.test").close()
+
+
+def test_other_bytes_reach_a_worker_that_has_answered_in_http(cluster):
+    port = free_port()
+    cluster.start({"web": go_service(port)})
+    assert request(port).status == 200
+    with dial(port) as connection:
+        connection.sendall(b"\0\1 no HTTP\r\n\r\n")
+        assert connection.makefile("rb").read().endswith(b"\r\n\r\n400 Bad Request"), "Go's answer, not HAProxy's"
 
 
 def test_a_unix_listener_and_a_worker_on_ipv6_loopback(cluster):

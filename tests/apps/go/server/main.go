@@ -1,7 +1,7 @@
 // An ordinary server: it binds $PORT, and has no signal handler.
 //
 // HOST is the interface to bind, DELAY the time it takes to start, and GREETING makes it a TCP echo server
-// that first sends that text.
+// that first sends that text. With CERT and KEY it does its own TLS.
 package main
 
 import (
@@ -101,5 +101,8 @@ func main() {
 		echo(listener, greeting)
 	}
 	routes()
+	if cert := os.Getenv("CERT"); cert != "" {
+		log.Fatal(http.ServeTLS(listener, nil, cert, os.Getenv("KEY")))
+	}
 	log.Fatal(http.Serve(listener, nil))
 }
