@@ -25,6 +25,12 @@ bool file_mentions(const std::string& path, std::initializer_list<std::string_vi
   }
 }
 
+// Even a stripped Go program keeps the names of its functions. Of another, only its strings may be left.
+bool may_listen(const std::string& program, preloader::Obstacle obstacle) {
+  if (obstacle == preloader::Obstacle::go) return file_mentions(program, {"net.(*TCPListener).Accept"});
+  return file_mentions(program, {"listen", "Listen", "PORT"});
+}
+
 }  // namespace
 
 std::string reason_to_proxy(const std::string& program, std::span<const std::string> arguments,
@@ -34,7 +40,7 @@ std::string reason_to_proxy(const std::string& program, std::span<const std::str
   const Obstacle obstacle = preloader::inspect_program(program).obstacle;
   if (obstacle != Obstacle::go && obstacle != Obstacle::static_link) return "";
   if (std::ranges::any_of(arguments.subspan(1), is_program)) return "";
-  // Even a stripped Go program keeps the names of its functions.
+  if (!may_listen(program, obstacle)) return "";
   const bool offered = !preloader::names_a_listener(arguments, process);
   if (offered && file_mentions(program, {"LISTEN_FDS", "net.FileListener", "net.fileListener"})) return "";
   return obstacle == Obstacle::go ? "is a Go program" : "is statically linked";

@@ -74,18 +74,20 @@ std::string explain_unbound_port(const std::vector<pid_t>& tree, const std::vect
                                  bool overlapped) {
   constexpr std::string_view kWayOut =
       "behind the proxy each worker must bind its own $PORT, so have it read that variable, or put ${PORT} "
-      "in "
-      "its command";
+      "in its command";
+  constexpr std::string_view kLauncher = "if it only launches another program, set `pass: preload`";
   if (preloader::complains_of_address(last_lines))
     return fmt::format(
-        "it tried to bind a port that is in use; {}{}", kWayOut,
+        "it tried to bind a port that is in use; {}; {}{}", kWayOut, kLauncher,
         overlapped
             ? "; if that port is a second one, which the worker that it replaces holds, set `overlap: false`"
             : "");
   if (tree.empty()) return "";
   const std::set<uint16_t> ports = WorkerView(tree[0], tree).listening_ports();
-  if (ports.empty()) return "it has not listened on $PORT; if it is only slow, raise `start_timeout`";
-  return fmt::format("it listens on port {}, not on $PORT; {}", *ports.begin(), kWayOut);
+  if (ports.empty())
+    return fmt::format("it has not listened on $PORT; if it is only slow, raise `start_timeout`; {}",
+                       kLauncher);
+  return fmt::format("it listens on port {}, not on $PORT; {}; {}", *ports.begin(), kWayOut, kLauncher);
 }
 
 }  // namespace kume::proxy

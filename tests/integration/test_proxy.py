@@ -182,6 +182,8 @@ def test_a_program_that_ignores_its_port_is_told_the_way_out(cluster):
                    "public": go_service(port, command=[go_program("server"), str(port)], **once)})
     wait_for_hint(cluster, "own", f"listens on port {fixed}, not on $PORT")
     wait_for_hint(cluster, "public", "put ${PORT} in its command")
+    for service in ("own", "public"):
+        wait_for_hint(cluster, service, "`pass: preload`")
 
 
 def test_auto_chooses_the_proxy_for_go_and_says_so(cluster):
@@ -194,6 +196,19 @@ def test_auto_leaves_a_go_program_that_uses_activation_alone(cluster):
     build_go_example(cluster)
     assert request(start_program(cluster, "./app")).body == b"hello\n"
     assert [service["name"] for service in cluster.status()["services"]] == ["web"]
+
+
+@pytest.mark.parametrize("launcher, passing", [("go", "auto"), ("go", "preload"), ("static", "auto")])
+def test_a_launcher_that_cannot_listen_is_left_alone(cluster, launcher, passing):
+    port = free_port()
+    cluster.script("serve.js", f"require('http').createServer((_, answer) => answer.end()).listen({port})")
+    program = go_program("launcher") if launcher == "go" else str(cluster.dir / "launcher")
+    if launcher == "static":
+        source = cluster.script("launcher.c", '#include <unistd.h>\nint main() { execlp("node", "", "serve", NULL); }')
+        subprocess.run(["musl-gcc", "-static", "-o", program, source], check=True)
+    cluster.start({"web": {"command": [program, "serve"], "listen": port, "pass": passing, **QUICK}})
+    assert [service["name"] for service in cluster.status()["services"]] == ["web"]
+    assert request(port).status == 200
 
 
 def test_auto_leaves_a_static_wrapper_of_another_program_alone(cluster):
