@@ -8,6 +8,7 @@ namespace kume::proxy {
 
 constexpr auto kDrainPoll = std::chrono::milliseconds(50);
 constexpr auto kClosingTime = std::chrono::seconds(5);
+constexpr auto kSoftStopTime = std::chrono::seconds(30);
 
 Controller::Controller(EventLoop& loop, Callbacks callbacks)
     : loop_(loop), callbacks_(std::move(callbacks)), poll_(loop, [this] { refresh(); }) {}
@@ -32,6 +33,7 @@ void Controller::remove_instance(Id id) {
   const auto instance = instances_.extract(id);
   starting_.erase(id);
   draining_.erase(id);
+  soft_stopped_.erase(id);
   if (!instance) return;
   for (const auto& [name, service] : instance.mapped().stats().services)
     ended_[name].add({service.traffic.requests, service.traffic.errors});
@@ -96,7 +98,10 @@ void Controller::on_updated(Id id) {
 
 void Controller::report_drained() {
   std::erase_if(draining_, [&](Id id) {
-    const bool drained = has_drained(instances_.at(id));
+    const Instance& instance = instances_.at(id);
+    if (instance.is_unreachable() && soft_stopped_.try_emplace(id, Clock::now() + kSoftStopTime).second)
+      callbacks_.soft_stop(id);
+    const bool drained = has_drained(id, instance);
     if (drained) callbacks_.drained(id);
     return drained;
   });
@@ -111,10 +116,12 @@ void Controller::report_drained() {
   if (urgent && !poll_.armed()) poll_.after(kDrainPoll);
 }
 
-// One that can't be reached can't be told to stop accepting either, so it has to go.
-bool Controller::has_drained(const Instance& instance) const {
+// After a soft stop it exits by itself. One that hangs finishes nothing, so it has to go at once.
+bool Controller::has_drained(Id id, const Instance& instance) const {
   const Stats& stats = instance.stats();
-  if (instance.is_lost() || closing_until_.value_or(TimePoint::max()) <= Clock::now()) return true;
+  if (closing_until_.value_or(TimePoint::max()) <= Clock::now()) return true;
+  if (soft_stopped_.contains(id)) return soft_stopped_.at(id) <= Clock::now();
+  if (instance.is_lost()) return true;
   if (instance.version() == 0 || !stats.open_frontends.empty()) return false;
   const auto is_idle = [](const auto& service) {
     return service.second.traffic.active + service.second.traffic.waiting == 0;

@@ -19,6 +19,8 @@ class Controller {
     std::function<void(Id instance)> ready;  // it knows every worker
     std::function<void(Id instance_or_worker)> drained;
     std::function<void(Id instance, const Error&)> failed;
+    // It is retired and can't be reached, so it needs the signal to finish its connections and exit.
+    std::function<void(Id instance)> soft_stop;
   };
 
   // No callback may call the controller.
@@ -64,7 +66,7 @@ class Controller {
   void refresh();
   void on_updated(Id id);
   std::string predecessor(Id id, const std::string& service) const;
-  bool has_drained(const Instance& instance) const;
+  bool has_drained(Id id, const Instance& instance) const;
   bool has_drained(Id id, Retiring& retiring) const;
   void report_drained();
 
@@ -75,6 +77,7 @@ class Controller {
   std::map<Id, Instance> instances_;
   std::set<Id> starting_;
   std::set<Id> draining_;                 // instances
+  std::map<Id, TimePoint> soft_stopped_;  // instances, with their deadlines
   std::map<std::string, Traffic> ended_;  // by escaped name
   std::optional<TimePoint> closing_until_;
   Timer poll_;

@@ -116,8 +116,8 @@ void Instance::call(std::string request, std::function<void(const std::string&)>
 
 // A single failure is not reported, as it most likely means that the process has just ended.
 void Instance::on_failure(const Error& failure) {
-  const bool starting = version_ == 0 && Clock::now() - began_ < kStartTime &&
-                        (failure.code == ENOENT || failure.code == ECONNREFUSED);
+  socket_gone_ = failure.code == ENOENT || failure.code == ECONNREFUSED;
+  const bool starting = version_ == 0 && Clock::now() - began_ < kStartTime && socket_gone_;
   timer_.after(starting ? 10ms : 500ms);
   in_doubt_ = true;
   certificates_.clear();

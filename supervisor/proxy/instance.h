@@ -42,6 +42,8 @@ class Instance {
   const std::string& socket() const { return socket_; }
   // Its admin socket does not answer.
   bool is_lost() const { return failures_ >= 2; }
+  // It is lost because its socket has gone, so it may well be serving.
+  bool is_unreachable() const { return is_lost() && socket_gone_; }
   const Stats& stats() const { return stats_; }  // the latest; empty at first
   // The latest version of the goal that its servers have been seen to match; 0 for none.
   uint64_t version() const { return version_; }
@@ -61,7 +63,8 @@ class Instance {
   Stats stats_;
   bool in_doubt_ = true;  // commands may have been done that `stats_` does not show
   uint64_t version_ = 0;
-  int failures_ = 0;  // in a row
+  int failures_ = 0;          // in a row
+  bool socket_gone_ = false;  // at the last failure
   TimePoint began_ = Clock::now();
   bool retiring_ = false;
   bool again_ = false;                               // `refresh` was called during a call

@@ -6,6 +6,7 @@ import json
 import os
 import resource
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from support.basics import free_port, wait_for
+from support.basics import alive, free_port, send_signal, wait_for
 from support.client import connect, get_json, request
 from support.programs import QUICK, build_go_example, dial, python, read_until, start_program
 from support.proxy import PROXY, ask, certificate, connect_tls, go_program, go_service, http_at, https_at, start_go
@@ -31,6 +32,13 @@ def from_address(source, port):
 def forwarded(answer):
     return {name: values for name, values in json.loads(answer).items()
             if "forwarded" in name.lower() or "real" in name.lower()}
+
+
+def begin_post(cluster, port, wait):
+    connection = connect(port)
+    connection.request("POST", f"/record?wait={wait}", "body")
+    wait_for((cluster.dir / "delivered").exists)
+    return connection
 
 
 def wait_for_hint(cluster, service, text):
@@ -273,6 +281,28 @@ def test_a_proxy_that_cannot_start_says_why(cluster):
     cluster.env["KUME_HAPROXY"] = str(cluster.script("haproxy", '#!/bin/sh\nulimit -n 50\nexec haproxy -N 9 "$@"'))
     cluster.start({"web": go_service(free_port())})
     wait_for_hint(cluster, PROXY, "FD limit")
+
+
+def test_a_proxy_that_cannot_be_reached_finishes_its_requests(cluster):
+    plain, _ = start_go(cluster)
+    old, = cluster.pids(PROXY)
+    slow = begin_post(cluster, plain, "5s")
+    time.sleep(1.1)  # for the request to be in the statistics
+    shutil.rmtree(Path(f"/proc/{old}/cwd").resolve().parent)
+    assert slow.getresponse().status == 200
+    wait_for(lambda: not alive(old))
+    assert request(plain).status == 200
+    cluster.run("restart", "web", timeout=10)
+    assert " cut" not in cluster.console()
+
+
+def test_a_proxy_that_hangs_is_not_waited_for(cluster):
+    plain, _ = start_go(cluster)
+    old, = cluster.pids(PROXY)
+    send_signal(old, signal.SIGSTOP)
+    wait_for(lambda: all("(stopped)" in each.read_text() for each in Path(f"/proc/{old}/task").glob("*/status")))
+    assert request(plain, timeout=20).status == 200
+    wait_for(lambda: not alive(old), timeout=10)
 
 
 def test_requests_errors_and_latency_are_shown(cluster):

@@ -1,6 +1,7 @@
 #include "runtime/traffic/proxied.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "proxy/haproxy_config.h"
 
@@ -32,7 +33,8 @@ ProxiedTraffic::ProxiedTraffic(EventLoop& loop, const HostInfo& host, const Work
       controller_(loop,
                   {[this](core::WorkerId id) { events_.push(processes_.find(id)->ref, event::Accepting{}); },
                    [this](core::WorkerId id) { on_drained(id); },
-                   [this](core::WorkerId id, const Error& failure) { on_proxy_failed(id, failure); }}) {}
+                   [this](core::WorkerId id, const Error& failure) { on_proxy_failed(id, failure); },
+                   [this](core::WorkerId id) { processes_.send(id, SIGUSR1); }}) {}
 
 bool ProxiedTraffic::handles(const WorkerProcess& worker) {
   return worker.record.port || is_instance(worker);
