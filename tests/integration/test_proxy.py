@@ -129,6 +129,21 @@ def test_services_share_an_address_by_host_name(cluster):
     assert (moved.status, moved.getheader("Location")) == (308, f"https://a.test:{secure}/a%20b?c=d")
 
 
+def test_a_kept_connection_to_a_service_that_has_gone_is_answered_at_once(cluster):
+    port = free_port()
+    web = go_service(http_at(port), start_timeout="60s")
+    cluster.start({"old": web})
+    kept = http.client.HTTPConnection("127.0.0.1", port, timeout=5)
+    assert ask(kept).startswith("old ")
+    cluster.write({"new": web})
+    cluster.run("reload", "--prune")
+    assert "503" in ask(kept)
+    assert ask(kept).startswith("new ")
+    cluster.write({"old": web})
+    cluster.run("reload", "--prune")
+    assert ask(connect(port)).startswith("old ")
+
+
 def test_an_acme_client_can_fetch_the_first_certificate(cluster):
     plain, secure, acme = free_port(), free_port(), free_port()
     tls = {"cert": "a.test.crt", "key": "a.test.key"}

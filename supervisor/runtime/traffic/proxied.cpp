@@ -50,12 +50,15 @@ std::string ProxiedTraffic::admin_socket(const WorkerProcess& instance) const {
 }
 
 void ProxiedTraffic::on_service_changed(const std::string& name, const core::Service* service) {
-  if (service != nullptr && name != config::kProxyService &&
-      service->spec().process.pass != config::Pass::proxy)
-    return;
   const bool stopped = service != nullptr && (service->state().mode == core::Mode::stopped ||
                                               service->state().mode == core::Mode::ended);
-  name == config::kProxyService ? controller_.set_closing(stopped) : controller_.set_stopped(name, stopped);
+  if (name == config::kProxyService) return controller_.set_closing(stopped);
+  if (service != nullptr && service->spec().process.pass == config::Pass::proxy) {
+    services_.insert(name);
+    controller_.set_stopped(name, stopped);
+  } else if (services_.erase(name) > 0) {
+    controller_.set_stopped(name, true);  // an old instance still has its routes
+  }
 }
 
 Result<uint16_t> ProxiedTraffic::choose_port(const core::WorkerRef& worker) {

@@ -60,6 +60,7 @@ class ProxiedTraffic {
   EventLog& log_;
   proxy::Controller controller_;
   std::map<core::WorkerId, Entry> entries_;
+  std::set<std::string> services_;  // those that are behind the proxy
 };
 
 }  // namespace kume::runtime
