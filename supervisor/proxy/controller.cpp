@@ -29,15 +29,20 @@ void Controller::retire_instance(Id id) {
   poll_.after({});
 }
 
-void Controller::remove_instance(Id id) {
+Controller::InHand Controller::remove_instance(Id id) {
+  const bool finished = soft_stopped_.contains(id) && draining_.contains(id);
   const auto instance = instances_.extract(id);
   starting_.erase(id);
   draining_.erase(id);
   soft_stopped_.erase(id);
-  if (!instance) return;
-  for (const auto& [name, service] : instance.mapped().stats().services)
+  if (!instance) return {};
+  InHand in_hand{.certain = closing_until_ && !instance.mapped().is_lost()};
+  for (const auto& [name, service] : instance.mapped().stats().services) {
     ended_[name].add({service.traffic.requests, service.traffic.errors});
+    in_hand.requests += service.traffic.active + service.traffic.waiting;
+  }
   poll_.after({});
+  return finished ? InHand{} : in_hand;
 }
 
 void Controller::admit(Id id, const std::string& service, const Address& address) {

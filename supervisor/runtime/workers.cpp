@@ -226,7 +226,7 @@ void Workers::sweep(const WorkerProcess& worker, const action::Sweep& sweep) {
   const auto state = std::make_shared<std::pair<int, event::Swept>>(3, event::Swept{});
   const auto part_done = [this, &worker, state, sweep] {
     if (--state->first > 0) return;
-    if (sweep.planned && !worker.record.port)
+    if (sweep.planned && !ProxiedTraffic::handles(worker))
       state->second.losses = traffic_.losses(worker.ref.id, sweep.succeeded);
     events_.push(worker.ref, state->second);
     swept_.push_back(worker.ref.id);

@@ -320,6 +320,14 @@ def test_a_proxy_that_hangs_is_not_waited_for(cluster):
     wait_for(lambda: not alive(old), timeout=10)
 
 
+@pytest.mark.parametrize("command", [["stop", PROXY], ["shutdown"]], ids=["stop", "shutdown"])
+def test_a_request_that_is_cut_by_the_end_of_the_proxy_is_reported_once(cluster, command):
+    slow = begin_post(cluster, start_go(cluster, drain_timeout="7s")[0], "1h")
+    assert "1 request" in cluster.run(*command).output
+    assert cluster.console().count("1 request was cut") == 1
+    slow.close()
+
+
 def test_requests_errors_and_latency_are_shown(cluster):
     port, status = free_port(), free_port()
     (cluster.dir / "token").write_text("t" * 32)

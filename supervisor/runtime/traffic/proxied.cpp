@@ -112,13 +112,15 @@ void ProxiedTraffic::on_ended(const WorkerProcess& worker) {
   if (entry->second.watch) entry->second.watch->stop();
   entry->second.at_end = controller_.end(worker.ref.id);
   if (!is_instance(worker)) return;
-  controller_.remove_instance(worker.ref.id);
+  const auto [requests, certain] = controller_.remove_instance(worker.ref.id);
+  (certain ? entry->second.cut.requests : entry->second.cut.streams) = static_cast<int>(requests);
   ::unlink(admin_socket(worker).c_str());
 }
 
 void ProxiedTraffic::count_losses(core::WorkerId id, bool succeeded, std::function<void(core::Losses)> done) {
-  if (!entries_.contains(id) || entries_.at(id).at_end.active == 0) return done({});
+  if (!entries_.contains(id)) return done({});
   Entry& entry = entries_.at(id);
+  if (entry.at_end.active == 0) return done(entry.cut);
   const auto count = [this, id, before = entry.at_end, succeeded, done = std::move(done)] {
     const proxy::ServerStats after = controller_.stats_of(id);
     const auto since = [&](uint64_t proxy::ServerStats::* counter) {

@@ -46,6 +46,7 @@ class ProxiedTraffic {
     std::optional<proxy::PortWatch> watch;
     std::shared_ptr<const bool> held;
     proxy::ServerStats at_end;
+    core::Losses cut;  // by the end of an instance
     std::optional<Timer> timer;
   };
 
