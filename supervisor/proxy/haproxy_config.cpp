@@ -57,7 +57,6 @@ defaults
   option http-ignore-probes
   option dontlognull
   option dontlog-normal
-  option log-separate-errors
 
 backend sources
   stick-table type ipv6 size {connections} expire 10s store conn_cur
@@ -133,6 +132,8 @@ class Writer {
       line("  tcp-request connection track-sc0 src table sources");
       line("  tcp-request connection reject if {{ sc0_conn_cur gt {} }}", settings_.max_connections / 4 * 3);
     }
+    // What fails before this rule, such as a TLS handshake, stays below the log's level.
+    line("  tcp-request content set-log-level err");
     if (listen.opaque) return line("  default_backend {}", workers(site.routes[0], kTcp));
     if (!listen.http) recognise_http(fd);
     forwarding_headers(listen);

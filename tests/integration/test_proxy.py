@@ -328,6 +328,18 @@ def test_a_request_that_is_cut_by_the_end_of_the_proxy_is_reported_once(cluster,
     slow.close()
 
 
+def test_the_log_has_failed_requests_but_no_failed_handshakes(cluster):
+    plain, secure = start_go(cluster)
+    with dial(secure) as connection, contextlib.suppress(ConnectionError):
+        connection.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        connection.recv(100)
+    for connection in (connect(plain), connect_tls(cluster, secure)):
+        for path in ("/", "/fail", "/fail"):
+            ask(connection, path)
+    log = wait_for(lambda: (text := cluster.run("logs", PROXY).stdout).count("status 500") == 4 and text)
+    assert "handshake" not in log and "status 200" not in log
+
+
 def test_requests_errors_and_latency_are_shown(cluster):
     port, status = free_port(), free_port()
     (cluster.dir / "token").write_text("t" * 32)
