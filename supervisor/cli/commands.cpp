@@ -9,8 +9,8 @@
 #include "common/environment.h"
 #include "config/text.h"
 #include "config/units.h"
-#include "runtime/run.h"
 #include "os/unix_socket.h"
+#include "runtime/run.h"
 
 // The commands that change something.
 namespace kume::cli {

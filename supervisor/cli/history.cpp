@@ -11,12 +11,12 @@
 #include "cli/dropped_lines.h"
 #include "cli/output.h"
 #include "cli/remote.h"
-#include "runtime/process/host.h"
-#include "runtime/run.h"
 #include "logs/directory.h"
 #include "logs/text.h"
 #include "logs/timestamp.h"
 #include "os/self.h"
+#include "runtime/process/host.h"
+#include "runtime/run.h"
 
 // `logs` and `events`. They read the files where they can, and otherwise ask the supervisor to.
 namespace kume::cli {

@@ -2,9 +2,9 @@
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "config/reference.h"
-#include "runtime/run.h"
 #include "drill/drill.h"
 #include "import/import.h"
+#include "runtime/run.h"
 #include "server/server.h"
 
 // The commands that other parts of the program carry out.

@@ -138,7 +138,8 @@ void Outputs::drop(Service& to, const std::string& name, const LogFile::WriteFai
   losses.file += failed.lines;
   losses.unreported += failed.lines;
   if (std::exchange(to.failure, failed.cause.message).empty() && !to.failure.empty()) {
-    log_event(Level::error, EventKind::log_failed, name, to.failure + "; lines are dropped until it can be written");
+    log_event(Level::error, EventKind::log_failed, name,
+              to.failure + "; lines are dropped until it can be written");
   }
 }
 
@@ -167,8 +168,7 @@ bool Outputs::report_file_losses(Service& to, const std::string& name) {
 // Logs an event from the keeper itself. It bypasses the spool, so a kill may lose it; the counts of dropped
 // lines survive.
 void Outputs::log_event(Level level, EventKind kind, const std::string& name, std::string message) {
-  const std::string line =
-      to_json({WallClock::now(), level, kind, name, {}, {}, std::move(message)}) + '\n';
+  const std::string line = to_json({WallClock::now(), level, kind, name, {}, {}, std::move(message)}) + '\n';
   Service& events = service("");
   if (events.settings.files && events.file.prepare()) events.file.append(line);
   show(events, {.stream = Stream::event}, line);
