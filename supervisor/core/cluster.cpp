@@ -134,8 +134,14 @@ void Cluster::handle(const event::OfWorker& event, TimePoint now) {
       Overloaded{
           [&](const event::Started& started) {
             if (worker->is<Exited>()) return;
-            started.adopted ? repeat_action(service(), slot, *worker)
-                            : mark_started(service(), slot, id, now);
+            if (started.adopted) {
+              repeat_action(service(), slot, *worker);
+            } else {
+              // Reconciling looks at every slot, and nothing follows from a start unless the worker is ready
+              // with it.
+              mark_started(services_.at(ref.service), slot, id, now);
+              worker->is<Ready>() ? void(service()) : services_.touch(ref.service);
+            }
             health_.add(ref, now);
             readiness_.add(ref, started.observed, now);
           },

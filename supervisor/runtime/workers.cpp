@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ranges>
 
 #include "common/overloaded.h"
 #include "core/worker_phases.h"
@@ -13,7 +14,7 @@ namespace kume::runtime {
 namespace action = core::action;
 namespace event = core::event;
 
-constexpr int kSpawnsPerTurn = 16;
+constexpr size_t kSpawnsPerTurn = 16;
 constexpr std::chrono::microseconds kLookupTime{500};  // on a filesystem that is well
 // The next worker's pipes and socket are made this long after a spawn, which takes a tenth off a respawn.
 constexpr std::chrono::milliseconds kSpareDelay{10};
@@ -52,8 +53,8 @@ void Workers::perform(const action::OnWorker& performed) {
   const core::WorkerRef& ref = performed.worker;
   const core::WorkerId id = ref.id;
   const auto is = [&]<class What>(What) { return std::holds_alternative<What>(performed.what); };
-  if (const auto* spawn = std::get_if<action::Spawn>(&performed.what)) {
-    if (const auto begun = begin_launch(ref, *spawn); !begun) end_launch(ref, StartError(begun.error()));
+  if (const auto* wanted = std::get_if<action::Spawn>(&performed.what)) {
+    if (const auto begun = begin_launch(ref, *wanted); !begun) end_launch(ref, StartError(begun.error()));
     return;
   }
   // Whatever else is asked for a worker without a process is a step towards its end.
@@ -167,25 +168,29 @@ void Workers::spawn_lone() {
 }
 
 bool Workers::spawn_ready() {
-  for (int count = 0; !found_.empty() && !keeper_.has_backlog(); ++count) {
-    if (count == kSpawnsPerTurn) return true;
-    const core::WorkerId id = found_.front();
-    Result<> done = launches_.contains(id) ? open_descriptors(id) : Result<>();
-    // The keeper must have the worker's record before its process exists.
-    keeper_.commit();
-    if (done && keeper_.has_backlog()) break;
-    found_.pop_front();
-    if (!launches_.contains(id)) continue;
-    const WorkerProcess& worker = *processes_.find(id);
-    if (Launch& launch = launches_.at(id); done) {
-      worker.invocation(*host_).aim(*launch.request, *std::move(launch.target));
-      launch.request->hurry = launches_.size() == 1;
-      done = processes_.spawn(id, *std::move(launch.request));
-    }
-    done ? void(launches_.erase(id)) : end_launch(worker.ref, StartError(done.error()));
-    if (done) peers_.set_pid(worker.record, worker.record.pid);
+  if (found_.empty() || keeper_.has_backlog()) return false;
+  const size_t count = std::min(found_.size(), kSpawnsPerTurn);
+  for (const core::WorkerId id : std::views::take(found_, count)) {
+    const Result<> opened = launches_.contains(id) ? open_descriptors(id) : Result<>();
+    if (!opened) end_launch(processes_.find(id)->ref, StartError(opened.error()));
   }
-  return false;
+  // The keeper must have a worker's record before its process exists.
+  keeper_.commit();
+  if (keeper_.has_backlog()) return false;
+  for (size_t i = 0; i < count; ++i, found_.pop_front()) {
+    if (launches_.contains(found_.front())) spawn(*processes_.find(found_.front()));
+  }
+  return !found_.empty();
+}
+
+void Workers::spawn(const WorkerProcess& worker) {
+  Launch& launch = launches_.at(worker.ref.id);
+  worker.invocation(*host_).aim(*launch.request, *std::move(launch.target));
+  launch.request->hurry = launches_.size() == 1;
+  const Result<> spawned = processes_.spawn(worker.ref.id, *std::move(launch.request));
+  if (!spawned) return end_launch(worker.ref, StartError(spawned.error()));
+  peers_.set_pid(worker.record, worker.record.pid);
+  launches_.erase(worker.ref.id);
 }
 
 void Workers::end_launch(const core::WorkerRef& worker, core::Ending how) {

@@ -54,6 +54,7 @@ class Workers {
 
   Result<> begin_launch(const core::WorkerRef& worker, const core::action::Spawn& spawn);
   Result<> open_descriptors(core::WorkerId id);
+  void spawn(const WorkerProcess& worker);
   void end_launch(const core::WorkerRef& worker, core::Ending how);
   void adopt(const WorkerProcess& worker, os::PidTable::Entry* entry, Saved& saved);
   void on_started(const WorkerProcess& worker, bool adopted);
