@@ -86,7 +86,7 @@ Result<Record> parse_event(std::string_view json) {
   if (!time || !level || !kind || !message) {
     return error("an event must be a JSON object with a time, level, kind and message");
   }
-  return Record{.time = *time,
+  return Record{.time = time,
                 .service = std::string(members.text("service").value_or("")),
                 .slot = members.number("slot"),
                 .pid = members.number("pid"),

@@ -76,7 +76,8 @@ def test_an_upgrade_needs_no_more_files_for_each_worker(cluster, listens):
 
 def test_an_upgrade_with_too_few_files_to_spare_is_refused(cluster):
     pids = start_with_1024_files(cluster, idle(workers=50))
-    limit = len(os.listdir(f"/proc/{cluster.process.pid}/fd")) + 8
+    used = set(map(int, os.listdir(f"/proc/{cluster.process.pid}/fd")))
+    limit = sorted(set(range(1024)) - used)[8]  # eight numbers below it are free
     resource.prlimit(cluster.process.pid, resource.RLIMIT_NOFILE, (limit, limit))
     assert f"limit on open files is {limit}" in cluster.run("upgrade", check=1).output
     assert cluster.pids("app") == pids

@@ -193,6 +193,7 @@ class RandomRun {
                                                     std::mem_fn(&Slot::is_serving)));
       // Taking a surplus slot away may leave only ones that were not ready yet.
       if (service.wanted() != std::exchange(wanted_[name], service.wanted())) counts.erase(name);
+      if (service.state().mode != Mode::active) counts.erase(name);
     }
     return counts;
   }
