@@ -17,6 +17,7 @@ struct Command {
   bool dry_run = false;     // reload
   bool prune = false;       // reload
   bool kill = false;        // shutdown: SIGKILL at once
+  std::string user;         // who sent it: a user's name, or "token"; set by the server, never by the client
 };
 
 }  // namespace kume

@@ -18,7 +18,8 @@ class Exchange : public Target {
   std::string method;  // GET stands for HEAD too
   std::string body;
   int socket = -1;
-  bool trusted = false;  // the client may give commands; known once it has been let in
+  bool trusted = false;   // the client may give commands; known once it has been let in
+  bool by_token = false;  // it came through `status.listen`, so the socket does not tell who sent it
 
   virtual std::optional<std::string> header(const std::string& name) const = 0;
   virtual void set_header(const std::string& name, const std::string& value) = 0;

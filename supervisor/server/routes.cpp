@@ -6,6 +6,8 @@
 #include "api/log_request.h"
 #include "api/selection.h"
 #include "api/wire.h"
+#include "os/account.h"
+#include "os/unix_socket.h"
 #include "server/documents.h"
 #include "server/redact.h"
 
@@ -73,6 +75,13 @@ void send_records(net::Exchange& exchange, logs::Reader& reader, bool follow) {
     if (!follow || exchange.client_gone()) return;
     std::this_thread::sleep_for(logs::kFollowInterval);
   }
+}
+
+std::string sender_of(const net::Exchange& exchange) {
+  if (exchange.by_token) return "token";
+  const std::string uid = std::to_string(os::peer_credentials(exchange.socket).uid);
+  const Result<os::Account> account = os::find_account(uid, "");
+  return account ? account->name : uid;
 }
 
 int http_status(ExitStatus status) {
@@ -265,6 +274,7 @@ void Routes::recent_events(net::Exchange& exchange) {
 void Routes::command(net::Exchange& exchange) {
   Result<api::Command> parsed = api::parse_command(*verb_at(exchange.path), exchange.body);
   if (!parsed) return exchange.refuse(400, parsed.error().message);
+  parsed->user = sender_of(exchange);
   // Check that the supervisor responds first, so that a stuck one cannot run the command after its client
   // has been told of a failure or has left.
   if (!snapshot_or_refuse(exchange, Scope::none())) return;

@@ -77,6 +77,7 @@ class Servers final : public Server {
 
   net::HttpServer::Service status_service(const Settings& settings) const {
     return {[routes = routes_, access = settings.access](net::Exchange& exchange) {
+              exchange.by_token = true;
               routes->handle(exchange, [&](AccessLevel needed) { return access.check(exchange, needed); });
             },
             settings.tls};

@@ -9,7 +9,7 @@ namespace kume {
 BOOST_DESCRIBE_ENUM(Command::Verb, start, stop, restart, scale, signal, reload, upgrade, shutdown)
 BOOST_DESCRIBE_ENUM(StartError::Step, other, enter_directory, find_program, execute)
 KUME_SAVED(Address, host, port, path)
-KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill)
+KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill, user)
 KUME_SAVED(StartError, step, code, message)
 }  // namespace kume
 
