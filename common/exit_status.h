@@ -8,7 +8,7 @@ enum class ExitStatus {
   failed = 1,
   bad_input = 2,
   not_running = 3,
-  done_with_losses = 4,  // a `restart` or `reload` was carried out, but cut a request or had to kill a worker
+  done_with_losses = 4,  // workers were replaced, but that cut a request or had to kill one
 };
 
 }  // namespace kume

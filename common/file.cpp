@@ -36,17 +36,38 @@ Result<> write_all(int fd, std::string_view bytes) {
   return {};
 }
 
-Result<> replace_file(const std::string& path, std::string_view content, mode_t mode) {
+namespace {
+
+Result<> replace(const std::string& path, std::string_view content, mode_t mode, bool durably) {
   std::string draft = path + ".XXXXXX";
   const Fd file(::mkostemp(draft.data(), O_CLOEXEC));
   if (!file) return errno_error("cannot create {}", path);
   if (::fchmod(file.get(), mode) == 0 && write_all(file.get(), content) &&
-      ::rename(draft.c_str(), path.c_str()) == 0) {
+      (!durably || ::fsync(file.get()) == 0) && ::rename(draft.c_str(), path.c_str()) == 0) {
     return {};
   }
   Error failure = errno_error("cannot write {}", path);
   ::unlink(draft.c_str());
   return failure;
+}
+
+}  // namespace
+
+Result<> replace_file(const std::string& path, std::string_view content, mode_t mode) {
+  return replace(path, content, mode, false);
+}
+
+Result<> replace_file_durably(const std::string& path, std::string_view content, mode_t mode) {
+  KUME_TRY(replace(path, content, mode, true));
+  return sync_directory_of(path);
+}
+
+Result<> sync_directory_of(const std::string& path) {
+  const std::string dir = path.substr(0, path.rfind('/') + 1);
+  const Fd opened(::open(dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // Some filesystems cannot sync a directory.
+  if (!opened || (::fsync(opened.get()) != 0 && errno != EINVAL)) return errno_error("cannot sync {}", dir);
+  return {};
 }
 
 bool is_same_file(int fd, const std::string& path) {

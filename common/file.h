@@ -18,6 +18,11 @@ Result<> write_all(int fd, std::string_view bytes);
 // Replaces the file in one step, so that a reader sees the old content or the new.
 Result<> replace_file(const std::string& path, std::string_view content, mode_t mode);
 
+// The same, and the new content outlasts a power cut.
+Result<> replace_file_durably(const std::string& path, std::string_view content, mode_t mode);
+// Makes the file's name outlast a power cut.
+Result<> sync_directory_of(const std::string& path);
+
 // Whether the path leads to the open file.
 bool is_same_file(int fd, const std::string& path);
 

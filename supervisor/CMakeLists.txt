@@ -1,4 +1,4 @@
-foreach(part config core os logs preload preloader probes keeper net proxy api server runtime import drill cli)
+foreach(part config core os logs preload preloader probes keeper net proxy api deploys server runtime import drill cli)
   add_subdirectory(${part})
 endforeach()
 
@@ -7,6 +7,6 @@ target_link_libraries(supervisor PRIVATE kume_cli kume_runtime)
 kume_reduce_start_up(supervisor)
 
 # Code that runs once for a command is built for size, which is memory in the supervisor and its keeper.
-foreach(part config import drill cli net api server)
+foreach(part config import drill cli net api deploys server)
   target_compile_options(kume_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
 endforeach()

@@ -15,9 +15,11 @@ namespace {
 namespace json = boost::json;
 using Verb = Command::Verb;
 
+constexpr int kMostReleasesKept = 40;  // the history must still know those that are to go
+
 struct VerbForm {
   std::string_view name;
-  std::array<std::string_view, 3> fields;
+  std::array<std::string_view, 4> fields;
 };
 
 // The name is empty for a number past the last verb.
@@ -26,9 +28,9 @@ VerbForm form_of(Verb verb) {
     case Verb::start:
       return {"start", {"services", "all"}};
     case Verb::stop:
-      return {"stop", {"services", "all"}};
+      return {"stop", {"services", "all", "slot"}};
     case Verb::restart:
-      return {"restart", {"services", "all"}};
+      return {"restart", {"services", "all", "slot", "parallel"}};
     case Verb::scale:
       return {"scale", {"services", "workers"}};
     case Verb::signal:
@@ -39,6 +41,10 @@ VerbForm form_of(Verb verb) {
       return {"upgrade", {}};
     case Verb::shutdown:
       return {"shutdown", {"kill"}};
+    case Verb::deploy:
+      return {"deploy", {"dir", "link", "dry_run", "keep"}};
+    case Verb::rollback:
+      return {"rollback", {"services", "link"}};
   }
   return {};
 }
@@ -58,6 +64,16 @@ Result<> read_field(Command& command, std::string_view name, const json::value& 
     command.number = KUME_TRY(
         config::parse_signal(value.is_int64() ? std::to_string(value.get_int64())
                                               : (value.is_string() ? std::string(value.get_string()) : "")));
+  } else if (name == "dir" || name == "link") {
+    const std::string_view path = value.is_string() ? std::string_view(value.get_string()) : "";
+    if (!path.starts_with('/') || path.find('\0') != std::string_view::npos)
+      return error("\"{}\" must be an absolute path", name);
+    (name == "dir" ? command.dir : command.link) = path;
+  } else if (name == "keep") {
+    if (!value.is_int64() || value.get_int64() < 2 || value.get_int64() > kMostReleasesKept)
+      return error("\"keep\" must be a whole number from 2 to {}, as `rollback` needs the release before",
+                   kMostReleasesKept);
+    command.keep = static_cast<int>(value.get_int64());
   } else if (name == "workers" || name == "slot") {
     if (!value.is_int64() || value.get_int64() < 0 || value.get_int64() > config::kMaxWorkers) {
       return error("\"{}\" must be a whole number from 0 to {}", name, config::kMaxWorkers);
@@ -67,6 +83,7 @@ Result<> read_field(Command& command, std::string_view name, const json::value& 
     if (name == "all") command.all = value.get_bool();
     if (name == "dry_run") command.dry_run = value.get_bool();
     if (name == "prune") command.prune = value.get_bool();
+    if (name == "parallel") command.parallel = value.get_bool();
     if (name == "kill") command.kill = value.get_bool();
   } else {
     return error("\"{}\" must be true or false", name);
@@ -100,6 +117,10 @@ std::string command_json(const Command& command) {
   put("dry_run", command.dry_run);
   put("prune", command.prune);
   put("kill", command.kill);
+  if (command.parallel) put("parallel", true);
+  put("dir", command.dir);
+  if (!command.link.empty()) put("link", command.link);
+  if (command.keep) put("keep", command.keep);
   return out.close('}').line();
 }
 
@@ -113,12 +134,12 @@ Result<Command> parse_command(Verb verb, std::string_view source) {
     if (!takes(verb, name)) return error("{} takes no \"{}\"", verb_name(verb), name);
     KUME_TRY(read_field(command, name, field.value()));
   }
-  for (const std::string_view name : {"workers", "signal"}) {
+  for (const std::string_view name : {"workers", "signal", "dir"}) {
     if (takes(verb, name) && !body.get_object().contains(name)) {
       return error("{} needs \"{}\"", verb_name(verb), name);
     }
   }
-  if (takes(verb, "services") && command.services.empty() != command.all) {
+  if (takes(verb, "services") && verb != Verb::rollback && command.services.empty() != command.all) {
     return error("{} needs {}", verb_name(verb),
                  takes(verb, "all") ? "either \"services\" or \"all\"" : "\"services\"");
   }

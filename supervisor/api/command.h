@@ -14,17 +14,31 @@ namespace kume::api {
 
 using kume::Command;
 
+struct MovedTo {
+  std::string dir;
+  std::string commit;
+
+  static void fields(auto& self, auto& visit) {
+    visit("dir", self.dir);
+    visit("commit", self.commit);
+  }
+};
+
 struct Outcome {
   ExitStatus status = ExitStatus::ok;
   std::string message;                  // may have several lines
   std::vector<std::string> last_lines;  // of the worker that failed, as written
   int connections_cut = 0;
+  std::vector<std::string> services;  // those that it acted on
+  std::optional<MovedTo> release;     // of a deploy or a rollback
 
   static void fields(auto& self, auto& visit) {
     visit("status", self.status);
     visit("message", self.message);
     visit("last_lines", self.last_lines);
     visit("connections_cut", self.connections_cut);
+    visit("services", self.services);
+    visit("release", self.release);
   }
 };
 

@@ -18,9 +18,10 @@ namespace kume::api {
 
 // A name from a later version reads as `unknown`.
 KUME_NAMED_ENUM(SupervisorState, unknown, starting, running, stopping)
-// `waiting` is for dependencies; `done` has ended for good, with success.
+// `waiting` is for dependencies; `done` has ended for good, with success; `unstable` runs now, but keeps
+// failing.
 KUME_NAMED_ENUM(ServiceState, unknown, waiting, starting, running, degraded, failed, stopping, stopped,
-                scheduled, done)
+                scheduled, done, unstable)
 KUME_NAMED_ENUM(WorkerState, unknown, starting, ready, draining, stopping, backoff, exited, failed)
 KUME_NAMED_ENUM(RolloutStage, unknown, canary, proving, replacing, draining, rolling_back)
 KUME_NAMED_ENUM(ExitKind, unknown, code, signal, not_started, timeout, unhealthy)
@@ -127,6 +128,20 @@ struct RolloutStatus {
   }
 };
 
+struct ReleaseStatus {
+  std::string dir;   // where the release symlink led; without one, the service's directory
+  std::string name;  // the same from the symlink's own directory; empty without one
+  std::string commit;
+  std::optional<Duration> probation;  // what is left of it
+
+  static void fields(auto& self, auto& visit) {
+    visit("dir", self.dir);
+    visit("name", self.name);
+    visit("commit", self.commit);
+    visit("probation_s", self.probation);
+  }
+};
+
 struct ProxyListener {
   bool tls = false;
   std::vector<std::string> hosts;
@@ -173,6 +188,7 @@ struct ServiceStatus {
   bool respawns = false;  // a killed worker is always replaced
   int generation = 0;
   std::optional<RolloutStatus> rollout;
+  std::optional<ReleaseStatus> release;
   std::optional<WallTime> next_run;
   std::optional<ProxyStatus> proxy;
   std::map<std::string, uint64_t> restarts;  // by the reason's label in /metrics
@@ -214,6 +230,7 @@ struct ServiceStatus {
     visit("generation", self.generation);
     visit("next_run", self.next_run);
     visit("rollout", self.rollout);
+    visit("release", self.release);
     visit("proxy", self.proxy);
     visit("dropped_lines", self.dropped_file_lines);
     visit("workers", self.workers);
@@ -247,6 +264,7 @@ struct Status {
   SupervisorStatus supervisor;
   std::vector<ServiceStatus> services;
   config::Logs logs;  // where events are written
+  std::string state_dir;
   bool whole = true;  // no service was left out
 
   static void fields(auto& self, auto& visit) {

@@ -19,6 +19,8 @@ ExitStatus run_one_command(const Arguments& arguments);
 ExitStatus start(const Arguments& arguments);
 ExitStatus stop(const Arguments& arguments);
 ExitStatus restart(const Arguments& arguments);
+ExitStatus deploy(const Arguments& arguments);
+ExitStatus rollback(const Arguments& arguments);
 ExitStatus reload(const Arguments& arguments);
 ExitStatus scale(const Arguments& arguments);
 ExitStatus signal(const Arguments& arguments);
@@ -32,6 +34,9 @@ ExitStatus dashboard(const Arguments& arguments);
 // history.cpp
 ExitStatus show_logs(const Arguments& arguments);
 ExitStatus show_events(const Arguments& arguments);
+
+// releases.cpp
+ExitStatus show_history(const Arguments& arguments);
 
 // top.cpp
 ExitStatus top(const Arguments& arguments);

@@ -1,8 +1,11 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <climits>
+#include <filesystem>
 #include <thread>
 
+#include "api/wire.h"
 #include "cli/actions.h"
 #include "cli/output.h"
 #include "cli/remote.h"
@@ -39,14 +42,11 @@ ExitStatus report(const api::ClientResult<Outcome>& outcome) {
 
 ExitStatus run_command(const Arguments& arguments, const Command& command) {
   const api::ClientResult<api::Client> client = find_supervisor(arguments);
-  return client ? report(send(*client, command)) : fail(client.error());
-}
-
-ExitStatus run_on_services(const Arguments& arguments, Command::Verb verb) {
-  if (arguments.operands.empty() != arguments.all) {
-    return fail(ExitStatus::bad_input, api::verb_name(verb) + " needs either a SERVICE or --all");
-  }
-  return run_command(arguments, {.verb = verb, .services = arguments.operands, .all = arguments.all});
+  const api::ClientResult<Outcome> outcome = client ? send(*client, command) : client.error();
+  if (!arguments.json) return report(outcome);
+  const Outcome whole = outcome ? *outcome : Outcome{fail(outcome.error()), outcome.error().message};
+  print(api::outcome_json(whole));
+  return whole.status;
 }
 
 Result<int> worker_number(std::string_view what, const std::string& text) {
@@ -54,6 +54,31 @@ Result<int> worker_number(std::string_view what, const std::string& text) {
   if (number && *number <= config::kMaxWorkers) return static_cast<int>(*number);
   return error("{} must be a whole number from 0 to {}, not {}", what, config::kMaxWorkers,
                config::quote(text));
+}
+
+ExitStatus run_on_workers(const Arguments& arguments, Command command) {
+  if (!arguments.worker.empty()) {
+    const Result<int> slot = worker_number("--worker", arguments.worker);
+    if (!slot) return fail(ExitStatus::bad_input, slot.error().message);
+    command.slot = *slot;
+  }
+  return run_command(arguments, command);
+}
+
+ExitStatus run_on_services(const Arguments& arguments, Command::Verb verb) {
+  if (arguments.operands.empty() != arguments.all) {
+    return fail(ExitStatus::bad_input, api::verb_name(verb) + " needs either a SERVICE or --all");
+  }
+  return run_on_workers(
+      arguments,
+      {.verb = verb, .services = arguments.operands, .all = arguments.all, .parallel = arguments.parallel});
+}
+
+// From the current directory, and without a slash at its end, which would lead through a symlink.
+std::string absolute(const std::string& path) {
+  std::error_code ignored;
+  const std::string whole = path.empty() ? "" : std::filesystem::absolute(path, ignored);
+  return whole.substr(0, std::max<size_t>(whole.find_last_not_of('/') + 1, 1));
 }
 
 api::ClientResult<Outcome> upgrade_and_wait(const api::Client& client) {
@@ -85,6 +110,22 @@ ExitStatus start(const Arguments& arguments) { return run_on_services(arguments,
 ExitStatus stop(const Arguments& arguments) { return run_on_services(arguments, Command::Verb::stop); }
 ExitStatus restart(const Arguments& arguments) { return run_on_services(arguments, Command::Verb::restart); }
 
+ExitStatus deploy(const Arguments& arguments) {
+  Command command{.verb = Command::Verb::deploy,
+                  .dry_run = arguments.dry_run,
+                  .dir = absolute(arguments.operands[0]),
+                  .link = absolute(arguments.link)};
+  if (!arguments.keep.empty())
+    command.keep = static_cast<int>(std::min<uint64_t>(whole_number(arguments.keep).value_or(0), INT_MAX));
+  return run_command(arguments, command);
+}
+
+ExitStatus rollback(const Arguments& arguments) {
+  return run_command(
+      arguments,
+      {.verb = Command::Verb::rollback, .services = arguments.operands, .link = absolute(arguments.link)});
+}
+
 ExitStatus reload(const Arguments& arguments) {
   return run_command(arguments,
                      {.verb = Command::Verb::reload, .dry_run = arguments.dry_run, .prune = arguments.prune});
@@ -100,13 +141,8 @@ ExitStatus scale(const Arguments& arguments) {
 ExitStatus signal(const Arguments& arguments) {
   const Result<int> number = config::parse_signal(arguments.operands[1]);
   if (!number) return fail(ExitStatus::bad_input, number.error().message);
-  Command command{.verb = Command::Verb::signal, .services = {arguments.operands[0]}, .number = *number};
-  if (!arguments.worker.empty()) {
-    const Result<int> slot = worker_number("--worker", arguments.worker);
-    if (!slot) return fail(ExitStatus::bad_input, slot.error().message);
-    command.slot = *slot;
-  }
-  return run_command(arguments, command);
+  return run_on_workers(
+      arguments, {.verb = Command::Verb::signal, .services = {arguments.operands[0]}, .number = *number});
 }
 
 ExitStatus upgrade(const Arguments& arguments) {

@@ -19,7 +19,7 @@ using api::WorkerState;
 Style style_of(ServiceState state) {
   using enum ServiceState;
   if (state == running) return Style::green;
-  if (state == failed || state == degraded) return Style::red;
+  if (state == failed || state == degraded || state == unstable) return Style::red;
   return state == stopped || state == done || state == scheduled ? Style::dim : Style::yellow;
 }
 
@@ -53,6 +53,8 @@ std::string notes_text(const api::ServiceStatus& service) {
     notes.push_back(fmt::format("rollout of generation {}: {}, {} of {}", rollout->generation,
                                 name_of(rollout->stage), rollout->done, rollout->total));
   }
+  if (service.release && service.release->probation)
+    notes.push_back("on probation for " + span_text(*service.release->probation));
   if (service.stopped_by_command) notes.emplace_back("stopped by command");
   if (service.wanted != service.configured)
     notes.push_back(fmt::format("scaled to {} (the file says {})", service.wanted, service.configured));
@@ -90,8 +92,15 @@ std::string span_text(Duration span) {
   return config::duration_text(std::chrono::milliseconds(100 * (tenths < 100 ? tenths : tenths / 10 * 10)));
 }
 
+std::string release_text(const api::ServiceStatus& service) {
+  if (!service.release) return "";
+  const std::string& name = service.release->name;
+  const std::string commit = service.release->commit.substr(0, 7);
+  return name.empty() || commit.empty() ? name + commit : fmt::format("{} ({})", name, commit);
+}
+
 Table service_table(const api::Status& cluster) {
-  Table table({"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">QUEUED", "NOTE"});
+  Table table({"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">QUEUED", "RELEASE", "NOTE"});
   for (const api::ServiceStatus& service : cluster.services) {
     double cpu = 0;
     uint64_t memory = 0;
@@ -106,6 +115,7 @@ Table service_table(const api::Status& cluster) {
                {memory > 0 ? config::size_text(memory) : "-"},
                {config::join(service.listen, ",")},
                service.listen.empty() ? Cell{} : number_cell(service.queued),
+               {release_text(service)},
                {notes_text(service), Style::yellow}});
   }
   return table;

@@ -12,6 +12,9 @@ namespace kume::cli {
 std::string span_text(Duration span);
 
 // A row for each service, with the sums of its workers' usage.
+// "releases/42 (1a2b3c4)"; empty without a symlink or a commit.
+std::string release_text(const api::ServiceStatus& service);
+
 Table service_table(const api::Status& cluster);
 
 Table worker_table();

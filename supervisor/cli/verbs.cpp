@@ -17,6 +17,9 @@ constexpr Option kCommon[] = {
 constexpr Option kDetach{"detach", 'd', "", &A::detach,
                          "Go to the background once start-up has ended; exit with 1 if a service failed"};
 constexpr Option kAll{"all", 'a', "", &A::all, "Every service"};
+constexpr Option kWorker{"worker", 'w', "SLOT", &A::worker, "Only the worker in this slot"};
+constexpr Option kLink{"link", 0, "FILE", &A::link, "The release symlink, if there are several"};
+constexpr Option kJsonOutcome{"json", 0, "", &A::json, "Print the outcome as JSON"};
 constexpr Option kFollow{"follow", 'f', "", &A::follow,
                          "Go on showing new lines, across rotations and restarts"};
 constexpr Option kLines{"lines", 'n', "N", &A::lines,
@@ -36,7 +39,7 @@ std::vector<Verb> declare() {
      {kDetach},
      {{"-c kume.yaml", "Run the services in kume.yaml"},
       {"run -n 4 --listen http://127.0.0.1:8000 -- node app.js", "Run four copies of an app, with no file"},
-      {"restart web", "Deploy new code"},
+      {"deploy releases/42", "Deploy new code"},
       {"logs web -f", "Watch its output"}}},
     {"run", "CMD...", run_one_command, "Run one command as a service, with no file",
      "The command runs in the current directory, with its arguments as given. This prints how to address it in "
@@ -72,13 +75,29 @@ std::vector<Verb> declare() {
      {kAll}, {{"start web", "Start one service"}}},
     {"stop", "[SERVICE...]", stop, "Stop services",
      "They stay stopped until start, a shutdown, or a change to their autostart key.",
-     {kAll}, {{"stop 'queue-*'", "Stop several"}}},
-    {"restart", "[SERVICE...]", restart, "Deploy: replace the workers, behind a canary",
+     {kAll, kWorker}, {{"stop 'queue-*'", "Stop several"}}},
+    {"restart", "[SERVICE...]", restart, "Replace the workers, behind a canary",
      "Env files and symlinks are read anew. Where workers overlap there is no gap, and a release that fails is "
      "rolled back. Several services go in dependency order, up to the first failure. Interrupting this command "
      "does not stop the rollout.",
-     {{"all", 'a', "", &A::all, "Every service but the scheduled and the stopped"}},
+     {{"all", 'a', "", &A::all, "Every service but the stopped; scheduled ones move without being run"},
+      {"parallel", 'p', "", &A::parallel, "Services that don't depend on each other go side by side"},
+      {"worker", 'w', "SLOT", &A::worker, "Only the worker in this slot, which keeps its release"}},
      {{"restart web", "Deploy one service"}, {"restart migrate web", "Deploy only if the migration succeeds"}}},
+    {"deploy", "DIR", deploy, "Move the release symlink and its services to DIR, all or none",
+     "Their oneshots run first. Then the services roll out, and scheduled jobs move without being run. This returns "
+     "after the probation. If the release fails at any point, the symlink and every service go back.",
+     {{"dry-run", 0, "", &A::dry_run, "Only show the plan"},
+      {"keep", 0, "N", &A::keep, "Afterwards, delete the releases that were deployed before the last N"},
+      kLink, kJsonOutcome},
+     {{"deploy releases/42", "Deploy, for services with dir: current"},
+      {"deploy releases/42 --keep 5 --json", "The same from CI, deleting old releases"}}},
+    {"rollback", "[SERVICE...]", rollback, "Go back to the previous release that passed, at once",
+     "It interrupts a rollout, and runs no oneshot. The services behind one release symlink go back together.",
+     {kLink, kJsonOutcome}, {{"rollback", "Undo the last deploy"}}},
+    {"history", "[SERVICE...]", show_history, "Show who deployed which release when, and the outcome", "",
+     {{"lines", 'n', "N", &A::lines, "Only the last N"}, kJsonLines},
+     {{"history web -n 5", "The last five changes to one service"}}},
     {"reload", "", reload, "Read the configuration again, and apply what has changed",
      "All of the changes are applied, or none. SIGHUP does the same.",
      {{"dry-run", 0, "", &A::dry_run, "Only say what would change"},
@@ -89,7 +108,7 @@ std::vector<Verb> declare() {
      {}, {{"scale web 8", "Run eight workers"}}},
     {"signal", "SERVICE SIG", signal, "Send a signal to a service's workers",
      "SIG is a name or a number: HUP, sigusr1 or 9.",
-     {{"worker", 'w', "SLOT", &A::worker, "Only the worker in this slot"}},
+     {kWorker},
      {{"signal web USR1", "Signal every worker"}, {"signal web KILL --worker 2", "Kill one, to see it replaced"}}},
     {"logs", "[SERVICE...]", show_logs, "Show the workers' output",
      "This reads across rotated files, with or without a supervisor. Control characters are spelled out.",

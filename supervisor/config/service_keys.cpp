@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "common/environment.h"
 #include "config/cron.h"
 #include "config/dotenv.h"
 #include "config/keys.h"
@@ -22,6 +23,24 @@ Type<int> workers() {
             } else if (const Result<> read = number.read(node, reader, count); !read) {
               return error("{}; or write auto, for one on each CPU", read.error().message);
             }
+            return {};
+          }};
+}
+
+Type<Batch> batch() {
+  const Shape share{"", R"json({"type":"string","pattern":"^([0-9]+ ?%|all)$"})json"};
+  return {any_of("number, percentage or `all`", {integer(1, kMaxWorkers).shape, share}),
+          [](const Node& node, Reader& reader, Batch& value) -> Result<> {
+            const std::string word = lower(KUME_TRY(reader.word(node)));
+            const std::string text = word == "all" ? "100%" : word;
+            const bool percent = text.ends_with('%');
+            const uint64_t amount =
+                whole_number(trim(std::string_view(text).substr(0, text.size() - percent))).value_or(0);
+            if (amount < 1 || amount > (percent ? 100 : kMaxWorkers))
+              return expected(
+                  fmt::format("a number of slots from 1 to {}, a share from 1% to 100%, or all", kMaxWorkers),
+                  node);
+            value = {static_cast<int>(amount), percent};
             return {};
           }};
 }
@@ -163,6 +182,11 @@ std::vector<Key<ServiceDraft>> declarations() {
       {"overlap", &Policy::overlap, boolean(),
        described("`true` with an `http://` listener, or with `listen` and several workers"),
        "Start a new worker before stopping the old one."},
+      {"batch", &Policy::batch, batch(), "25%",
+       "How many slots a rollout replaces at a time after its canary."},
+      {"probation", &Policy::probation, duration(), "30s",
+       "How long after a rollout the new release is still [rolled back](deploys.md#the-verdict) if it "
+       "fails."},
       {"drain_timeout", &Policy::drain_timeout, duration(), "30s",
        "How long a preloaded worker that accepts no more may finish its connections before it is signalled. "
        "`0` is for a program that drains itself on `stop_signal`."},

@@ -18,6 +18,8 @@ using Environment = std::map<std::string, std::string>;
 inline constexpr int kMaxWorkers = 4096;           // of one service
 inline constexpr char kProxyService[] = "@proxy";  // built in; see proxy/service.h
 
+inline bool is_built_in(std::string_view service) { return service.starts_with('@'); }
+
 struct Command {
   std::vector<std::string> words;  // the list form; templates
   std::string line;                // the string form; a template, unless `shell`
@@ -108,6 +110,13 @@ struct Backoff {
   bool operator==(const Backoff&) const = default;
 };
 
+// How many slots are replaced at a time.
+struct Batch {
+  int amount = 25;
+  bool percent = true;
+  bool operator==(const Batch&) const = default;
+};
+
 // How workers are looked after. A change here applies to the running ones.
 struct Policy {
   int workers = 1;  // `auto` is already a number
@@ -132,6 +141,8 @@ struct Policy {
   Duration stop_timeout{};
   std::optional<Probe> health;
   std::optional<uint64_t> max_memory;
+  Duration probation = std::chrono::seconds(30);
+  Batch batch;
   bool operator==(const Policy&) const = default;
 };
 

@@ -42,8 +42,9 @@ const Table<ConfigDraft>& control_keys() {
 }
 
 Type<std::string> event() {
-  static const std::vector<std::string> names = {"crash", "crash_loop", "gave_up",      "unhealthy",
-                                                 "cut",   "killed",     "rollout_done", "rollout_failed"};
+  static const std::vector<std::string> names = {"crash",   "crash_loop", "gave_up",      "unhealthy",
+                                                 "cut",     "killed",     "rollout_done", "rollout_failed",
+                                                 "rollback"};
   return through<std::string>(one_of(names), [](size_t index, std::string& name) { name = names[index]; });
 }
 

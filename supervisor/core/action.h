@@ -11,6 +11,7 @@ struct Spawn {  // Started, or Ended
   int generation = 0;
   WorkerId predecessor = 0;    // the worker that it replaces, if that still runs
   bool keep_original = false;  // a newer release has been tried, so the program's path may hold that one
+  bool gated = false;          // keep users from it until Admit, whatever its `ready` setting
 };
 struct WatchAccepts {  // Accepting
   TimePoint settled;   // by then it has had time to load the preloaded library
@@ -26,9 +27,12 @@ struct ReadNotifications {};  // NotificationsRead
 struct MeasureMemory {        // MemoryMeasured; it need be exact only above the limit
   uint64_t limit = 0;
 };
-struct Diagnose {};  // Diagnosed
-struct WindDown {};  // WoundDown
-struct Drain {       // Drained
+struct Diagnose {};    // Diagnosed
+struct WindDown {};    // WoundDown
+struct ShareClients {  // while on, it ends each keep-alive connection after its next answer
+  bool on = false;
+};
+struct Drain {  // Drained
   Duration grace{};
   bool overdue = false;   // it has wound down for all of `drain_timeout`
   bool diagnose = false;  // first, while it still runs
@@ -55,7 +59,7 @@ struct Sweep {  // LastLines, and Swept once its descendants have gone
 struct OnWorker {
   WorkerRef worker;
   std::variant<Spawn, WatchAccepts, CheckLibrary, Admit, RunProbe, ReadNotifications, MeasureMemory, Diagnose,
-               WindDown, Drain, Stop, Kill, SendSignal, Sweep>
+               WindDown, ShareClients, Drain, Stop, Kill, SendSignal, Sweep>
       what;
 };
 
@@ -68,9 +72,22 @@ struct Prepare {
   std::vector<Generation> generations;
   std::optional<config::Config> config;  // of a reload: its HTTP settings are applied too
   bool dry_run = false;
+  std::optional<Outcome> moving;  // a deploy or a rollback, whose link is moved first
 };
-struct RestoreSettings {};  // takes back what a failed reload's Prepare did outside the cluster's state
-struct Upgrade {            // UpgradeFailed, or nothing
+// Takes back what a failed reload's Prepare did outside the cluster's state.
+struct RestoreSettings {
+  CommandId id = 0;
+};
+struct CountAnswers {
+  std::string service;
+  bool on = false;
+};
+// It is decided which releases have passed. That may be long before the Finish, which waits for old workers.
+struct Conclude {
+  CommandId id = 0;
+  Outcome outcome;
+};
+struct Upgrade {  // UpgradeFailed, or nothing
   CommandId id = 0;
 };
 struct TellWaiting {
@@ -120,6 +137,7 @@ struct Unkillable {
 };
 struct RolloutStarted {
   int generation = 0;
+  bool back = false;
 };
 struct RolloutDone {
   int generation = 0;
@@ -127,6 +145,19 @@ struct RolloutDone {
 struct RolloutFailed {
   int generation = 0;
   Ending why;
+  int previous = 0;  // the generation that takes its place, if it failed on probation
+};
+struct RolledBack {
+  int generation = 0;
+};
+struct Suspected {
+  int generation = 0;
+  int previous = 0;
+  Ending why;
+};
+struct Acquitted {
+  int generation = 0;
+  int previous = 0;
 };
 struct CannotStart {
   StartError error;
@@ -149,15 +180,16 @@ struct Report {
   WorkerRef worker;  // its id is 0 for a report on the service, and the service empty for one on the cluster
   std::variant<report::Started, report::Ready, report::Lost, report::CrashLoop, report::Stopped,
                report::Unhealthy, report::Hint, report::AdmittedEarly, report::Unkillable,
-               report::RolloutStarted, report::RolloutDone, report::RolloutFailed, report::CannotStart,
-               report::ServiceEnded, report::RunSkipped, report::Signalled, report::ShuttingDown, Losses,
-               event::PortInUse, event::ClientsQueued, event::KillSent>
+               report::RolloutStarted, report::RolloutDone, report::RolloutFailed, report::RolledBack,
+               report::Suspected, report::Acquitted, report::CannotStart, report::ServiceEnded,
+               report::RunSkipped, report::Signalled, report::ShuttingDown, Losses, event::PortInUse,
+               event::ClientsQueued, event::KillSent>
       what;
 };
 
-using Action =
-    std::variant<action::OnWorker, Report, action::LoadConfig, action::Prepare, action::RestoreSettings,
-                 action::Upgrade, action::TellWaiting, action::Began, action::Finish, action::EndStartUp>;
+using Action = std::variant<action::OnWorker, Report, action::LoadConfig, action::Prepare,
+                            action::RestoreSettings, action::CountAnswers, action::Conclude, action::Upgrade,
+                            action::TellWaiting, action::Began, action::Finish, action::EndStartUp>;
 
 // Where the parts of the lifecycle put their actions during a step.
 struct Outbox {

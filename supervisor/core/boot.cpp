@@ -67,7 +67,8 @@ void Boot::expire(const Commands& commands, TimePoint now) {
 }
 
 void Boot::on_prepared(const event::Prepared& prepared, TimePoint now) {
-  const auto& [spec, generation] = prepared.generations.at(0);
+  const config::Service& spec = prepared.generations.at(0).spec;
+  const int generation = prepared.generations[0].number;
   preparing_.erase(spec.name);
   if (spec.name == config::kProxyService && !prepared.refusal) look_at(now);
   services_.touch(spec.name);

@@ -25,7 +25,10 @@ void for_each_worker_of(const Service& service, const Visit& visit) {
 template <class Change>
 bool edit_exits(Service& service, const WorkerRef& worker, const Change& change) {
   const auto& rejection = service.state().rejection;
-  if (rejection && rejection->worker == worker.id) change(*service.edit_state().rejection);
+  const auto& rollout = service.state().rollout;
+  if (rejection && rejection->exit.worker == worker.id) change(service.edit_state().rejection->exit);
+  if (rollout && rollout->suspicion && rollout->suspicion->worker == worker.id)
+    change(*service.edit_state().rollout->suspicion);
   const bool last = service.slots()[worker.slot].is_last_exit_of(worker.id);
   if (last) change(*service.edit_slot(worker.slot).last_exit);
   return last;
@@ -46,6 +49,7 @@ Cluster::Output Cluster::step(std::vector<Event> events, TimePoint now) {
   for (Event& event : events) handle(event, now);
   readiness_.expire(now);
   health_.expire(now);
+  verdicts_.judge(now);
   boot_.expire(commands_, now);
   gave_up_ = give_up_at_ && now >= *give_up_at_;
   do {
@@ -53,6 +57,7 @@ Cluster::Output Cluster::step(std::vector<Event> events, TimePoint now) {
     if (is_shutting_down()) commands_.abort_all();
   } while (commands_.advance(boot_.preparing()) || advance_start_up());
 
+  for (const std::string& name : services_.changed()) verdicts_.refresh(name);
   Changes changes{commands_.take_settings_changed() || is_shutting_down() != was_shutting_down,
                   services_.take_changes(), commands_.take_changes()};
   for (const auto& [name, changed] : changes.services) {
@@ -98,7 +103,7 @@ void Cluster::handle(Event& event, TimePoint now) {
                    if (each.command.verb == Verb::shutdown)
                      return shut_down(std::nullopt, each.command.kill, now);
                    if (each.command.verb == Verb::signal) return send_signal(each.id, each.command);
-                   commands_.submit(each.id, std::move(each.command));
+                   commands_.submit(each.id, std::move(each.command), std::move(each.move));
                  },
                  [&](const event::Terminated& each) {
                    const bool again = is_shutting_down() && !start_afresh_;
@@ -157,7 +162,7 @@ void Cluster::handle(const event::OfWorker& event, TimePoint now) {
           },
           [&](const event::ProbeEnded& result) {
             if (result.purpose == ProbePurpose::health) return health_.on_probe_ended(id, result, now);
-            readiness_.on_probe_ended(id, result.verdict == event::ProbeEnded::Verdict::passed, now);
+            readiness_.on_probe_ended(id, result, now);
           },
           [&](const event::ProbeBlocked&) { readiness_.on_probe_blocked(id); },
           [&](const event::AskedForTime& asked) {
@@ -169,6 +174,7 @@ void Cluster::handle(const event::OfWorker& event, TimePoint now) {
           },
           [&](const event::NotificationsRead&) { health_.on_notifications_read(id, now); },
           [&](const event::MemoryMeasured& measured) { health_.on_memory_measured(id, measured.bytes, now); },
+          [&](const event::Answered& answered) { verdicts_.on_answered(ref, answered); },
           [&](const event::PortInUse& port) { tell(port); },
           [&](const event::ListenerRebound&) {
             mark_unhealthy(service(), slot, id, ending::LostListener{}, now);
@@ -220,7 +226,8 @@ void Cluster::resume(const event::Resumed& resumed, TimePoint now) {
       if (worker.is<Exited>()) repeat_action(service, slot, worker);
       // Time without a supervisor does not count against a worker that is starting.
       if (worker.is<Starting>() && resumed.after == After::crash && !service.policy().oneshot)
-        service.edit_worker(slot, worker.id).phase = Starting{now + service.policy().start_timeout};
+        std::get<Starting>(service.edit_worker(slot, worker.id).phase).deadline =
+            now + service.policy().start_timeout;
     });
   }
   start_afresh_ = is_shutting_down() && resumed.after == After::crash;
@@ -230,7 +237,7 @@ void Cluster::resume(const event::Resumed& resumed, TimePoint now) {
   begin_start_up();
   if (resumed.after != After::crash) return;
   start_up_->reload = resumed.reload;
-  commands_.submit(resumed.reload, {.verb = Verb::reload});
+  commands_.submit(resumed.reload, {.verb = Verb::reload, .user = "kume"});
 }
 
 void Cluster::begin_start_up() {

@@ -2,6 +2,7 @@
 
 #include "core/boot.h"
 #include "core/readiness.h"
+#include "core/verdicts.h"
 
 namespace kume::core {
 
@@ -81,6 +82,7 @@ class Cluster {
   Services services_{outbox_};
   Health health_{services_};
   Readiness readiness_{services_, health_};
+  Verdicts verdicts_{services_, outbox_};
   Commands commands_{services_, outbox_};
   Boot boot_{services_, outbox_};
   std::optional<StartUp> start_up_;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <optional>
+
 #include "common/command.h"
 #include "common/exit_status.h"
 #include "core/exit.h"
@@ -42,8 +45,12 @@ struct Failure {
     cannot_prepare,  // see `detail`
     not_upgraded,    // see `detail`
     cancelled_by_stop,
+    cancelled_by_rollback,
+    not_one_worker,
+    rollback_under_way,
     // It was under way.
     interrupted_by_stop,
+    interrupted_by_rollback,
     interrupted_by_shutdown,
     service_stopped,
     dependency_failed,  // `detail` names it
@@ -63,6 +70,23 @@ struct Failure {
   bool while_undoing = false;
 };
 
+// Where a `deploy` or a `rollback` goes.
+struct Move {
+  std::string link;  // empty for a rollback of services that have none
+  std::string dir;
+  std::string commit;
+  std::string id;  // in the history
+  // Its services. For a rollback, each has the generation that runs `dir` already, or 0.
+  std::map<std::string, int> services;
+};
+
+// A generation that a command has tried to give a service.
+struct Attempt {
+  std::string service;
+  int from = 0;
+  int to = 0;
+};
+
 struct Outcome {
   Command command;
   std::vector<std::string> services;   // those that it was carried out on
@@ -73,6 +97,8 @@ struct Outcome {
   std::vector<Failure> failures;
   uint64_t connections_cut = 0;
   uint64_t work_lost = 0;
+  std::optional<Move> move;
+  std::vector<Attempt> attempts;  // in the order of its steps
 };
 
 ExitStatus exit_status(const Outcome& outcome);

@@ -2,26 +2,60 @@
 
 #include <algorithm>
 
+#include "core/rollout.h"
+
 namespace kume::core {
 
 using Kind = Failure::Kind;
 using Verb = Command::Verb;
 
+namespace {
+
+// The workers' last lines, and what serves in the end, are known only after the failure itself.
+void complete(Failure& failure, const Services& services) {
+  const Service* service = failure.kind == Kind::release_failed ? services.find(failure.service) : nullptr;
+  if (service == nullptr) return;
+  const ServiceState& state = service->state();
+  if (state.rejection && failure.exit && state.rejection->exit.worker == failure.exit->worker)
+    failure.exit = state.rejection->exit;
+  failure.wanted = service->wanted();
+  for (const Slot& slot : service->slots()) {
+    failure.serving += slot.is_serving() ? 1 : 0;
+    failure.restored += slot.is_serving() && slot.current->generation == state.generation ? 1 : 0;
+  }
+}
+
+Result<std::vector<std::string>, Failure> services_of(const Outcome& outcome, const Services& services) {
+  if (!outcome.move) return select(services, outcome.command);
+  std::vector<std::string> names;
+  for (const Service* service : services.in_order()) {
+    if (outcome.move->services.contains(service->name())) names.push_back(service->name());
+  }
+  return names;
+}
+
+}  // namespace
+
 ExitStatus exit_status(const Outcome& outcome) {
   if (outcome.failures.empty()) {
     const bool promises_no_loss =
-        outcome.command.verb == Verb::restart || outcome.command.verb == Verb::reload;
+        outcome.command.verb == Verb::restart || outcome.command.verb == Verb::reload || outcome.move;
     return promises_no_loss && outcome.work_lost > 0 ? ExitStatus::done_with_losses : ExitStatus::ok;
   }
-  constexpr Kind kBadInput[] = {Kind::no_such_service, Kind::no_such_signal, Kind::bad_worker_count,
-                                Kind::bad_config, Kind::state_dir_changed};
+  constexpr Kind kBadInput[] = {Kind::no_such_service, Kind::no_such_signal,    Kind::bad_worker_count,
+                                Kind::bad_config,      Kind::state_dir_changed, Kind::not_one_worker};
   return std::ranges::count(kBadInput, outcome.failures[0].kind) > 0 ? ExitStatus::bad_input
                                                                      : ExitStatus::failed;
 }
 
+bool Commands::Entry::changes(const std::string& service) const {
+  if (!compared) return is_on(service);
+  return std::ranges::count(outcome.changes, service, &ServiceChange::name) > 0;
+}
+
 bool Commands::Entry::meets(const Entry& other) const {
-  return !touches ||
-         std::ranges::any_of(*touches, [&](const std::string& name) { return other.is_on(name); });
+  if (!touches) return !other.touches || other.meets(*this);
+  return std::ranges::any_of(*touches, [&](const std::string& name) { return other.changes(name); });
 }
 
 void Commands::set_settings(config::Config config) {
@@ -45,57 +79,136 @@ bool Commands::holds(const std::string& service, int generation) const {
   });
 }
 
-void Commands::restore(Operation operation) {
-  changes_[operation.id] = OperationChange::whole;
-  queue_.push_back({std::move(operation), Stage::running});
+std::set<std::string> Commands::move_ids() const {
+  std::set<std::string> ids;
+  for (const Entry& entry : queue_) {
+    if (entry.outcome.move) ids.insert(entry.outcome.move->id);
+  }
+  return ids;
 }
 
-void Commands::submit(CommandId id, Command command) {
-  Entry entry{{id, {std::move(command)}}};
+void Commands::restore(Operation operation) {
+  changes_[operation.id] = OperationChange::whole;
+  // The previous supervisor may have died before it had written the conclusion down.
+  operation.concluded = operation.concluded && !operation.outcome.move;
+  const bool reload = operation.outcome.command.verb == Verb::reload;
+  queue_.push_back({std::move(operation), Stage::running, false, reload});
+}
+
+void Commands::submit(CommandId id, Command command, std::optional<Move> move) {
+  Entry entry{{id, {.command = std::move(command), .move = std::move(move)}}};
   const Verb verb = entry.verb();
   if (services_.exit_status()) return finish(entry, {{Kind::shutting_down}});
   if (verb != Verb::reload && verb != Verb::upgrade) {
-    const auto names = select(services_, entry.outcome.command);
+    const auto names = services_of(entry.outcome, services_);
     if (!names) return finish(entry, {names.error()});
     const bool starts = verb == Verb::start || verb == Verb::restart;
     const auto touched = starts ? services_.with_stopped_dependencies(*names) : *names;
     entry.touches.emplace(touched.begin(), touched.end());
-  }
-  if (verb != Verb::stop && queue_.size() >= kMaxCommands) return finish(entry, {{Kind::too_many_commands}});
-  for (Entry& before : queue_) {
-    if (verb != Verb::stop || before.verb() == Verb::stop || !before.touches || !before.meets(entry))
-      continue;
-    if (before.stage != Stage::running) {
-      finish(before, {{Kind::cancelled_by_stop}});
-      continue;
+    if (verb == Verb::restart && entry.outcome.command.all) {
+      for (std::string& name : scheduled_services(services_)) entry.touches->insert(std::move(name));
     }
-    cut_short(before.plan, Kind::interrupted_by_stop);
-    changes_[before.id] = OperationChange::whole;
   }
+  // A second one was most likely meant as the same, and not as a step further back.
+  const auto is_rollback = [&](const Entry& other) {
+    return other.verb() == Verb::rollback && !other.concluded && !other.outcome.command.dry_run &&
+           other.meets(entry);
+  };
+  if (verb == Verb::rollback && std::ranges::any_of(queue_, is_rollback))
+    return finish(entry, {{Kind::rollback_under_way}});
+  const bool urgent = verb == Verb::rollback || (verb == Verb::stop && !entry.outcome.command.slot);
+  if (!urgent && queue_.size() >= kMaxCommands) return finish(entry, {{Kind::too_many_commands}});
+  if (urgent) make_way_for(entry);
   queue_.push_back(std::move(entry));
 }
 
+void Commands::make_way_for(const Entry& entry) {
+  const bool rollback = entry.verb() == Verb::rollback;
+  const auto is_affected = [&](const task::Roll& roll) {
+    return std::ranges::any_of(roll.targets,
+                               [&](const Target& target) { return entry.is_on(target.service); });
+  };
+  for (Entry& before : queue_) {
+    if (before.verb() == Verb::stop || before.outcome.command.dry_run) continue;
+    if (before.touches ? !before.meets(entry) : !rollback || !before.plan.has_ahead<task::Roll>(is_affected))
+      continue;
+    if (before.stage != Stage::running) {
+      if (!rollback || before.verb() != Verb::scale)
+        finish(before, {{rollback ? Kind::cancelled_by_rollback : Kind::cancelled_by_stop}});
+      continue;
+    }
+    if (!rollback) {
+      cut_short(before.plan, Kind::interrupted_by_stop);
+    } else if (before.verb() != Verb::scale) {
+      interrupt(before.plan, {Kind::interrupted_by_rollback});
+      conclude(before, before.plan.progress.failures);
+    }
+    changes_[before.id] = OperationChange::whole;
+  }
+}
+
 bool Commands::only_awaits_jobs(const Entry& entry) const {
-  return (entry.verb() == Verb::start || entry.verb() == Verb::restart) && entry.plan.is_at_last_step() &&
-         std::ranges::all_of(*entry.touches, [&](const std::string& name) {
+  return (entry.verb() == Verb::start || entry.verb() == Verb::restart) && entry.stage == Stage::running &&
+         entry.plan.is_at_last_change() && std::ranges::all_of(*entry.touches, [&](const std::string& name) {
            const Service* service = services_.find(name);
            return service == nullptr || service->policy().oneshot;
          });
 }
 
-bool Commands::must_wait(const Entry& entry, const std::set<std::string>& busy) const {
-  if (entry.verb() == Verb::stop || entry.outcome.command.dry_run) return false;
-  for (const Entry& before : queue_) {
-    if (&before == &entry) break;
-    // A job may run for hours, and only its client has any use for the end.
-    if (before.meets(entry) && (entry.touches || !only_awaits_jobs(before))) return true;
-  }
-  // A rollout or a stop may have no command here, if an earlier version of Kume began it.
-  return std::ranges::any_of(services_.all(), [&](const auto& named) {
-    const auto& [name, service] = named;
-    return entry.is_on(name) && ((busy.contains(name) && entry.verb() != Verb::upgrade) ||
-                                 service.state().rollout || (service.is_down() && service.has_processes()));
+// For one that is stalled.
+bool Commands::can_overtake(const Entry& entry, const Entry& other) const {
+  if (entry.verb() == Verb::upgrade) return false;  // it would cut the other's client off
+  if (other.stage != Stage::running) return !(entry.outcome.move && other.outcome.move);
+  if (other.plan.is_settled()) return true;
+  // A reload is read first, to see which services it changes.
+  if (entry.verb() == Verb::reload)
+    return other.verb() != Verb::reload && !(entry.compared && entry.meets(other));
+  if (other.verb() == Verb::reload) return !entry.meets(other);
+  if (entry.outcome.move && other.outcome.move) return false;
+  // A migration that has yet to run still goes first.
+  return !other.plan.has_ahead<task::Run>([&](const task::Run& run) {
+    return std::ranges::any_of(services_.all(), [&](const auto& named) {
+      const config::Policy& policy = named.second.policy();
+      return entry.is_on(named.first) && std::ranges::any_of(run.services, [&](const std::string& job) {
+               return job == named.first ||
+                      std::ranges::count(policy.depends_on, job) + std::ranges::count(policy.after, job) > 0;
+             });
+    });
   });
+}
+
+bool Commands::must_wait(Entry& entry, const std::set<std::string>& busy) const {
+  const Command& command = entry.outcome.command;
+  if (command.verb == Verb::rollback || (command.verb == Verb::stop && !command.slot) || command.dry_run)
+    return false;
+  bool waits = false;
+  entry.stalled = true;
+  const auto wait_for = [&](bool stalled) {
+    waits = true;
+    entry.stalled = entry.stalled && stalled;
+  };
+  bool earlier = true;
+  for (const Entry& other : queue_) {
+    earlier = earlier && &other != &entry;
+    if (&other == &entry || other.stage == Stage::finished || (!earlier && other.stage <= Stage::waiting))
+      continue;
+    if (entry.touches && other.touches && !other.meets(entry)) continue;
+    // A job may run for hours, and only its client has any use for the end.
+    if (!entry.touches && only_awaits_jobs(other)) continue;
+    const bool stalled = other.stage == Stage::running ? is_stalled(other.plan, services_)
+                                                       : other.stage <= Stage::waiting && other.stalled;
+    if (!stalled || !can_overtake(entry, other)) wait_for(stalled);
+  }
+  for (const auto& [name, service] : services_.all()) {
+    if (!entry.is_on(name)) continue;
+    if (busy.contains(name) && command.verb != Verb::upgrade) wait_for(false);
+    const bool in_the_way = is_rolling(service) || (service.is_down() && service.has_processes());
+    if (!in_the_way) continue;
+    const bool stalled = is_held_by_drain(service);
+    if (!stalled || command.verb != Verb::reload || (entry.compared && entry.changes(name)))
+      wait_for(stalled);
+  }
+  return waits;
 }
 
 bool Commands::advance(const std::set<std::string>& busy) {
@@ -118,7 +231,9 @@ bool Commands::advance(const std::set<std::string>& busy) {
         changes_.try_emplace(entry.id, OperationChange::progress);
         if (entry.plan.progress.undoing != was_undoing) changes_[entry.id] = OperationChange::whole;
       }
-      if (entry.plan.has_finished()) finish(entry, entry.plan.progress.failures);
+      const Progress& progress = entry.plan.progress;
+      if (progress.undoing || entry.plan.is_settled()) conclude(entry, progress.failures);
+      if (entry.plan.has_finished()) finish(entry, progress.failures);
     }
     // Each plan must see the services reconciled.
     if (entry.stage == Stage::finished || services_.needs_reconciling()) break;
@@ -126,39 +241,67 @@ bool Commands::advance(const std::set<std::string>& busy) {
   return drop_finished() || moved;
 }
 
-void Commands::begin(Entry& entry) {
+Result<Planned, Failure> Commands::plan(const Entry& entry, const std::vector<std::string>& names) {
   const Command& command = entry.outcome.command;
-  const auto names = select(services_, command);  // again, as a reload may have come between
-  if (!names) return finish(entry, {names.error()});
-  entry.stage = Stage::preparing;
-  Planned planned{*names};
+  Planned planned{names};
+  std::vector<Step>& steps = planned.plan.steps;
+  if (command.slot) {
+    if (names.size() != 1 || services_.at(names[0]).policy().oneshot) return Failure{Kind::not_one_worker};
+    const Service& service = services_.at(names[0]);
+    if (service.state().mode != Mode::active || *command.slot >= service.wanted())
+      return Failure{Kind::no_such_worker};
+    steps = {{task::ChangeWorker{names[0], *command.slot, command.verb == Verb::restart}}};
+    return planned;
+  }
   switch (command.verb) {
-    case Verb::reload:
-      return void(outbox_.actions.emplace_back(action::LoadConfig{entry.id}));
-    case Verb::upgrade:
-      return void(outbox_.actions.emplace_back(action::Upgrade{entry.id}));
     case Verb::start:
-      planned = plan_start(services_, *names, command.all);
-      break;
+      return plan_start(services_, names, command.all);
     case Verb::restart:
-      planned = plan_restart(services_, *names);
-      break;
+      return plan_restart(services_, names, command);
+    case Verb::deploy:
+      return plan_deploy(services_, names, command.dry_run);
+    case Verb::rollback: {
+      std::map<std::string, int> kept = entry.outcome.move->services;
+      std::erase_if(kept, [&](const auto& each) {
+        const Service* service = services_.find(each.first);
+        return each.second == 0 || service == nullptr ||
+               !(service->may_spawn(each.second) || holds(each.first, each.second));
+      });
+      return plan_rollback(services_, names, kept);
+    }
     case Verb::stop:
-      planned.steps = {{task::Stop{*names, true}}};
+      steps = {{task::Stop{names, true}}};
       break;
     case Verb::scale:
-      if (command.number < 0 || command.number > config::kMaxWorkers)
-        return finish(entry, {{Kind::bad_worker_count}});
-      for (const std::string& name : *names) planned.steps.push_back({task::Scale{name, command.number}});
+      if (command.number < 0 || command.number > config::kMaxWorkers) return Failure{Kind::bad_worker_count};
+      for (const std::string& name : names) steps.push_back({task::Scale{name, command.number}});
       break;
+    case Verb::reload:
+    case Verb::upgrade:
     case Verb::signal:
     case Verb::shutdown:
-      break;  // these never queue
+      break;  // these have no steps yet, or never queue
   }
-  entry.outcome.services = std::move(planned.services);
-  entry.plan.steps = std::move(planned.steps);
-  entry.holds = std::move(planned.kept);
-  planned.generations.empty() ? run(entry) : prepare(entry, {entry.id, std::move(planned.generations)});
+  return planned;
+}
+
+void Commands::begin(Entry& entry) {
+  entry.stage = Stage::preparing;
+  entry.compared = false;
+  if (entry.verb() == Verb::reload) return void(outbox_.actions.emplace_back(action::LoadConfig{entry.id}));
+  if (entry.verb() == Verb::upgrade) return void(outbox_.actions.emplace_back(action::Upgrade{entry.id}));
+  const auto names = services_of(entry.outcome, services_);  // again, as a reload may have come between
+  auto planned = names ? plan(entry, *names) : names.error();
+  if (!planned) return finish(entry, {planned.error()});
+  Outcome& outcome = entry.outcome;
+  outcome.services = std::move(planned->services);
+  outcome.attempts = std::move(planned->attempts);
+  entry.plan = std::move(planned->plan);
+  entry.holds = std::move(planned->kept);
+  const bool moves = outcome.move && !outcome.move->link.empty();
+  if (planned->generations.empty() && !moves) return run(entry);
+  prepare(entry, {entry.id, std::move(planned->generations), std::nullopt, outcome.command.dry_run,
+                  moves ? std::optional(outcome) : std::nullopt});
 }
 
 Commands::Entry* Commands::preparing(CommandId id) {
@@ -176,6 +319,7 @@ void Commands::on_config_loaded(const event::ConfigLoaded& loaded) {
   entry->settings = *loaded.config;
   entry->differences = compare(services_, std::exchange(entry->settings->services, {}), loaded.outdated);
   outcome.settings_changed = *entry->settings != settings_;
+  outcome.changes.clear();
   std::string removed;
   for (const ServiceChange& change : entry->differences) {
     if (change.is_any()) outcome.changes.push_back(change);
@@ -187,13 +331,21 @@ void Commands::on_config_loaded(const event::ConfigLoaded& loaded) {
   if (const Difference* leaving = find_leaving_proxy(services_, entry->differences))
     return finish(*entry, {{Kind::leaves_proxy, leaving->name}});
 
+  entry->compared = true;
+  if (must_wait(*entry, {})) {
+    entry->settings.reset();
+    entry->stage = Stage::queued;
+    return;
+  }
+
   action::Prepare request{entry->id, {}, *loaded.config, outcome.command.dry_run};
   for (Difference& difference : entry->differences) {
     if (!difference.needs_generation()) continue;
     if (!request.dry_run) {
       difference.generation = difference.added ? 1 : reserve_generation(services_.edit(difference.name));
-      if (!difference.added)
-        entry->holds[difference.name].insert(services_.at(difference.name).state().generation);
+      const int before = difference.added ? 0 : services_.at(difference.name).state().generation;
+      if (!difference.added) entry->holds[difference.name].insert(before);
+      outcome.attempts.push_back({difference.name, before, difference.generation});
     }
     request.generations.push_back({difference.spec, difference.generation});
   }
@@ -201,7 +353,7 @@ void Commands::on_config_loaded(const event::ConfigLoaded& loaded) {
 }
 
 void Commands::prepare(Entry& entry, action::Prepare request) {
-  for (const auto& [spec, number] : request.generations) entry.holds[spec.name].insert(number);
+  for (const Generation& each : request.generations) entry.holds[each.spec.name].insert(each.number);
   outbox_.actions.emplace_back(std::move(request));
 }
 
@@ -216,6 +368,10 @@ void Commands::on_prepared(const event::Prepared& prepared) {
     return finish(*entry, {{kind, refusal->service, refusal->error.message}});
   }
   if (entry->outcome.command.dry_run) return finish(*entry);
+  for (size_t i = 0; reload && i < prepared.generations.size(); ++i) {
+    const auto& [spec, number, likeness] = prepared.generations[i];
+    if (services_.find(spec.name) != nullptr) note_likeness(services_.edit(spec.name), number, likeness);
+  }
   if (reload) entry->plan.steps = reload_steps(services_, std::exchange(entry->differences, {}));
   run(*entry);
 }
@@ -240,10 +396,23 @@ void Commands::run(Entry& entry) {
   changes_[entry.id] = OperationChange::whole;
 }
 
+void Commands::conclude(Entry& entry, const std::vector<Failure>& failures) {
+  if (entry.outcome.command.dry_run || std::exchange(entry.concluded, true)) return;
+  if (entry.outcome.began) changes_[entry.id] = OperationChange::whole;
+  if (entry.settings && failures.empty()) set_settings(*std::exchange(entry.settings, std::nullopt));
+  if (entry.outcome.attempts.empty() && !(entry.outcome.move && entry.stage >= Stage::preparing)) return;
+  Outcome outcome = entry.outcome;
+  outcome.failures = failures;
+  outbox_.actions.emplace_back(action::Conclude{entry.id, std::move(outcome)});
+}
+
 void Commands::finish(Entry& entry, std::vector<Failure> failures) {
-  if (std::exchange(entry.stage, Stage::finished) == Stage::finished) return;
+  if (entry.stage == Stage::finished) return;
+  conclude(entry, failures);
+  entry.stage = Stage::finished;
   Outcome outcome = entry.outcome;
   outcome.failures = std::move(failures);
+  for (Failure& failure : outcome.failures) complete(failure, services_);
   if (outcome.began) {
     const auto since = [&](uint64_t before, auto counter) {
       return std::max(total(entry, counter), before) - before;
@@ -252,10 +421,8 @@ void Commands::finish(Entry& entry, std::vector<Failure> failures) {
     outcome.work_lost = since(outcome.work_lost, &ServiceState::work_lost);
     changes_[entry.id] = OperationChange::ended;
   }
-  if (entry.settings && !outcome.command.dry_run) {
-    outcome.failures.empty() ? set_settings(*entry.settings)
-                             : void(outbox_.actions.emplace_back(action::RestoreSettings{}));
-  }
+  if (entry.settings && !outcome.command.dry_run)
+    outbox_.actions.emplace_back(action::RestoreSettings{entry.id});
   for (const auto& [name, generations] : std::exchange(entry.holds, {})) services_.touch(name);
   outbox_.actions.emplace_back(action::Finish{entry.id, std::move(outcome)});
 }

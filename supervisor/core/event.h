@@ -37,6 +37,7 @@ struct ProbeEnded {
   ProbePurpose purpose = ProbePurpose::readiness;
   Verdict verdict = Verdict::unknown;
   std::string reason;
+  int status = 0;  // of an HTTP answer that failed it
 };
 struct ProbeBlocked {};  // its probe waits on the shared listener, from which it may not accept yet
 struct AskedForTime {
@@ -81,12 +82,18 @@ struct Swept {
   size_t survivors = 0;  // processes that could not be killed
 };
 
+struct Answered {
+  uint32_t answers = 0;
+  uint32_t errors = 0;
+  bool earlier = false;
+};
+
 struct OfWorker {
   WorkerRef worker;
   std::variant<Started, NeverSpawned, SaidReady, Accepting, LibraryChecked, ProbeEnded, ProbeBlocked,
                AskedForTime, FedWatchdog, TriggeredWatchdog, NotificationsRead, MemoryMeasured, PortInUse,
                ListenerRebound, FoundUnhealthy, WoundDown, Drained, ClientsQueued, KillSent, Ended, Diagnosed,
-               LastLines, Swept>
+               LastLines, Swept, Answered>
       what;
 };
 
@@ -104,6 +111,7 @@ struct Resumed {
 struct Commanded {
   CommandId id = 0;
   Command command;
+  std::optional<Move> move;  // of a deploy or a rollback
 };
 struct Terminated {  // the supervisor got SIGTERM, SIGINT or SIGQUIT
   int signal = 0;

@@ -14,6 +14,18 @@ namespace kume::core {
 
 using WorkerId = uint32_t;
 
+// HTTP answers, and how many of them were 5xx.
+struct Tally {
+  uint64_t answers = 0;
+  uint64_t errors = 0;
+
+  double share() const {
+    return answers == 0 ? 0 : static_cast<double>(errors) / static_cast<double>(answers);
+  }
+  Tally operator+(Tally other) const { return {answers + other.answers, errors + other.errors}; }
+  void operator+=(Tally other) { *this = *this + other; }
+};
+
 namespace ending {
 struct Unknown {};  // it was not our child, so Linux did not tell
 struct Code {
@@ -46,12 +58,16 @@ struct Migrated {  // a failure that format 1 of the saved state held only as wo
 };
 struct PortTaken {};     // behind the proxy, another process listens on its $PORT
 struct Unresponsive {};  // an instance of the proxy takes no commands
+struct TooManyErrors {   // of a whole release
+  Tally fresh;
+  Tally old;
+};
 }  // namespace ending
 
 using Ending = std::variant<ending::Unknown, ending::Code, ending::Signal, StartError, ending::Cancelled,
                             ending::TimedOut, ending::FailedProbe, ending::MissedWatchdog,
                             ending::TriggeredWatchdog, ending::TooMuchMemory, ending::LostListener,
-                            ending::Migrated, ending::PortTaken, ending::Unresponsive>;
+                            ending::Migrated, ending::PortTaken, ending::Unresponsive, ending::TooManyErrors>;
 
 // What restarts are counted by in /metrics.
 KUME_NAMED_ENUM(Cause, crash, exit, start_timeout, health, watchdog, memory, listener)

@@ -5,6 +5,11 @@
 // A command as a list of steps. It is plain data, so that the next supervisor can finish or undo it.
 namespace kume::core {
 
+struct Target {
+  std::string service;
+  int generation = 0;
+};
+
 namespace task {
 
 struct Launch {
@@ -22,20 +27,20 @@ struct Stop {
   bool by_command = false;
   int unless_generation = 0;  // a service that has this one is left running
 };
-// A rollout. A oneshot takes the generation for its next run.
+// Rollouts, side by side. It ends when every slot has its new worker; the old ones may still be draining. A
+// oneshot takes the generation for its next run.
 struct Roll {
-  std::string service;
-  int generation = 0;
+  std::vector<Target> targets;
+  Rollout::Kind kind = Rollout::Kind::judged;
   bool in_reload = false;
-  bool awaits_drain = true;  // otherwise it ends once every slot has its new worker
 };
-// Lets a running oneshot finish.
+// Lets running oneshots finish.
 struct AwaitIdle {
-  std::string service;
+  std::vector<std::string> services;
 };
-// Runs a oneshot, and waits for the result.
+// Runs oneshots side by side, and waits for the results.
 struct Run {
-  std::string service;
+  std::vector<std::string> services;
 };
 // It ends when each new slot is ready or has failed once, and each surplus one is empty.
 struct Scale {
@@ -60,16 +65,30 @@ struct SetEnded {
   int generation = 0;
   std::vector<Slot> slots;
 };
-// The file is back to what runs, so a reload that failed no longer matters.
-struct ForgetFailedReload {
+// The file or the link is back to what runs, so a release that was refused no longer matters.
+struct ForgetRejection {
   std::string service;
+  bool only_of_reload = false;
+};
+// Until the workers that these services' rollouts have replaced are gone.
+struct AwaitDrained {
+  std::vector<Target> targets;
+};
+struct AwaitProbation {
+  std::vector<Target> targets;
+};
+// Replaces one slot's worker with another of its generation, or stops it.
+struct ChangeWorker {
+  std::string service;
+  int slot = 0;
+  bool restart = false;
 };
 
 }  // namespace task
 
-using Task =
-    std::variant<task::Start, task::Stop, task::Roll, task::AwaitIdle, task::Run, task::Scale, task::Retune,
-                 task::Add, task::Remove, task::SetEnded, task::ForgetFailedReload, Failure>;
+using Task = std::variant<task::Start, task::Stop, task::Roll, task::AwaitIdle, task::Run, task::Scale,
+                          task::Retune, task::Add, task::Remove, task::SetEnded, task::ForgetRejection,
+                          Failure, task::AwaitDrained, task::AwaitProbation, task::ChangeWorker>;
 
 struct Step {
   Task task;
@@ -80,10 +99,11 @@ struct Step {
 struct Progress {
   size_t step = 0;
   bool begun = false;
-  size_t settled = 0;     // Start and Stop: how many of the services have an outcome
-  int wanted_before = 0;  // Scale
-  bool was_down = false;  // Roll
-  bool undoing = false;   // the steps have been replaced by those that undo them
+  size_t settled = 0;              // of a task on several services: how many have an outcome
+  int wanted_before = 0;           // Scale
+  std::set<std::string> was_down;  // Roll
+  WorkerId last_worker = 0;        // ChangeWorker: the newest that the slot had
+  bool undoing = false;            // the steps have been replaced by those that undo them
   std::vector<Failure> failures;
 };
 
@@ -91,14 +111,31 @@ struct Progress {
 struct Plan {
   std::vector<Step> steps;
   Progress progress;
+  std::vector<Target> guards;  // it fails as soon as one of these is refused, at whatever step
 
   bool has_finished() const { return progress.step >= steps.size(); }
-  bool is_at_last_step() const { return progress.step + 1 == steps.size() && progress.begun; }
+  // The step under way is the last that does more than wait for old workers to end.
+  bool is_at_last_change() const { return progress.begun && only_awaits_drains_from(progress.step + 1); }
+  // It will change nothing more, and at most waits for old workers to end.
+  bool is_settled() const { return only_awaits_drains_from(progress.step); }
+  bool only_awaits_drains_from(size_t step) const;
+  // Whether a step that has not ended is such a task, and passes the test.
+  template <class T, class Test>
+  bool has_ahead(const Test& test) const {
+    for (size_t i = progress.step; i < steps.size(); ++i) {
+      if (const T* task = std::get_if<T>(&steps[i].task); task != nullptr && test(*task)) return true;
+    }
+    return false;
+  }
 };
 
 // Call it whenever the services have been reconciled. True if the plan moved on, and so needs that again.
 bool advance(Plan& plan, Services& services);
+// Whether it waits only for old workers to end, or for a probation to pass.
+bool is_stalled(const Plan& plan, const Services& services);
 // Has it fail after the step under way, if there are more.
 void cut_short(Plan& plan, Failure::Kind why);
+// Has it fail now, unless it has failed or settled already.
+void interrupt(Plan& plan, Failure why);
 
 }  // namespace kume::core

@@ -10,9 +10,15 @@
 namespace kume::core {
 namespace {
 
+using Names = std::vector<std::string>;
+
 int add_generation(Planned& planned, Service& service) {
-  return planned.generations.emplace_back(Generation{service.spec(), reserve_generation(service)}).number;
+  const int number = reserve_generation(service);
+  planned.attempts.push_back({service.name(), service.state().generation, number});
+  return planned.generations.emplace_back(Generation{service.spec(), number}).number;
 }
+
+void add(Planned& planned, Task task) { planned.plan.steps.push_back({std::move(task)}); }
 
 // Adds a step that starts these services, and the stopped ones that they depend on.
 void add_start(Planned& planned, Services& services, const std::vector<std::string>& names,
@@ -28,12 +34,77 @@ void add_start(Planned& planned, Services& services, const std::vector<std::stri
     if (running) planned.kept[name].insert(service.state().generation);
     step.launches.push_back({name, running ? std::nullopt : std::optional(add_generation(planned, service))});
   }
-  planned.steps.push_back({std::move(step)});
+  add(planned, std::move(step));
 }
 
-void add_run(Planned& planned, const std::string& job) {
-  planned.steps.push_back({task::AwaitIdle{job}});
-  planned.steps.push_back({task::Run{job}});
+void add_run(Planned& planned, const Names& jobs) {
+  if (jobs.empty()) return;
+  add(planned, task::AwaitIdle{jobs});
+  add(planned, task::Run{jobs});
+}
+
+// Whether it passes or fails, the command ends once the workers that it has replaced are gone.
+void await_drains(Planned& planned, const std::vector<Target>& rolled) {
+  add(planned, task::AwaitDrained{rolled});
+  planned.plan.steps[0].undo.emplace_back(task::AwaitDrained{rolled});
+}
+
+// Groups in which none depends on another, each after those that its services do depend on, however
+// indirectly.
+std::vector<Names> in_waves(const Services& services, const Names& names) {
+  const std::set<std::string> chosen(names.begin(), names.end());
+  std::map<std::string, size_t> waves_up_to;  // those that must end before a dependant of this service begins
+  std::vector<Names> waves;
+  for (const Service* service : services.in_order()) {
+    size_t wave = 0;
+    for (const Names* needs : {&service->policy().depends_on, &service->policy().after}) {
+      for (const std::string& name : *needs) wave = std::max(wave, waves_up_to[name]);
+    }
+    const bool is_chosen = chosen.contains(service->name());
+    waves_up_to[service->name()] = wave + (is_chosen ? 1 : 0);
+    if (!is_chosen) continue;
+    waves.resize(std::max(waves.size(), wave + 1));
+    waves[wave].push_back(service->name());
+  }
+  return waves;
+}
+
+// Puts these services back on the generations that they have now, all at once. A job that runs is let finish.
+std::vector<Task> restore_steps(Planned& planned, const Services& services, const Names& names) {
+  task::Roll back{.kind = Rollout::Kind::back};
+  task::AwaitIdle jobs;
+  task::Stop revived;
+  std::vector<Task> ended;
+  for (const std::string& name : names) {
+    const Service& service = *services.find(name);
+    const int generation = service.state().generation;
+    planned.kept[name].insert(generation);
+    if (generation != 0) back.targets.push_back({name, generation});
+    if (service.state().mode != Mode::ended && generation != 0) continue;
+    (service.policy().oneshot ? jobs.services : revived.services).push_back(name);
+    ended.emplace_back(task::SetEnded{name, generation, service.slots()});
+  }
+  ended.insert(ended.begin(), {std::move(back), std::move(revived), std::move(jobs)});
+  return ended;
+}
+
+// Those that are stopped take whatever the link leads to when they are started.
+Names without_stopped(const Services& services, Names names) {
+  std::erase_if(names, [&](const std::string& name) { return services.find(name)->is_down(); });
+  return names;
+}
+
+// Rolls these out side by side, and has those that were not running try again.
+void add_rollouts(Planned& planned, const Services& services, task::Roll roll) {
+  task::Start retry;
+  for (const Target& target : roll.targets) {
+    const Service& service = *services.find(target.service);
+    const bool on_schedule_or_running = service.is_scheduled() || !service.policy().oneshot;
+    if (service.state().mode != Mode::active && on_schedule_or_running)
+      retry.launches.push_back({target.service});
+  }
+  add(planned, std::move(roll));
+  if (!retry.launches.empty()) add(planned, std::move(retry));
 }
 
 // Whether `--all` means this service too.
@@ -73,33 +144,138 @@ Planned plan_start(Services& services, const std::vector<std::string>& names, bo
   }
   std::set<std::string> started;
   add_start(planned, services, planned.services, started);
-  for (const std::string& name : jobs) add_run(planned, name);
+  for (const std::string& name : jobs) add_run(planned, {name});
   return planned;
 }
 
-Planned plan_restart(Services& services, const std::vector<std::string>& names) {
-  Planned planned{names};
-  std::set<std::string> started;
-  for (const std::string& name : names) {
-    Service& service = services.edit(name);
-    if (service.state().mode != Mode::active) {
-      add_start(planned, services, {name}, started);
-      if (!service.is_scheduled()) continue;
-    } else {
-      planned.steps.push_back({task::Roll{name, add_generation(planned, service)}});
-    }
-    if (service.policy().oneshot) add_run(planned, name);
+Names scheduled_services(const Services& services) {
+  Names names;
+  for (const auto& [name, service] : services.all()) {
+    if (service.is_scheduled() && service.state().mode == Mode::active) names.push_back(name);
   }
+  return names;
+}
+
+Planned plan_restart(Services& services, const Names& names, const Command& command) {
+  Planned planned{names};
+  std::vector<Names> waves = command.parallel ? in_waves(services, names) : std::vector<Names>();
+  for (size_t i = 0; !command.parallel && i < names.size(); ++i) waves.push_back({names[i]});
+  std::set<std::string> started;
+  std::vector<Target> rolled;
+  ptrdiff_t drained = 0;
+  for (const Names& wave : waves) {
+    task::Roll roll;
+    Names stopped;
+    Names jobs;
+    for (const std::string& name : wave) {
+      Service& service = services.edit(name);
+      const bool active = service.state().mode == Mode::active;
+      active ? roll.targets.push_back({name, add_generation(planned, service)}) : stopped.push_back(name);
+      if (service.policy().oneshot && (active || service.is_scheduled())) jobs.push_back(name);
+    }
+    // What comes after a rollout may count on the old workers being gone, unless it is another rollout.
+    if ((!stopped.empty() || !jobs.empty()) && drained < std::ssize(rolled))
+      add(planned,
+          task::AwaitDrained{{rolled.begin() + std::exchange(drained, std::ssize(rolled)), rolled.end()}});
+    if (!stopped.empty()) add_start(planned, services, stopped, started);
+    rolled.insert(rolled.end(), roll.targets.begin(), roll.targets.end());
+    if (!roll.targets.empty()) add(planned, std::move(roll));
+    add_run(planned, jobs);
+  }
+  task::Roll moved;
+  for (const std::string& name : command.all ? scheduled_services(services) : Names())
+    moved.targets.push_back({name, add_generation(planned, services.edit(name))});
+  if (!moved.targets.empty()) add(planned, std::move(moved));
+  await_drains(planned, rolled);
+  return planned;
+}
+
+Planned plan_deploy(Services& services, const Names& names, bool dry_run) {
+  Planned planned;
+  Names jobs;
+  Names lasting;
+  Names moved;
+  for (const std::string& name : without_stopped(services, names)) {
+    const Service& service = services.at(name);
+    (!service.policy().oneshot ? lasting : services.is_on_demand(service) ? moved : jobs).push_back(name);
+  }
+  // A service that cannot overlap is out of action while it is replaced, so those that can are tried first.
+  std::vector<Names> waves;
+  for (const Names& wave : in_waves(services, lasting)) {
+    for (const bool overlap : {true, false}) {
+      std::ranges::copy_if(wave, std::back_inserter(waves.emplace_back()), [&](const std::string& name) {
+        return services.at(name).policy().overlap == overlap;
+      });
+    }
+  }
+  waves.push_back(moved);
+  planned.services = jobs;
+  for (const Names& wave : waves) planned.services.insert(planned.services.end(), wave.begin(), wave.end());
+  if (dry_run) {
+    for (const std::string& name : planned.services)
+      planned.generations.push_back({services.at(name).spec()});
+    return planned;
+  }
+
+  planned.plan.steps.push_back({task::AwaitDrained{}, restore_steps(planned, services, planned.services)});
+  std::vector<Target>& targets = planned.plan.guards;
+  const auto next_generation = [&](const std::string& name) {
+    return targets.emplace_back(Target{name, add_generation(planned, services.edit(name))});
+  };
+  for (const std::string& name : jobs) {
+    add(planned, task::Roll{{next_generation(name)}});
+    add_run(planned, {name});
+  }
+  for (const Names& wave : waves) {
+    task::Roll roll;
+    for (const std::string& name : wave) roll.targets.push_back(next_generation(name));
+    if (!wave.empty()) add_rollouts(planned, services, std::move(roll));
+  }
+  add(planned, task::AwaitProbation{targets});
+  await_drains(planned, targets);
+  return planned;
+}
+
+Planned plan_rollback(Services& services, const Names& names, const std::map<std::string, int>& generations) {
+  Planned planned{without_stopped(services, names)};
+  task::Roll roll{.kind = Rollout::Kind::back};
+  std::vector<Target> latest;
+  planned.plan.steps.push_back({task::AwaitDrained{}, restore_steps(planned, services, planned.services)});
+  for (const std::string& name : planned.services) {
+    Service& service = services.edit(name);
+    const auto kept = generations.find(name);
+    if (kept != generations.end()) {
+      planned.kept[name].insert(kept->second);
+      planned.attempts.push_back({name, service.state().generation, kept->second});
+    }
+    const int generation = kept != generations.end() ? kept->second : add_generation(planned, service);
+    roll.targets.push_back({name, generation});
+    latest.push_back({name, service.state().last_generation});
+    // The earlier release's own run of a job that has now failed stands, so that its dependants can start.
+    if (service.policy().oneshot && !service.is_scheduled() && service.state().mode == Mode::ended &&
+        !service.is_ready()) {
+      const Slot done{.restart = NoRestart{}, .generation = generation, .first_try = FirstTry::succeeded};
+      add(planned, task::SetEnded{name, generation, std::vector(service.slots().size(), done)});
+    }
+  }
+  add_rollouts(planned, services, std::move(roll));
+  for (const std::string& name : planned.services) add(planned, task::ForgetRejection{name});
+  await_drains(planned, latest);
   return planned;
 }
 
 int reserve_generation(Service& service) { return ++service.edit_state().last_generation; }
 
+void note_likeness(Service& service, int generation, Likeness likeness) {
+  if (likeness != Likeness::other_release) service.edit_state().likeness[generation] = likeness;
+}
+
 void apply_prepared(Services& services, const event::Prepared& prepared) {
-  for (const auto& [spec, number] : prepared.generations) {
+  for (const auto& [spec, number, likeness] : prepared.generations) {
     if (services.find(spec.name) == nullptr) continue;
     Service& service = services.edit(spec.name);
     if (prepared.refusal && service.state().last_generation == number) --service.edit_state().last_generation;
+    if (!prepared.refusal) note_likeness(service, number, likeness);
     if (!prepared.refusal && config::is_incomplete(service.spec()))
       retune(service, spec, service.state().rank);
   }

@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 constexpr Duration kLibraryLoadTime = 250ms;  // however short `min_uptime` is
 constexpr Duration kShortestProbePause = 20ms;
 constexpr Duration kHintAfter = 10s;
+constexpr Duration kLongestHealthPause = 1s;
 
 bool has_one_worker(const Service& service) {
   int count = 0;
@@ -47,6 +48,7 @@ const config::Process& Readiness::process_of(const Entry& entry) const {
 }
 
 void Readiness::check(Entry& entry, TimePoint now) {
+  if (awaits_health(entry)) return probe_health(entry, now);
   const config::Process& process = process_of(entry);
   // The proxy must not be given a port before the worker has been seen to hold it.
   const bool needs_port = process.pass == config::Pass::proxy && !entry.accepting;
@@ -67,7 +69,50 @@ void Readiness::check(Entry& entry, TimePoint now) {
   }
 }
 
-void Readiness::accept(const Entry& entry, TimePoint now) {
+std::optional<TimePoint> Readiness::awaits_health(const Entry& entry) const {
+  return std::get<Starting>(services_.find(entry.worker)->phase).awaits_health;
+}
+
+void Readiness::probe_health(Entry& entry, TimePoint now) {
+  const Service& service = *services_.find(entry.worker.service);
+  const auto& health = service.spec_of(*services_.find(entry.worker)).policy.health;
+  if (!health) return admit(entry, now);
+  if (!std::exchange(entry.probing_health, true))
+    emit(entry.worker, action::RunProbe{ProbePurpose::readiness, *health, has_one_worker(service)});
+}
+
+// A program that is warming up gets as long as any worker would have to fail. One that answers 500 does not.
+void Readiness::on_health_probe_ended(Entry& entry, const event::ProbeEnded& result, TimePoint now) {
+  using Verdict = event::ProbeEnded::Verdict;
+  entry.probing_health = false;
+  const auto& health =
+      services_.find(entry.worker.service)->spec_of(*services_.find(entry.worker)).policy.health;
+  if (!health || result.verdict == Verdict::passed) return admit(entry, now);
+  const Duration waited = now - *awaits_health(entry);
+  const bool failed = result.verdict == Verdict::failed;
+  entry.health_failures += failed ? 1 : 0;
+  entry.server_errors = result.status == 500 ? entry.server_errors + 1 : 0;
+  if (entry.server_errors < health->failures && waited < health->interval * health->failures) {
+    const Duration pause =
+        result.status == 500 ? kLongestHealthPause : std::max(waited / 4, kShortestProbePause);
+    return deadlines_.set(entry.worker.id, now + std::min({pause, kLongestHealthPause, health->interval}));
+  }
+  if (!failed) return admit(entry, now);
+  mark_unhealthy(services_.edit(entry.worker.service), entry.worker.slot, entry.worker.id,
+                 ending::FailedProbe{entry.health_failures, result.reason}, now);
+}
+
+void Readiness::accept(Entry& entry, TimePoint now) {
+  const WorkerRef& ref = entry.worker;
+  if (!must_pass_health(*services_.find(ref.service), ref.slot, *services_.find(ref)))
+    return admit(entry, now);
+  auto& since =
+      std::get<Starting>(services_.edit(ref.service).edit_worker(ref.slot, ref.id).phase).awaits_health;
+  since = since.value_or(now);
+  probe_health(entry, now);
+}
+
+void Readiness::admit(const Entry& entry, TimePoint now) {
   const WorkerRef worker = entry.worker;
   if (entry.observed) emit(worker, action::Admit{});
   remove(worker.id);
@@ -103,10 +148,11 @@ void Readiness::on_library_checked(WorkerId id, bool loaded, TimePoint now) {
     emit(entry->worker, action::Diagnose{});
 }
 
-void Readiness::on_probe_ended(WorkerId id, bool passed, TimePoint now) {
+void Readiness::on_probe_ended(WorkerId id, const event::ProbeEnded& result, TimePoint now) {
   Entry* entry = find(id);
+  if (entry != nullptr && entry->probing_health) return on_health_probe_ended(*entry, result, now);
   if (entry == nullptr || !process_of(*entry).ready_probe) return;
-  if (passed) return accept(*entry, now);
+  if (result.verdict == event::ProbeEnded::Verdict::passed) return accept(*entry, now);
   entry->asking = false;
   // Soon at first, since most programs are up long before a second try would be due.
   const Duration pause = std::max((now - entry->started) / 4, kShortestProbePause);

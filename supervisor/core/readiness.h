@@ -20,7 +20,7 @@ class Readiness {
   void on_said_ready(WorkerId id, TimePoint now);
   void on_accepting(WorkerId id, bool unseen, TimePoint now);
   void on_library_checked(WorkerId id, bool loaded, TimePoint now);
-  void on_probe_ended(WorkerId id, bool passed, TimePoint now);
+  void on_probe_ended(WorkerId id, const event::ProbeEnded& result, TimePoint now);
   void on_probe_blocked(WorkerId id);
 
   void expire(TimePoint now);
@@ -36,13 +36,21 @@ class Readiness {
     bool accepting = false;
     bool asking = false;  // a probe or a look for the library is under way
     bool admitted = false;
+    bool probing_health = false;
+    int health_failures = 0;
+    int server_errors = 0;  // the latest of those failures that were a 500
   };
 
   // Null unless the worker is still starting.
   Entry* find(WorkerId id);
   const config::Process& process_of(const Entry& entry) const;
   void check(Entry& entry, TimePoint now);
-  void accept(const Entry& entry, TimePoint now);
+  std::optional<TimePoint> awaits_health(const Entry& entry) const;
+  void probe_health(Entry& entry, TimePoint now);
+  void on_health_probe_ended(Entry& entry, const event::ProbeEnded& result, TimePoint now);
+  // Its `ready` setting is met.
+  void accept(Entry& entry, TimePoint now);
+  void admit(const Entry& entry, TimePoint now);
   void emit(const WorkerRef& worker, decltype(action::OnWorker::what) what);
 
   Services& services_;

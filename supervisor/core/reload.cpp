@@ -35,7 +35,7 @@ class Steps {
     if (difference.removed) removed_.push_back(name);
     if (difference.removed || difference.stops) stopped_.push_back(name);
     if (difference.removed) return;
-    if (old != nullptr && old->state().rejection) last_.push_back({task::ForgetFailedReload{name}});
+    if (old != nullptr && old->state().rejection) last_.push_back({task::ForgetRejection{name, true}});
     if (!difference.is_any() && old->state().rank == difference.rank) return;
     // Its final settings come last; one that stops keeps its old ones until then.
     last_.push_back({task::Retune{difference.spec, difference.rank}});
@@ -65,6 +65,7 @@ class Steps {
   // Starts those that have been added so far. Neighbours in the order start side by side.
   void launch() {
     if (launches_.empty()) return;
+    await_drains();
     task::Stop undo;
     for (const task::Launch& each : launches_) undo.services.push_back(each.service);
     list_.push_back({task::Start{std::exchange(launches_, {})}, {std::move(undo)}});
@@ -72,15 +73,24 @@ class Steps {
 
   std::vector<Step> finish() {
     launch();
-    std::ranges::move(drains_, std::back_inserter(list_));
-    std::ranges::move(shrinks_, std::back_inserter(list_));
-    list_.push_back({task::Stop{stopped_}});
-    list_.push_back({task::Remove{removed_}});
+    if (!shrinks_.empty() || !stopped_.empty()) {
+      list_.push_back({task::AwaitDrained{rolled_}});
+      std::ranges::move(shrinks_, std::back_inserter(list_));
+      list_.push_back({task::Stop{stopped_}});
+      list_.push_back({task::Remove{removed_}});
+    }
     std::ranges::move(last_, std::back_inserter(list_));
+    list_.push_back({task::AwaitDrained{rolled_}});
+    list_[0].undo.emplace_back(task::AwaitDrained{rolled_});
     return std::move(list_);
   }
 
  private:
+  // What is started or run next may count on the old workers being gone.
+  void await_drains() {
+    if (!draining_.empty()) list_.push_back({task::AwaitDrained{std::exchange(draining_, {})}});
+  }
+
   // A migration that is running already still has to succeed first.
   void await_jobs(const Difference& difference) {
     launch();
@@ -108,11 +118,13 @@ class Steps {
   void replace_workers(const Service& old, const Difference& difference) {
     // The proxy's turn does not wait for old workers to drain.
     const bool moves = changes_path(services_, difference);
-    if (moves) drains_.push_back({task::Roll{old.name(), difference.generation, true}});
+    const Target target{old.name(), difference.generation};
+    rolled_.push_back(target);
+    if (!moves) draining_.push_back(target);
     // The old release comes back under the old settings.
-    list_.push_back(
-        {task::Roll{old.name(), difference.generation, true, !moves},
-         {task::Retune{old.spec(), old.state().rank}, task::Roll{old.name(), old.state().generation, true}}});
+    list_.push_back({task::Roll{{target}, Rollout::Kind::judged, true},
+                     {task::Retune{old.spec(), old.state().rank},
+                      task::Roll{{{old.name(), old.state().generation}}, Rollout::Kind::back, true}}});
     // If that fails, the new workers would run on with no proxy to feed them.
     if (moves) list_.back().undo.emplace_back(task::Stop{{old.name()}, false, old.state().generation});
     // A job that had finished is put back as finished, and does not go on trying with its old program.
@@ -121,8 +133,9 @@ class Steps {
                            task::SetEnded{old.name(), old.state().generation, old.slots()}};
     }
     if (!old.policy().oneshot || services_.is_on_demand(old)) return;
-    list_.push_back({task::AwaitIdle{old.name()}});
-    list_.push_back({task::Run{old.name()}});
+    await_drains();
+    list_.push_back({task::AwaitIdle{{old.name()}}});
+    list_.push_back({task::Run{{old.name()}}});
   }
 
   void rescale(const Service& old, int workers) {
@@ -134,7 +147,8 @@ class Steps {
 
   const Services& services_;
   std::vector<Step> list_;
-  std::vector<Step> drains_;
+  std::vector<Target> rolled_;
+  std::vector<Target> draining_;
   std::vector<Step> shrinks_;
   std::vector<Step> last_;
   std::vector<task::Launch> launches_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 
 namespace kume::core {
 
@@ -64,6 +65,27 @@ RestartState after_exit(const config::Policy& policy, const Exit& exit, int fail
   const Duration delay = restart_delay(policy, failures, exit.worker + exit.at.time_since_epoch().count());
   if (delay == Duration::zero()) return RestartNow{};
   return Backoff{exit.at + delay};
+}
+
+bool was_killed(const Exit& exit) {
+  const auto* signalled = std::get_if<ending::Signal>(&exit.how);
+  return signalled != nullptr && signalled->signal == SIGKILL;
+}
+
+void note_failure(Slot& slot, const Exit& exit) {
+  auto& recent = slot.recent_failures;
+  std::erase_if(recent,
+                [&](const RecentFailure& each) { return exit.at - each.at > std::chrono::minutes(10); });
+  recent.push_back({exit.at, was_killed(exit)});
+  if (recent.size() > 3) recent.erase(recent.begin());
+}
+
+bool keeps_failing(const config::Policy& policy, const Slot& slot, TimePoint now) {
+  const auto& recent = slot.recent_failures;
+  if (recent.size() < 3 && std::ranges::count(recent, false, &RecentFailure::killed) < 2) return false;
+  Duration quiet = policy.backoff.reset;
+  for (size_t i = 1; i < recent.size(); ++i) quiet = std::max(quiet, 3 * (recent[i].at - recent[i - 1].at));
+  return now - recent.back().at <= quiet;
 }
 
 }  // namespace kume::core

@@ -27,4 +27,11 @@ Duration restart_delay(const config::Policy& policy, int failures, uint64_t seed
 // What becomes of a slot whose worker has ended, this end being its `failures`th in a row.
 RestartState after_exit(const config::Policy& policy, const Exit& exit, int failures);
 
+// Adds to the slot's recent failures.
+void note_failure(Slot& slot, const Exit& exit);
+// Two failures within ten minutes, or three if SIGKILL is among their causes. It stays so until it has been
+// quiet for three times the longest gap between them, and at least for `backoff.reset`.
+bool keeps_failing(const config::Policy& policy, const Slot& slot, TimePoint now);
+bool was_killed(const Exit& exit);
+
 }  // namespace kume::core

@@ -3,19 +3,96 @@
 #include <algorithm>
 
 namespace kume::core {
+namespace {
 
+using Kind = Rollout::Kind;
 using Stage = Rollout::Stage;
 
-void begin_rollout(Service& service, int generation, bool in_reload) {
+constexpr Duration kComparison = std::chrono::seconds(3);  // the longest that two releases' 5xx are compared
+
+template <class Holds>
+bool every_slot(const Service& service, const Holds& holds) {
+  return std::all_of(service.slots().begin(), service.slots().begin() + service.wanted_slots(), holds);
+}
+
+// A slot that cannot be restored goes on trying, but the rollout is over.
+bool is_rolled_back(const Service& service) {
+  const ServiceState& state = service.state();
+  return every_slot(service, [&](const Slot& slot) {
+    const bool restored = slot.is_serving() && slot.current->generation == state.generation;
+    const bool failing = slot.failures > 1 && slot.last_exit &&
+                         (!state.rejection || slot.last_exit->at > state.rejection->exit.at);
+    return restored || failing || !std::holds_alternative<RestartNow>(slot.restart);
+  });
+}
+
+// An old proxy stays for as long as any service's stream does, so nothing waits for it.
+bool have_others_left(const Service& service) {
+  const auto is_accepted = [&](const Worker& worker) {
+    return worker.generation == service.state().generation;
+  };
+  return service.name() == config::kProxyService || every_slot(service, [&](const Slot& slot) {
+           return std::ranges::all_of(slot.leaving, is_accepted);
+         });
+}
+
+void end_rollout(Service& service) {
+  const Rollout rollout = *std::exchange(service.edit_state().rollout, std::nullopt);
+  if (rollout.stage != Stage::draining) return;
+  if (rollout.kind == Kind::back) return service.report(report::RolledBack{rollout.target});
+  ++service.edit_state().rollouts_done;
+  service.report(report::RolloutDone{rollout.target});
+}
+
+// The accepted generation becomes the one to go back to, unless the new one is the same release.
+void accept(Service& service, int generation, Kind kind) {
   ServiceState& state = service.edit_state();
-  state.rejection.reset();
-  state.rejected_in_reload = in_reload;
-  if (state.mode != Mode::active || service.policy().oneshot || service.wanted() == 0) {
-    state.generation = generation;
+  const auto found = state.likeness.find(generation);
+  const Likeness likeness = found != state.likeness.end() ? found->second : Likeness::other_release;
+  std::erase_if(state.likeness, [&](const auto& each) { return each.first <= generation; });
+  if (kind == Kind::back || likeness != Likeness::same_release) {
+    const bool can_return =
+        kind != Kind::back && likeness == Likeness::other_release && service.may_spawn(state.generation);
+    state.previous = can_return ? state.generation : 0;
+    state.probation.reset();
+  }
+  state.generation = generation;
+}
+
+void begin_probation(Service& service, TimePoint now) {
+  ServiceState& state = service.edit_state();
+  state.probation = {state.generation, now + service.policy().probation, service.evidence().old()};
+}
+
+void set_rejection(Service& service, int generation, const Exit& exit) {
+  ServiceState& state = service.edit_state();
+  const bool going_back = state.rollout->kind == Kind::back && generation == state.rollout->target;
+  state.rejection = {exit, generation, state.rollout->in_reload, going_back};
+  ++state.rollouts_failed;
+  service.report(
+      report::RolloutFailed{generation, exit.how, generation == state.generation ? state.previous : 0});
+}
+
+}  // namespace
+
+void begin_rollout(Service& service, int generation, Kind kind, bool in_reload) {
+  ServiceState& state = service.edit_state();
+  if (state.rollout && state.rollout->suspicion && generation == state.rollout->target) {
+    state.rollout->suspicion.reset();
+    state.rollout->stage = Stage::replacing;
+  }
+  if (kind == Kind::back && service.is_on_trial(generation)) return;
+  if (generation == state.generation) {
+    if (state.rollout && service.is_on_trial(state.rollout->target))
+      state.rollout->stage = Stage::rolling_back;
     return;
   }
-  state.rollout = Rollout{.target = generation};
-  service.report(report::RolloutStarted{generation});
+  if (state.rollout) end_rollout(service);
+  kind == Kind::back ? state.probation.reset() : state.rejection.reset();
+  if (state.mode != Mode::active || service.policy().oneshot || service.wanted() == 0)
+    return accept(service, generation, kind);
+  state.rollout = {kind == Kind::back ? Stage::replacing : Stage::canary, generation, kind, in_reload};
+  service.report(report::RolloutStarted{generation, kind == Kind::back});
 }
 
 int generation_for(const Service& service, int slot) {
@@ -25,67 +102,101 @@ int generation_for(const Service& service, int slot) {
   return reached ? rollout->target : service.state().generation;
 }
 
+int batch_size(const Service& service) {
+  const auto& rollout = service.state().rollout;
+  if (rollout && (rollout->kind == Kind::back || rollout->stage == Stage::rolling_back))
+    return service.wanted();
+  const config::Batch batch = service.policy().batch;
+  return batch.percent ? (service.wanted() * batch.amount + 99) / 100 : batch.amount;
+}
+
 std::optional<TimePoint> proven_at(const Service& service, int slot) {
   const auto& next = service.slots()[slot].replacement;
   const auto* ready = next ? std::get_if<Ready>(&next->phase) : nullptr;
   if (ready == nullptr) return std::nullopt;
-  const bool canary =
-      service.is_on_trial(next->generation) && service.state().rollout->stage == Stage::canary;
-  return ready->since + (canary ? service.policy().min_uptime : Duration::zero());
+  const auto& rollout = service.state().rollout;
+  if (!service.is_on_trial(next->generation) || rollout->stage != Stage::canary ||
+      rollout->kind == Kind::unjudged)
+    return ready->since;
+  const bool comparing = rollout->suspicion && rollout->suspicion->is<ending::TooManyErrors>();
+  return ready->since + (comparing ? kComparison : service.policy().min_uptime);
 }
 
-bool advance_rollout(Service& service) {
+bool advance_rollout(Service& service, TimePoint now) {
   const ServiceState& state = service.state();
+  const bool suspected = state.rollout && state.rollout->suspicion && service.is_on_trial(state.previous);
+  if (state.probation && state.probation->until <= now && !suspected) service.edit_state().probation.reset();
   if (!state.rollout) return false;
   const int target = state.rollout->target;
-  const auto every_slot = [&](const auto& holds) {
-    return std::all_of(service.slots().begin(), service.slots().begin() + service.wanted(), holds);
-  };
-  // An old proxy stays for as long as any service's stream does, so nothing waits for it.
-  const auto others_have_left = [&](const Slot& slot) {
-    return service.name() == config::kProxyService ||
-           std::ranges::all_of(slot.leaving,
-                               [&](const Worker& worker) { return worker.generation == state.generation; });
-  };
-  // A slot that cannot be restored goes on trying, but the rollout is over.
-  const auto is_rolled_back = [&](const Slot& slot) {
-    const bool restored = slot.is_serving() && slot.current->generation == state.generation;
-    const bool failing =
-        slot.failures > 1 && slot.last_exit && state.rejection && slot.last_exit->at > state.rejection->at;
-    return others_have_left(slot) &&
-           (restored || failing || !std::holds_alternative<RestartNow>(slot.restart));
-  };
 
   switch (state.rollout->stage) {
     case Stage::canary:
       // A service that has been scaled to no workers needs no canary.
       if (service.wanted() > 0 && service.slots()[0].generation != target) return false;
-      service.edit_state().rollout->stage = Stage::replacing;
+      suspected ? confirm_suspicion(service) : void(service.edit_state().rollout->stage = Stage::replacing);
       return true;
-    case Stage::replacing:
-      if (!every_slot([&](const Slot& slot) { return slot.generation == target; })) return false;
-      service.edit_state().generation = target;
+    case Stage::replacing: {
+      if (!every_slot(service, [&](const Slot& slot) { return slot.generation == target; })) return false;
+      const int before = state.generation;
+      accept(service, target, state.rollout->kind);
+      if (state.previous == before && state.rollout->kind == Kind::judged) begin_probation(service, now);
       service.edit_state().rollout->stage = Stage::draining;
       return true;
-    case Stage::draining:
-      if (!every_slot(others_have_left)) return false;
-      ++service.edit_state().rollouts_done;
-      service.report(report::RolloutDone{target});
-      break;
+    }
     case Stage::rolling_back:
-      if (!every_slot(is_rolled_back)) return false;
+      if (!is_rolled_back(service)) return false;
+      break;
+    case Stage::draining:
       break;
   }
-  service.edit_state().rollout.reset();
+  if (have_others_left(service)) end_rollout(service);
   return false;
 }
 
+bool is_rolling(const Service& service) {
+  const auto& rollout = service.state().rollout;
+  return rollout && rollout->stage != Stage::draining &&
+         (rollout->stage != Stage::rolling_back || !is_rolled_back(service));
+}
+
+bool is_held_by_drain(const Service& service) {
+  return !is_rolling(service) || every_slot(service, [](const Slot& slot) {
+    return !slot.replacement && !(slot.current && slot.current->is<Starting>());
+  });
+}
+
 void reject_rollout(Service& service, const Exit& exit) {
+  if (service.state().rollout->suspicion) return acquit_release(service);
+  set_rejection(service, service.state().rollout->target, exit);
+  service.edit_state().rollout->stage = Stage::rolling_back;
+}
+
+bool was_refused(const Service& service, int generation) {
+  const ServiceState& state = service.state();
+  return state.rejection && state.rejection->generation >= generation &&
+         (state.generation < generation || state.generation == state.rejection->generation);
+}
+
+void suspect_release(Service& service, const Exit& exit) {
+  const ServiceState& state = service.state();
+  if (!state.probation || is_rolling(service) || state.mode != Mode::active) return;
+  if (state.rollout) end_rollout(service);
+  service.edit_state().rollout = {.target = state.previous, .kind = Kind::back, .suspicion = exit};
+  service.report(report::Suspected{state.generation, state.previous, exit.how});
+}
+
+void confirm_suspicion(Service& service) {
   ServiceState& state = service.edit_state();
-  state.rollout->stage = Stage::rolling_back;
-  state.rejection = exit;
-  ++state.rollouts_failed;
-  service.report(report::RolloutFailed{state.rollout->target, exit.how});
+  set_rejection(service, state.generation, *std::exchange(state.rollout->suspicion, std::nullopt));
+  state.rollout->stage = Stage::replacing;
+  state.probation.reset();
+}
+
+void acquit_release(Service& service) {
+  Rollout& rollout = *service.edit_state().rollout;
+  rollout.suspicion.reset();
+  rollout.stage = Stage::rolling_back;
+  service.report(report::Acquitted{service.state().generation, rollout.target});
 }
 
 }  // namespace kume::core

@@ -26,11 +26,11 @@ bool Service::is_on_trial(int generation) const {
 
 bool Service::may_spawn(int generation) const {
   return (is_up() || state_.mode == Mode::waiting) &&
-         (generation == state_.generation || is_on_trial(generation));
+         (generation == state_.generation || generation == state_.previous || is_on_trial(generation));
 }
 
 bool Service::uses(int generation) const {
-  bool used = generation == state_.generation || is_on_trial(generation);
+  bool used = generation == state_.generation || generation == state_.previous || is_on_trial(generation);
   for (auto slot = slots_.begin(); !used && slot != slots_.end(); ++slot)
     for_each_worker(*slot, [&](const Worker& worker) { used = used || worker.generation == generation; });
   return used;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/action.h"
+#include "core/evidence.h"
 
 namespace kume::core {
 
@@ -15,7 +16,7 @@ struct ServiceChanges {
 };
 
 // One service's settings and state, with a note of what has changed. The rules that change it are functions
-// in service_commands.h, worker_events.h, slots.h and rollout.h.
+// in service_commands.h, worker_phases.h, slots.h and rollout.h.
 class Service {
  public:
   Service(Outbox& outbox, config::Service spec, ServiceState state, std::vector<Slot> slots);
@@ -37,7 +38,7 @@ class Service {
   bool is_on_trial(int generation) const;
   // Whether workers of this generation may yet be started without a new command.
   bool may_spawn(int generation) const;
-  // Whether it is the accepted one or being rolled out, or still has a worker.
+  // Whether it is the accepted one or the one before, is being rolled out, or still has a worker.
   bool uses(int generation) const;
   bool has_processes() const;
   bool is_serving() const;
@@ -61,6 +62,16 @@ class Service {
   void open_slot(int slot, bool was_ready);
   ServiceChanges take_changes() { return std::exchange(changes_, {}); }
 
+  // The answers that its latest release was judged by. They are not saved.
+  const Evidence& evidence() const { return evidence_; }
+  Evidence& evidence() { return evidence_; }
+  int judged_generation() const { return judged_generation_; }
+  void begin_judging(int generation) {
+    judged_generation_ = generation;
+    evidence_ = {};
+  }
+
+  WorkerId last_worker_id() const { return outbox_.next_id - 1; }
   WorkerId next_worker_id() { return outbox_.next_id++; }
   void emit(int slot, WorkerId id, decltype(action::OnWorker::what) what);
   void report(decltype(Report::what) what, int slot = 0, WorkerId id = 0);
@@ -74,6 +85,8 @@ class Service {
   ServiceState state_;
   std::vector<Slot> slots_;
   ServiceChanges changes_;
+  Evidence evidence_;
+  int judged_generation_ = 0;
   int hinted_generation_ = 0;
 };
 

@@ -11,6 +11,11 @@ void try_again(Slot& slot) {
   slot.first_try = FirstTry::pending;
 }
 
+void forget_previous(ServiceState& state) {
+  state.previous = 0;
+  state.probation.reset();
+}
+
 }  // namespace
 
 void start(Service& service, std::optional<int> generation) {
@@ -21,6 +26,8 @@ void start(Service& service, std::optional<int> generation) {
   if (generation) {
     state.generation = *generation;
     state.rejection.reset();
+    state.likeness.erase(*generation);
+    forget_previous(state);
   }
   for (int i = 0; i < service.wanted_slots(); ++i) {
     Slot& slot = service.edit_slot(i);
@@ -32,6 +39,7 @@ void start(Service& service, std::optional<int> generation) {
     } else {
       try_again(slot);
       if (!was_up) slot.restart_cause.reset();
+      if (!was_up || generation) slot.recent_failures.clear();
     }
   }
 }
@@ -41,6 +49,7 @@ void stop(Service& service, bool by_command) {
   state.mode = service.is_up() ? Mode::closing : Mode::stopped;
   state.stopped_by_command = state.stopped_by_command || by_command;
   state.rollout.reset();
+  forget_previous(state);
 }
 
 void kill(Service& service) {
@@ -74,6 +83,7 @@ void retune(Service& service, config::Service spec, int rank) {
   if (spec.process != service.spec().process) {
     const auto keep_spec = [&](int generation) { state.other_specs.try_emplace(generation, service.spec()); };
     if (!service.is_down()) keep_spec(state.generation);
+    if (state.previous != 0) keep_spec(state.previous);
     for (const Slot& slot : service.slots())
       for_each_worker(slot, [&](const Worker& worker) { keep_spec(worker.generation); });
     std::erase_if(state.other_specs, [&](const auto& entry) { return entry.second.process == spec.process; });
@@ -82,6 +92,23 @@ void retune(Service& service, config::Service spec, int rank) {
   if (spec.policy.workers == service.wanted()) state.scale.reset();
   state.rank = rank;
   service.set_spec(std::move(spec));
+}
+
+void restart_worker(Service& service, int index) {
+  Slot& slot = service.edit_slot(index);
+  if (slot.current) slot.current->outdated = true;
+  slot.restart = RestartNow{};
+  slot.failures = 0;
+}
+
+void stop_worker(Service& service, int index) {
+  const auto is_stopped = [&](const Slot& slot) {
+    return &slot == &service.slots()[index] || slot.is_stopped();
+  };
+  if (std::all_of(service.slots().begin(), service.slots().begin() + service.wanted_slots(), is_stopped))
+    return stop(service, true);
+  service.edit_slot(index).restart = NoRestart{.by_command = true};
+  service.edit_slot(index).first_try = FirstTry::succeeded;
 }
 
 bool run_again(Service& service) {
@@ -96,6 +123,7 @@ bool run_again(Service& service) {
 void set_ended(Service& service, int generation, const std::vector<Slot>& slots) {
   service.edit_state().generation = generation;
   service.edit_state().mode = Mode::ended;
+  forget_previous(service.edit_state());
   for (int i = 0; i < std::min(static_cast<int>(slots.size()), service.slot_count()); ++i) {
     service.edit_slot(i) = slots[i];
     service.edit_slot(i).leaving.clear();

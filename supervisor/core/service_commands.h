@@ -11,6 +11,10 @@ void stop(Service& service, bool by_command);
 void kill(Service& service);
 void scale(Service& service, std::optional<int> workers);
 void retune(Service& service, config::Service spec, int rank);
+// Another worker of the same generation takes the slot.
+void restart_worker(Service& service, int slot);
+// The slot stays empty until the service or the slot is started or restarted.
+void stop_worker(Service& service, int slot);
 // Runs a oneshot again. False if it is still running.
 bool run_again(Service& service);
 // Makes it a service that has ended with these slots. It must have no process left.

@@ -43,6 +43,7 @@ class Services {
 
   // Has `take_changes` name the service, whether or not it exists.
   void touch(const std::string& name) { changed_.insert(name); }
+  const std::set<std::string>& changed() const { return changed_; }
   std::map<std::string, ServiceChanges> take_changes();
 
  private:

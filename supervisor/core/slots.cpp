@@ -69,8 +69,10 @@ void promote(Service& service, int index, TimePoint now) {
   if (slot.replacement && slot.replacement->generation != generation)
     retire(service, index, &Slot::replacement, now);
   const bool trial = service.is_on_trial(generation) && slot.generation != generation;
-  if (!trial && !slot.current && slot.generation != generation)
+  if (!trial && !slot.current && slot.generation != generation) {
     service.edit_slot(index).generation = generation;
+    service.edit_slot(index).recent_failures.clear();
+  }
   if (!slot.replacement) return;
 
   const auto proven = proven_at(service, index);
@@ -79,7 +81,7 @@ void promote(Service& service, int index, TimePoint now) {
   retire(service, index, &Slot::current, now);
   Slot& changed = service.edit_slot(index);
   changed.current = std::exchange(changed.replacement, std::nullopt);
-  changed.generation = generation;
+  if (std::exchange(changed.generation, generation) != generation) changed.recent_failures.clear();
   changed.restart = RestartNow{};
   changed.restart_cause.reset();
   if (changed.is_serving()) changed.first_try = FirstTry::succeeded;
@@ -102,7 +104,8 @@ void fill(Service& service, int index, int& budget, TimePoint now) {
   const bool active = service.state().mode == Mode::active;
   const bool trial = service.is_on_trial(generation) && slot.generation != generation;
   const bool due = std::holds_alternative<RestartNow>(slot.restart);
-  const bool outdated = slot.current && (slot.current->generation != generation || slot.current->unhealthy);
+  const bool outdated = slot.current && (slot.current->generation != generation || slot.current->unhealthy ||
+                                         slot.current->outdated);
   const bool canary = trial && index == 0;
 
   if (active && !policy.oneshot && !slot.replacement && (trial || (outdated && due)) &&
@@ -145,18 +148,20 @@ void reconcile(Service& service, TimePoint now) {
   service.fit_slots();
   const int serving = service.is_up() ? service.wanted() : 0;
   for (int i = 0; i < service.slot_count(); ++i) expire(service, i, now);
-  for (int i = serving; i < service.slot_count(); ++i) {
-    retire(service, i, &Slot::current, now);
-    retire(service, i, &Slot::replacement, now);
+  for (int i = 0; i < service.slot_count(); ++i) {
+    const bool wanted = i < serving && !service.slots()[i].is_stopped();
+    if (!wanted) retire(service, i, &Slot::current, now);
+    if (!wanted && (i >= serving || !service.is_on_trial(generation_for(service, i))))
+      retire(service, i, &Slot::replacement, now);
   }
   do {
-    int budget = (serving + 3) / 4;  // a quarter of the slots may be replaced at once
+    int budget = batch_size(service);
     for (int i = 0; i < serving; ++i) {
       promote(service, i, now);
       budget -= is_replacing(service, i) ? 1 : 0;
     }
     for (int i = 0; i < serving; ++i) fill(service, i, budget, now);
-  } while (advance_rollout(service));
+  } while (advance_rollout(service, now));
 
   if (has_ended(service)) {
     service.edit_state().mode = Mode::ended;
@@ -174,6 +179,8 @@ std::optional<TimePoint> deadline_of(const Service& service) {
     if (const auto* backoff = std::get_if<Backoff>(&slot.restart)) soonest = earlier(soonest, backoff->until);
   }
   const auto& rollout = service.state().rollout;
+  const auto& probation = service.state().probation;
+  if (probation && !(rollout && rollout->suspicion)) soonest = earlier(soonest, probation->until);
   return rollout && rollout->stage == Rollout::Stage::canary ? earlier(soonest, proven_at(service, 0))
                                                              : soonest;
 }

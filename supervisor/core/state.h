@@ -13,6 +13,8 @@ namespace kume::core {
 struct Starting {  // a oneshot stays here while it runs
   std::optional<TimePoint> deadline;
   bool proven = false;  // its predecessor's run counts for it, so it is ready as soon as it has started
+  std::optional<TimePoint>
+      awaits_health;  // since when it has been a canary that lacks only a passed `health`
 };
 struct Ready {
   TimePoint since;
@@ -40,6 +42,7 @@ struct Worker {
   TimePoint started;  // until its process exists, when that was asked for
   Phase phase;
   std::optional<Cause> unhealthy;  // it serves on until its replacement is ready
+  bool outdated = false;           // the same, but because a command asked for that
 
   template <class P>
   bool is() const {
@@ -54,10 +57,16 @@ struct Backoff {
 };
 struct NoRestart {  // until a command or the schedule says so
   bool succeeded = true;
+  bool by_command = false;
 };
 using RestartState = std::variant<RestartNow, Backoff, NoRestart>;
 
 enum class FirstTry { pending, succeeded, failed };
+
+struct RecentFailure {
+  TimePoint at;
+  bool killed = false;  // by SIGKILL, which says less about the program than a crash does
+};
 
 // One of a service's numbered places for a worker.
 struct Slot {
@@ -71,8 +80,13 @@ struct Slot {
   std::optional<Cause> restart_cause;      // why it is empty, until the restart is counted
   FirstTry first_try = FirstTry::pending;  // since the service was last started
   std::optional<Exit> last_exit;
+  std::vector<RecentFailure> recent_failures;  // the last few, since it was given its generation or started
 
   bool is_serving() const { return current && current->is<Ready>(); }
+  bool is_stopped() const {
+    const auto* ended = std::get_if<NoRestart>(&restart);
+    return ended != nullptr && ended->by_command;
+  }
   bool is_empty() const { return !current && !replacement && leaving.empty(); }
   bool is_last_exit_of(WorkerId id) const { return last_exit && last_exit->worker == id; }
 };
@@ -98,8 +112,37 @@ enum class Mode {
 
 struct Rollout {
   enum class Stage { canary, replacing, draining, rolling_back };
+  enum class Kind {
+    judged,
+    unjudged,  // any worker that gets ready will do
+    back,      // to an earlier release: unjudged, and every slot at once
+  };
   Stage stage = Stage::canary;
   int target = 0;  // a generation
+  Kind kind = Kind::judged;
+  bool in_reload = false;
+  bool forgave_kill = false;
+  std::optional<Exit> suspicion;  // against the accepted generation, while the target is tried beside it
+};
+
+struct Rejection {
+  Exit exit;
+  int generation = 0;
+  bool in_reload = false;
+  bool going_back = false;  // it was a rollback that failed
+};
+
+struct Probation {
+  int generation = 0;  // the first that ran this release
+  TimePoint until;
+  Tally baseline;  // the previous release's answers
+};
+
+// How a new generation compares with the accepted one.
+enum class Likeness {
+  other_release,
+  same_release,     // its directory, program and settings, so going back would change nothing
+  other_listeners,  // so there is no going back once the old ones are closed
 };
 
 // A service's state, apart from its slots.
@@ -111,8 +154,10 @@ struct ServiceState {
   int generation = 0;  // the last one that was accepted; 0 if it has never been able to start
   int last_generation = 0;
   std::optional<Rollout> rollout;
-  std::optional<Exit> rejection;  // what failed the last rollout, until one succeeds
-  bool rejected_in_reload = false;
+  std::optional<Rejection> rejection;  // of the last rollout, until one succeeds
+  int previous = 0;                    // the generation to go back to, if there is one
+  std::optional<Probation> probation;
+  std::map<int, Likeness> likeness;  // of generations that are not accepted yet
   // Of generations that run another program than the service's settings name. They keep their own way of
   // being probed, limited and stopped.
   std::map<int, config::Service> other_specs;
@@ -133,6 +178,7 @@ struct WorkerRef {
 struct Generation {
   config::Service spec;
   int number = 0;
+  Likeness likeness = Likeness::other_release;  // known once it has been prepared
 };
 
 }  // namespace kume::core

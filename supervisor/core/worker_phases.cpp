@@ -34,6 +34,23 @@ action::Stop stop_action(const config::Policy& policy) {
   return {policy.stop_signal, policy.stop_scope, policy.stop_timeout / 2};
 }
 
+// On probation a release is suspected if a worker turns unhealthy, a slot keeps failing, or three have
+// crashed.
+void count_failure(Service& service, int index, const Worker& worker, const Exit& exit) {
+  const Cause cause = cause_of(service.policy(), exit);
+  if (service.policy().oneshot || cause == Cause::listener) return;
+  note_failure(service.edit_slot(index), exit);
+  if (!service.state().probation || worker.generation != service.state().generation) return;
+  const auto has_crashed = [](const Slot& slot) {
+    return std::ranges::count(slot.recent_failures, false, &RecentFailure::killed) > 0;
+  };
+  const Slot& slot = service.slots()[index];
+  const auto* ended = std::get_if<NoRestart>(&slot.restart);
+  if (cause == Cause::health || cause == Cause::watchdog || keeps_failing(service.policy(), slot, exit.at) ||
+      (ended != nullptr && !was_killed(exit)) || std::ranges::count_if(service.slots(), has_crashed) >= 3)
+    suspect_release(service, exit);
+}
+
 // The worker has left its role unasked, and `exit` is the slot's last.
 void count_loss(Service& service, int index, Role role, const Worker& worker, const Exit& exit) {
   const config::Policy& policy = service.policy();
@@ -56,11 +73,19 @@ void count_loss(Service& service, int index, Role role, const Worker& worker, co
     slot.first_try = FirstTry::succeeded;
     return;
   }
-  if (on_trial) return reject_rollout(service, exit);
+  // One SIGKILL is as likely to be an operator's or the kernel's doing as the release's.
+  if (on_trial && (!was_killed(exit) || std::exchange(service.edit_state().rollout->forgave_kill, true)))
+    return reject_rollout(service, exit);
+  if (on_trial) {
+    if (role == &Slot::current) slot.restart = RestartNow{};
+    if (role == &Slot::current) slot.restart_cause = Cause::crash;
+    return;
+  }
 
   slot.failures = failures_with(service, index, worker, exit.at);
   if (role == &Slot::replacement) {
     slot.restart = Backoff{exit.at + restart_delay(policy, slot.failures + 1, worker.id)};
+    if (slot.current) slot.current->outdated = false;
   } else {
     slot.restart = after_exit(policy, exit, slot.failures);
     slot.restart_cause = cause_of(policy, exit);
@@ -71,6 +96,8 @@ void count_loss(Service& service, int index, Role role, const Worker& worker, co
       slot.first_try = finished ? FirstTry::succeeded : FirstTry::failed;
   }
   if (slot.failures == kCrashLoop) service.report(report::CrashLoop{exit.how}, index, worker.id);
+  // An unhealthy worker has been counted already.
+  if (slot.failures > 0 && !worker.unhealthy) count_failure(service, index, worker, exit);
 }
 
 }  // namespace
@@ -84,9 +111,16 @@ void spawn(Service& service, int slot, Role role, int generation, TimePoint now)
   repeat_spawn(service, slot, *worker);
 }
 
+bool must_pass_health(const Service& service, int slot, const Worker& worker) {
+  const auto& rollout = service.state().rollout;
+  return slot == 0 && service.spec_of(worker).policy.health && service.is_on_trial(worker.generation) &&
+         rollout->stage == Rollout::Stage::canary && rollout->kind != Rollout::Kind::unjudged;
+}
+
 void repeat_spawn(Service& service, int slot, const Worker& worker) {
   action::Spawn spawning{.generation = worker.generation,
-                         .keep_original = worker.generation < service.state().last_generation};
+                         .keep_original = worker.generation < service.state().last_generation,
+                         .gated = must_pass_health(service, slot, worker)};
   for_each_worker(service.slots()[slot], [&](const Worker& other) {
     if (other.id < worker.id && !other.is<Exited>()) spawning.predecessor = other.id;
   });
@@ -163,6 +197,7 @@ void mark_unhealthy(Service& service, int index, WorkerId id, Ending why, TimePo
   slot.failures = failures;
   slot.restart = next;
   if (failures == kCrashLoop) service.report(report::CrashLoop{why}, index, id);
+  count_failure(service, index, worker, exit);
 }
 
 void give_up_on(Service& service, int slot, Role role, Ending why, TimePoint now) {

@@ -19,6 +19,7 @@ class Drain {
   // cannot tell when the last of several processes has closed one.
   void free_entries();
 
+  void close_after_answers(bool on) { table_.closing = on ? 1 : 0; }
   bool wind_down();
   bool is_winding_down();
   void retire(bool overdue);

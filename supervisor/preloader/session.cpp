@@ -192,6 +192,7 @@ class SharedMemorySession final : public Session {
     return true;
   }
 
+  void close_after_answers(bool on) override { drain_.close_after_answers(on); }
   bool wind_down() override { return drain_.wind_down(); }
   bool is_winding_down() override { return drain_.is_winding_down(); }
   void retire(bool overdue) override { drain_.retire(overdue); }

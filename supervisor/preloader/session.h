@@ -81,6 +81,8 @@ class Session {
   // Ends its keep-alive connections while it still accepts, for a worker whose replacement can't start before
   // it has gone. False, with nothing done, unless it holds a connection and may be a web server.
   virtual bool wind_down() = 0;
+  // Only has its HTTP answers say `Connection: close`, and can be taken back.
+  virtual void close_after_answers(bool on) = 0;
   // Whether it may be a web server and still has a connection that was open at the previous one-second
   // sample.
   virtual bool is_winding_down() = 0;

@@ -36,7 +36,8 @@ std::optional<size_t> own_listener(const Request& request, const Address& addres
 Verdict status_verdict(int status, const std::vector<int>& wanted) {
   const bool good = wanted.empty() ? status >= 200 && status < 400
                                    : std::find(wanted.begin(), wanted.end(), status) != wanted.end();
-  return good ? Verdict{Kind::passed} : Verdict{Kind::failed, fmt::format("HTTP status {}", status)};
+  return good ? Verdict{Kind::passed}
+              : Verdict{Kind::failed, fmt::format("HTTP status {}", status), 0, status};
 }
 
 // Runs one probe. An HTTP connection is left in `used`, for the caller to read the rest of the response.

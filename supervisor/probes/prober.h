@@ -33,6 +33,7 @@ struct Verdict {
   Kind kind = Kind::unknown;
   std::string reason;    // of a failure, or of `unknown`; it holds none of the target or headers
   uint16_t hung_at = 0;  // a port other than the service's own, on which no answer came in time
+  int status = 0;        // of an HTTP answer that failed it
 };
 
 // Runs probes without blocking the loop. Idle, it costs nothing.

@@ -64,7 +64,8 @@ config::Policy policy() {
           .drain_timeout = 24h,
           .drain_grace = 0s,
           .stop_signal = SIGTERM,
-          .stop_timeout = 5s};
+          .stop_timeout = 5s,
+ .probation = 0s};
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
-kume_library(runtime PUBLIC kume_config kume_os PRIVATE kume_core kume_keeper kume_logs kume_preloader kume_probes kume_proxy
+kume_library(runtime PUBLIC kume_config kume_deploys kume_os PRIVATE kume_core kume_keeper kume_logs kume_preloader kume_probes kume_proxy
              kume_server)
 file(GLOB parts CONFIGURE_DEPENDS */*.cpp */*.h)
 target_sources(kume_runtime PRIVATE ${parts})
 
 # What no respawn waits for is built for size, which is memory in the supervisor and its keeper.
-set_source_files_properties(announcer.cpp preparer.cpp run.cpp state/migration.cpp upgrade.cpp words.cpp
+set_source_files_properties(announcer.cpp deploy/deploys.cpp deploy/destination.cpp deploy/entries.cpp
+                            preparer.cpp run.cpp state/migration.cpp upgrade.cpp words.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

@@ -39,8 +39,13 @@ std::string describe(const core::event::KillSent& sent) {
 }  // namespace
 
 Announcer::Announcer(EventLoop& loop, const core::Services& services, const WorkerProcesses& processes,
-                     EventLog& log, Clients& clients)
-    : services_(services), processes_(processes), log_(log), clients_(clients), wake_(loop, [] {}) {}
+                     const Releases& releases, EventLog& log, Clients& clients)
+    : services_(services),
+      processes_(processes),
+      releases_(releases),
+      log_(log),
+      clients_(clients),
+      wake_(loop, [] {}) {}
 
 std::optional<int> Announcer::pid_of(core::WorkerId id) const {
   const WorkerProcess* process = processes_.find(id);
@@ -104,14 +109,33 @@ void Announcer::add(const core::Report& reported) {
             say(error, Kind::killed, fmt::format("left {} processes that cannot be killed", each.processes));
           },
           [&](const report::RolloutStarted& each) {
-            say(info, Kind::rollout_started, fmt::format("rolling out generation {}", each.generation));
+            add_stage(about.service, info, Kind::rollout_started,
+                      each.back ? "going back to " : "rolling out ", each.generation);
           },
           [&](const report::RolloutDone& each) {
-            say(info, Kind::rollout_done, fmt::format("every worker runs generation {}", each.generation));
+            std::string rest = service != nullptr ? describe_evidence(*service) : "";
+            if (!rest.empty()) rest.insert(0, "; ");
+            if (service != nullptr && service->state().probation)
+              rest += "; on probation for " + config::duration_text(std::chrono::ceil<std::chrono::seconds>(
+                                                  service->state().probation->until - Clock::now()));
+            add_stage(about.service, info, Kind::rollout_done, "every worker runs ", each.generation, rest);
           },
           [&](const report::RolloutFailed& each) {
-            say(error, Kind::rollout_failed,
-                fmt::format("rolling back: a worker of generation {} ", each.generation), &each.why);
+            add_stage(about.service, error, Kind::rollout_failed,
+                      is_of_release(each.why) ? "rolling back " : "rolling back: a worker of ",
+                      each.generation, is_of_release(each.why) ? ": " : " ", &each.why);
+          },
+          [&](const report::RolledBack& each) {
+            add_stage(about.service, warning, Kind::rollback, "rolled back to ", each.generation);
+          },
+          [&](const report::Suspected& each) {
+            add_stage(about.service, warning, Kind::probation, "trying ", each.previous,
+                      is_of_release(each.why) ? " again, as " : " again, as a worker of the new release ",
+                      &each.why);
+          },
+          [&](const report::Acquitted& each) {
+            add_stage(about.service, info, Kind::probation, "the new release stays, as ", each.previous,
+                      " does no better");
           },
           [&](const report::CannotStart& each) {
             const core::Ending how = each.error;
@@ -153,6 +177,18 @@ void Announcer::add(const core::Report& reported) {
           [&](const core::event::KillSent& each) { say(warning, Kind::killed, describe(each)); },
       },
       reported.what);
+}
+
+void Announcer::add_stage(const std::string& service, logs::Level level, Kind kind, const std::string& before,
+                          int generation, const std::string& after, const core::Ending* how) {
+  const std::string start = fmt::format("{}generation {}", before, generation);
+  logs::Event made = event({service}, level, kind, start + after, how);
+  if (const auto release = releases_.find(service, generation); release && !release->link.path.empty()) {
+    made.public_message = made.public_message.value_or(made.message);
+    made.message.insert(start.size(), fmt::format(" ({})", release_name(release->link.path, release->root(),
+                                                                        release->commit)));
+  }
+  then([this, made] { log_.write(made); });
 }
 
 // With what has become of the slot that the worker left.
@@ -201,7 +237,10 @@ void Announcer::add(const core::action::Finish& finish) {
   if (outcome.began && outcome.failures.empty()) {
     std::string line = text.message;
     for (size_t at = 0; (at = line.find('\n', at)) != std::string::npos;) line.replace(at, 1, "; ");
-    say(info, verb == Command::Verb::reload ? Kind::reload : Kind::command, std::move(line));
+    logs::Event made{.kind = verb == Command::Verb::reload ? Kind::reload : Kind::command,
+                     .message = std::move(line)};
+    if (outcome.move) made.public_message = api::verb_name(verb) + " has ended";
+    then([this, made] { log_.write(made); });
   } else if (verb == Command::Verb::reload && !outcome.command.dry_run && !services_.exit_status()) {
     // The hint of a worker that failed may quote that, so only the client sees it.
     say(error, Kind::reload_failed,

@@ -5,6 +5,7 @@
 #include "core/cluster.h"
 #include "runtime/clients.h"
 #include "runtime/process/worker_processes.h"
+#include "runtime/releases.h"
 #include "runtime/state/event_log.h"
 
 namespace kume::runtime {
@@ -13,8 +14,8 @@ namespace kume::runtime {
 // Each must be added before the next step, as it is read together with the state.
 class Announcer {
  public:
-  Announcer(EventLoop& loop, const core::Services& services, const WorkerProcesses& processes, EventLog& log,
-            Clients& clients);
+  Announcer(EventLoop& loop, const core::Services& services, const WorkerProcesses& processes,
+            const Releases& releases, EventLog& log, Clients& clients);
 
   void add(const core::Report& report);
   void add(const core::action::Finish& finish);
@@ -34,6 +35,10 @@ class Announcer {
   };
 
   void add_loss(const core::WorkerRef& worker, const core::report::Lost& lost);
+  // Of a rollout: `before`, the generation with the name of its release, and `after`.
+  void add_stage(const std::string& service, logs::Level level, logs::EventKind kind,
+                 const std::string& before, int generation, const std::string& after = "",
+                 const core::Ending* how = nullptr);
   // With an ending, the text is followed by its reason, and then by `rest`.
   logs::Event event(const core::WorkerRef& about, logs::Level level, logs::EventKind kind,
                     const std::string& text, const core::Ending* how = nullptr,
@@ -43,6 +48,7 @@ class Announcer {
 
   const core::Services& services_;
   const WorkerProcesses& processes_;
+  const Releases& releases_;
   EventLog& log_;
   Clients& clients_;
   std::deque<Item> queue_;

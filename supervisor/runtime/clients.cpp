@@ -69,15 +69,33 @@ void Clients::end(core::CommandId id) {
   if (clients_.contains(id)) clients_.at(id).running = false;
 }
 
+void Clients::hold(core::CommandId id) {
+  if (clients_.contains(id)) ++clients_.at(id).holds;
+}
+
+void Clients::release(core::CommandId id, const std::string& line, bool fails) {
+  if (!clients_.contains(id)) return;
+  Client& client = clients_.at(id);
+  if (!line.empty()) client.warnings += "\n" + line;
+  client.fails = client.fails || fails;
+  if (--client.holds == 0 && client.outcome) answer(id, *client.outcome);
+}
+
 void Clients::answer(core::CommandId id, api::Outcome outcome) {
-  const auto client = clients_.extract(id);
-  if (!client) return;
-  outcome.message += client.mapped().warnings + client.mapped().losses.text();
-  client.mapped().reply.finish(std::move(outcome));
+  if (!clients_.contains(id)) return;
+  Client& client = clients_.at(id);
+  if (client.holds > 0) return void(client.outcome = std::move(outcome));
+  outcome.message += client.warnings + client.losses.text();
+  if (client.fails) outcome.status = ExitStatus::failed;
+  clients_.extract(id).mapped().reply.finish(std::move(outcome));
 }
 
 void Clients::answer_all(const api::Outcome& outcome) {
-  while (!clients_.empty()) answer(clients_.begin()->first, outcome);
+  while (!clients_.empty()) {
+    auto& [id, client] = *clients_.begin();
+    client.holds = 0;
+    answer(id, client.outcome.value_or(outcome));
+  }
 }
 
 std::optional<api::Status> Clients::snapshot(const server::Scope& scope) {
@@ -93,7 +111,7 @@ std::optional<api::Status> Clients::snapshot(const server::Scope& scope) {
 void Clients::submit(Command command, server::Reply reply) {
   loop_.post([this, command = std::move(command), reply = std::move(reply)] {
     clients_[next_id()].reply = reply;
-    events_.push(core::event::Commanded{last_id_, command});
+    submit_(last_id_, command);
   });
 }
 

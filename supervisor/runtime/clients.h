@@ -13,10 +13,11 @@ namespace kume::runtime {
 class Clients final : public server::Backend {
  public:
   using Snapshot = std::function<api::Status(const server::Scope&)>;
+  using Submit = std::function<void(core::CommandId, const Command&)>;
 
   // Commands get ids above `last_id`.
-  Clients(EventLoop& loop, EventQueue& events, core::CommandId last_id, Snapshot snapshot)
-      : loop_(loop), events_(events), last_id_(last_id), snapshot_(std::move(snapshot)) {}
+  Clients(EventLoop& loop, core::CommandId last_id, Snapshot snapshot, Submit submit)
+      : loop_(loop), last_id_(last_id), snapshot_(std::move(snapshot)), submit_(std::move(submit)) {}
   ~Clients() override { close(); }
 
   Result<> open(const os::RuntimeDir& runtime_dir);
@@ -34,6 +35,9 @@ class Clients final : public server::Backend {
   void add_warnings(core::CommandId id, const std::vector<std::string>& warnings);
   // The command has ended, so later events are no longer its own.
   void end(core::CommandId id);
+  // Keeps its answer back until a `release`, which may add a line to it, or make it a failure.
+  void hold(core::CommandId id);
+  void release(core::CommandId id, const std::string& line = "", bool fails = false);
   void answer(core::CommandId id, api::Outcome outcome);
   void answer_all(const api::Outcome& outcome);
   void begin_shutdown() { shutting_down_ = true; }
@@ -61,12 +65,16 @@ class Clients final : public server::Backend {
     std::optional<std::set<std::string>> services;  // unset for all
     std::string warnings;
     LossReport losses;
+    int holds = 0;
+    bool fails = false;
+    std::optional<api::Outcome> outcome;  // while it is held
   };
 
   EventLoop& loop_;
-  EventQueue& events_;
+
   core::CommandId last_id_;
   Snapshot snapshot_;
+  Submit submit_;
   std::map<core::CommandId, Client> clients_;
   bool shutting_down_ = false;
   LossReport shutdown_losses_;

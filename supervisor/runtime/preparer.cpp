@@ -13,12 +13,6 @@ namespace {
 namespace event = core::event;
 using Refusal = event::Prepared::Refusal;
 
-constexpr Duration kTimeLimit = std::chrono::seconds(20);
-
-Error too_slow(std::string_view what) {
-  return error("{} did not answer within {}; is a mount hanging?", what, config::duration_text(kTimeLimit));
-}
-
 // The service as the file gives it now that its env files may be there.
 Result<config::Service, Refusal> load_again(const config::Service& incomplete, const HostInfo& info) {
   if (const auto files = config::read_env_files(incomplete.process, info.host.environment); !files)
@@ -49,7 +43,22 @@ bool has_ipv4_listener(const config::Service& spec, uint16_t port) {
   });
 }
 
+core::Likeness compare(const Release& next, const Release& accepted) {
+  if (next.process.listen != accepted.process.listen || next.process.pass != accepted.process.pass)
+    return core::Likeness::other_listeners;
+  const bool same = next.process == accepted.process && next.files == accepted.files &&
+                    next.location.dir == accepted.location.dir &&
+                    next.location.file == accepted.location.file &&
+                    !is_replaced(accepted.location, accepted.program);
+  return same ? core::Likeness::same_release : core::Likeness::other_release;
+}
+
 }  // namespace
+
+Error too_slow(std::string_view what) {
+  return error("{} did not answer within {}; is a mount hanging?", what,
+               config::duration_text(kLookupTimeLimit));
+}
 
 // One Prepare's work on the pool. While that runs, the loop's thread uses only `held` and `current`.
 struct Preparer::Lookup {
@@ -57,16 +66,18 @@ struct Preparer::Lookup {
   SharedHost host;
   std::vector<std::shared_ptr<Socket>> held;  // so that those which are open stay so
   std::set<std::string> open_paths;
+  std::map<std::string, std::shared_ptr<const Release>> accepted;
   std::atomic<size_t> current = 0;
   std::vector<Release> releases;
   std::vector<os::Listener> listeners;  // on the Unix paths that were not open
   std::optional<server::Settings> settings;
   std::optional<Refusal> refusal;
 
-  Result<std::monostate, StartError> look_up(const core::Generation& generation) {
+  Result<std::monostate, StartError> look_up(core::Generation& generation) {
     Release& release =
         releases.emplace_back(KUME_TRY(resolve_release(generation.spec, *host, action.dry_run)));
     release.generation = generation.number;
+    if (const auto& before = accepted[release.service]) generation.likeness = compare(release, *before);
     for (const os::ListenerOptions& options : release.listeners) {
       if (!action.dry_run && options.address.is_unix() && open_paths.insert(options.address.path).second)
         listeners.push_back(KUME_TRY(os::Listener::open(options)));
@@ -123,7 +134,7 @@ void Preparer::load(const core::action::LoadConfig& action) {
     }
     return std::pair(std::move(loaded), std::move(warnings));
   };
-  pool_.run_within(fmt::format("command/{}", action.id), kTimeLimit, work,
+  pool_.run_within(fmt::format("command/{}", action.id), kLookupTimeLimit, work,
                    [this, id = action.id](auto result) {
                      if (!result)
                        return events_.push(event::ConfigLoaded{id, too_slow("the file or an env file")});
@@ -136,6 +147,8 @@ std::shared_ptr<Preparer::Lookup> Preparer::begin_lookup(core::action::Prepare a
   const auto lookup = std::make_shared<Lookup>();
   lookup->host = host_;
   for (const core::Generation& generation : action.generations) {
+    if (const core::Service* service = services_.find(generation.spec.name))
+      lookup->accepted[service->name()] = releases_.find(service->name(), service->state().generation);
     for (const config::Listen& listen : generation.spec.process.listen) {
       if (const auto socket = listeners_.find(listen.address)) {
         lookup->held.push_back(socket);
@@ -153,7 +166,8 @@ void Preparer::prepare(core::action::Prepare action) {
     const core::CommandId id = action.id;
     std::vector<core::Generation> numbers;
     numbers.reserve(action.generations.size());
-    for (const auto& [spec, number] : action.generations) numbers.push_back({{.name = spec.name}, number});
+    for (const core::Generation& each : action.generations)
+      numbers.push_back({{.name = each.spec.name}, each.number});
     std::string key = id == core::kBoot ? "boot/" + numbers[0].spec.name : fmt::format("command/{}", id);
     const auto lookup = begin_lookup(std::move(action));
     const auto done = [this, lookup] {
@@ -173,7 +187,7 @@ void Preparer::prepare(core::action::Prepare action) {
       events_.push(event::Prepared{id, numbers, refusal});
     };
     pool_.run_within(
-        std::move(key), kTimeLimit, [lookup] { return lookup->run(); },
+        std::move(key), kLookupTimeLimit, [lookup] { return lookup->run(); },
         [done, timed_out](std::optional<bool> ran) { ran ? done() : timed_out(); });
   });
 }
@@ -224,7 +238,7 @@ Result<> Preparer::install(Release release, const Lookup& lookup) {
   return releases_.add(std::move(release));
 }
 
-void Preparer::restore_settings() {
+void Preparer::restore_settings(core::CommandId id) {
   if (const auto before = std::exchange(settings_before_reload_, std::nullopt)) {
     if (const auto restored = clients_.configure(*before); !restored)
       log_.write(logs::Level::error, logs::EventKind::reload, "", restored.error().message);
@@ -233,9 +247,11 @@ void Preparer::restore_settings() {
   for (const auto& [name, service] : services_.all()) {
     const auto accepted = releases_.find(name, service.state().generation);
     if (!accepted || !accepted->account) continue;
-    pool_.post(accepted->pool_key("spawn"), [host = host_, accepted] {
-      std::ignore = make_service_dir(*host, accepted->service, accepted->account);
-    });
+    clients_.hold(id);
+    pool_.run_within(
+        accepted->pool_key("spawn"), kLookupTimeLimit,
+        [host = host_, accepted] { return make_service_dir(*host, accepted->service, accepted->account); },
+        [this, id](const auto&) { clients_.release(id); });
   }
 }
 

@@ -5,6 +5,9 @@
 
 namespace kume::runtime {
 
+inline constexpr Duration kLookupTimeLimit = std::chrono::seconds(20);
+Error too_slow(std::string_view what);
+
 // Reads what a command needs from files before its first step: the configuration, and each new generation's
 // program, user, directory and Unix sockets. That happens on the pool, with a time limit.
 class Preparer {
@@ -17,7 +20,7 @@ class Preparer {
   // On the calling thread, for use before the loop runs.
   std::optional<core::event::Prepared::Refusal> prepare_now(core::action::Prepare action);
   // After a reload that failed.
-  void restore_settings();
+  void restore_settings(core::CommandId id);
 
  private:
   struct Lookup;

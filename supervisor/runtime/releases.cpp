@@ -23,6 +23,16 @@ Releases::Sockets Releases::sockets(const std::string& service, int generation) 
   return found != nullptr ? found->sockets : std::nullopt;
 }
 
+std::vector<std::string> Releases::directories() const {
+  std::vector<std::string> dirs;
+  for (const auto& [service, generations] : entries_) {
+    for (const auto& [generation, kept] : generations)
+      dirs.insert(dirs.end(),
+                  {kept.release->root(), kept.release->location.dir, kept.release->location.file});
+  }
+  return dirs;
+}
+
 Releases::Entry& Releases::keep(Release release) {
   forget(keeper_, release);  // a generation that was refused gives its number back
   Entry& kept = entries_[release.service][release.generation];

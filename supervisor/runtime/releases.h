@@ -17,6 +17,9 @@ class Releases {
   // Its listeners, unless it is closed.
   Sockets sockets(const std::string& service, int generation) const;
 
+  // Where each of them runs.
+  std::vector<std::string> directories() const;
+
   // Saves it, and acquires its listeners. It is kept closed if that fails. The proxy does without a port that
   // it cannot bind, and a service behind that port fails instead, until it can.
   Result<> add(Release release);

@@ -7,10 +7,12 @@
 #include "common/activation.h"
 #include "common/log.h"
 #include "config/text.h"
+#include "deploys/moves.h"
 #include "keeper/keeper.h"
 #include "logs/text.h"
 #include "os/self.h"
 #include "proxy/service.h"
+#include "runtime/deploy/destination.h"
 #include "runtime/detach.h"
 #include "runtime/process/leftovers.h"
 #include "runtime/proxy_setup.h"
@@ -74,12 +76,25 @@ Running start_afresh(OwnProcess& own, os::InstanceLock& instance, os::PidTable p
   auto config = config::load_with_warnings(instance.runtime_dir.config, host.host, warnings);
   if (!config) return Fatal(config.error(), ExitStatus::bad_input);
   const std::string moved = KUME_TRY(make_state_dir(host.host, *config));
-  host.host.allow_incomplete = false;
   host.state_dir = config->state_dir;
+  Fd state_lock = KUME_TRY(lock_state_dir(host.state_dir, instance.runtime_dir));
+  const auto repaired = deploys::repair_links(host.state_dir, [&](const std::string& link) {
+    return std::ranges::any_of(config->services, [&](const config::Service& service) {
+      return link_of(service.name, service.process, host).path == link;
+    });
+  });
+  if (repaired && !repaired->empty()) {
+    // Env files may lie behind the links.
+    warnings.clear();
+    config = config::load_with_warnings(instance.runtime_dir.config, host.host, warnings);
+    if (!config) return Fatal(config.error(), ExitStatus::bad_input);
+  }
+  host.host.allow_incomplete = false;
   choose_passes(*config, host, warnings);
+  for (const std::string& line : repaired ? *repaired : std::vector{repaired.error().message})
+    warnings.push_back(line);
   for (size_t i = 0; !caller.sees_events && i < warnings.size(); ++i) caller.tell(warnings[i]);
   KUME_TRY(proxy::add_proxy_service(*config, host.host, instance.runtime_dir.proxy_dir()));
-  Fd state_lock = KUME_TRY(lock_state_dir(host.state_dir, instance.runtime_dir));
   Duration patience{};
   for (const config::Service& service : config->services)
     patience = std::max(patience, service.policy.stop_timeout);

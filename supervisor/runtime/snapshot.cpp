@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/overloaded.h"
+#include "core/restart_policy.h"
 #include "runtime/words.h"
 
 namespace kume::runtime {
@@ -105,6 +106,9 @@ void set_active_state(api::ServiceStatus& view, const core::Service& service) {
         service.slots(), [](const core::Slot& slot) { return slot.current && slot.current->unhealthy; });
     view.state = sick ? ServiceState::degraded : ServiceState::running;
     if (sick) view.note = "an unhealthy worker awaits its replacement";
+    if (const auto stopped = std::ranges::count_if(service.slots(), &core::Slot::is_stopped);
+        !sick && stopped > 0)
+      view.note = counted(static_cast<int>(stopped), "worker") + " stopped by command";
   } else if (count(WorkerState::ready) > 0) {
     view.state = troubled == 0 && service.first_try() == core::FirstTry::pending ? ServiceState::starting
                                                                                  : ServiceState::degraded;
@@ -117,7 +121,25 @@ void set_active_state(api::ServiceStatus& view, const core::Service& service) {
                (!service.policy().oneshot && count(WorkerState::ready) > 0);
 }
 
-void set_state(api::ServiceStatus& view, const core::Service& service, const core::Services& cluster) {
+// Between its failures such a service would look well.
+void note_instability(api::ServiceStatus& view, const core::Service& service, TimePoint now) {
+  const auto slot = std::ranges::find_if(service.slots(), [&](const core::Slot& each) {
+    return each.last_exit && core::keeps_failing(service.policy(), each, now);
+  });
+  if (slot == service.slots().end() ||
+      (view.state != ServiceState::running && view.state != ServiceState::starting))
+    return;
+  const api::ExitInfo why = describe(slot->last_exit->how);
+  const std::string start =
+      fmt::format("worker {} keeps failing; the last time it ", slot - service.slots().begin());
+  view.state = ServiceState::unstable;
+  view.as_configured = false;
+  view.note = start + why.reason;
+  view.public_note = start + why.public_reason;
+}
+
+void set_state(api::ServiceStatus& view, const core::Service& service, const core::Services& cluster,
+               TimePoint now) {
   const core::ServiceState& state = service.state();
   if (state.mode == Mode::active) {
     set_active_state(view, service);
@@ -135,13 +157,18 @@ void set_state(api::ServiceStatus& view, const core::Service& service, const cor
     view.ready = !service.policy().autostart || service.is_scheduled();
   }
   view.public_note = view.note;
+  if (state.mode == Mode::active) note_instability(view, service, now);
   if (!state.rejection || !service.is_up()) return;
+  const core::Rejection& rejection = *state.rejection;
   const bool serving = std::ranges::any_of(view.workers, [&](const auto& row) {
-    return row.state == WorkerState::ready && row.generation == state.generation;
+    return row.state == WorkerState::ready && row.generation != rejection.generation;
   });
   const char* previous = serving ? "still running" : state.rollout ? "being restored" : "not running either";
-  const std::string start = fmt::format("the previous release is {}: the new one ", previous);
-  const api::ExitInfo why = describe(state.rejection->how);
+  const char* subject = is_of_release(rejection.exit.how) ? "was rolled back, as " : "";
+  const std::string start =
+      rejection.going_back ? "the rollback failed: the earlier release "
+                           : fmt::format("the previous release is {}: the new one {}", previous, subject);
+  const api::ExitInfo why = describe(rejection.exit.how);
   view.note = start + why.reason;
   view.public_note = start + why.public_reason;
   view.as_configured = false;
@@ -172,6 +199,13 @@ api::ServiceStatus view_of(const core::Service& service, const StatusSources& so
   view.logs = service.spec().logs;
   view.peer_table = sources.runtime_dir.peer_table(view.name);
   if (state.rollout) view.rollout = view_of(*state.rollout, service);
+  if (const auto release = sources.releases.find(view.name, state.generation);
+      release && !config::is_built_in(view.name)) {
+    const std::string& link = release->link.path;
+    view.release = {release->root(), link.empty() ? "" : deploys::short_name(link, release->root()),
+                    release->commit};
+    if (state.probation) view.release->probation = std::max(state.probation->until - now, Duration::zero());
+  }
   if (!service.is_down()) view.next_run = sources.schedules.next_run(view.name);
   for (const config::Listen& listen : service.spec().process.listen) {
     view.listen.push_back(listen.address.text());
@@ -191,8 +225,7 @@ api::ServiceStatus view_of(const core::Service& service, const StatusSources& so
   view.workers.reserve(service.slots().size());
   for (size_t slot = 0; slot < service.slots().size(); ++slot)
     add_rows(view.workers, service, static_cast<int>(slot), sources, now);
-  set_state(view, service, sources.cluster.services());
-
+  set_state(view, service, sources.cluster.services(), now);
   return view;
 }
 
@@ -221,7 +254,8 @@ api::Status take_snapshot(const StatusSources& sources, const server::Scope& sco
                                                                  : api::SupervisorState::running,
                      .upgrades = sources.supervisor.upgrades,
                      .config = sources.runtime_dir.config},
-      .logs = sources.cluster.settings().logs};
+      .logs = sources.cluster.settings().logs,
+      .state_dir = sources.state_dir};
   const std::vector<const core::Service*> services = services_in(scope, sources.cluster.services());
   snapshot.whole = services.size() == sources.cluster.services().all().size();
   snapshot.services.reserve(services.size());

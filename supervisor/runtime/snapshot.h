@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/process/worker_processes.h"
+#include "runtime/releases.h"
 #include "runtime/sensors/schedules.h"
 #include "runtime/state/saved.h"
 #include "runtime/traffic/listeners.h"
@@ -18,6 +19,8 @@ struct StatusSources {
   const ProxiedTraffic& proxied;
   const Listeners& listeners;
   const Schedules& schedules;
+  const Releases& releases;
+  const std::string& state_dir;
 };
 
 api::Status take_snapshot(const StatusSources& sources, const server::Scope& scope);

@@ -39,12 +39,18 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
       sweeper_(
           loop_,
           [this](pid_t pid) { return workers_.processes().is_main_process(pid) || pid == keeper_.pid(); }),
-      clients_(loop_, events_, cluster_.commands().last_id(),
-               [this](const server::Scope& scope) {
-                 return take_snapshot({cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(),
-                                       workers_.proxied(), listeners_, schedules_},
-                                      scope);
-               }),
+      clients_(
+          loop_, cluster_.commands().last_id(),
+          [this](const server::Scope& scope) {
+            return take_snapshot({cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(),
+                                  workers_.proxied(), listeners_, schedules_, releases_, host_->state_dir},
+                                 scope);
+          },
+          [this](core::CommandId id, const Command& command) {
+            const bool moves =
+                command.verb == Command::Verb::deploy || command.verb == Command::Verb::rollback;
+            moves ? deploys_.submit(id, command) : events_.push(event::Commanded{id, command});
+          }),
       runtime_dir_watch_(
           loop_, instance.runtime_dir.path, log_, [this] { return repair_runtime_dir(); },
           [this](std::string_view name) {
@@ -128,6 +134,7 @@ Result<> Supervisor::adopt(Saved saved, const keeper::Inheritance& inheritance, 
                                : std::nullopt)
     log_.write(Level::error, Kind::status, "", refusal->error.message);
 
+  deploys_.recover();
   events_.push(event::Resumed{after, clients_.next_id()});
   workers_.adopt(saved);
   log_.write(Level::info, after == After::upgrade ? Kind::upgrade : Kind::adopt, "",
@@ -157,7 +164,7 @@ int Supervisor::run(Started started) {
 bool Supervisor::has_finished() {
   return cluster_.has_given_up() ||
          (cluster_.has_finished() && actions_.empty() && announcer_.idle() && hooks_.idle() &&
-          helpers_.empty() && !listeners_.is_settling() && sweeper_.wind_up());
+          deploys_.idle() && helpers_.empty() && !listeners_.is_settling() && sweeper_.wind_up());
 }
 
 void Supervisor::read_signal() {
@@ -169,7 +176,7 @@ void Supervisor::read_signal() {
     keeper_.kill_if_stopped();
     reap();
   } else if (signal == SIGHUP) {
-    events_.push(event::Commanded{clients_.next_id(), {.verb = Command::Verb::reload}});
+    events_.push(event::Commanded{clients_.next_id(), {.verb = Command::Verb::reload, .user = "SIGHUP"}});
   } else if (signal == SIGTERM || signal == SIGINT || signal == SIGQUIT) {
     events_.push(event::Terminated{signal});
   }
@@ -216,6 +223,8 @@ void Supervisor::turn() {
 
 void Supervisor::step() {
   auto [actions, changes] = cluster_.step(events_.take(), Clock::now());
+  // A link goes back before the workers that replace a refused release look at it.
+  deploys_.record(actions);
   // Looking for a program changes nothing, so it begins before the state is saved.
   const auto spawn_of = [](const core::Action& action) {
     const auto* on_worker = std::get_if<action::OnWorker>(&action);
@@ -233,6 +242,7 @@ void Supervisor::step() {
     std::visit(Overloaded{
                    [&](const core::Report& report) { announcer_.add(report); },
                    [&](const action::Finish& finish) { announcer_.add(finish); },
+                   [&](const action::Conclude&) {},
                    [&](const action::EndStartUp& ended) { end_start_up(ended); },
                    [&](const action::TellWaiting& each) {
                      clients_.tell(each.id, "waiting for an earlier change to finish");
@@ -262,8 +272,13 @@ void Supervisor::perform(core::Action& performed) {
   std::visit(Overloaded{
                  [&](const action::OnWorker& each) { workers_.perform(each); },
                  [&](const action::LoadConfig& each) { preparer_.load(each); },
-                 [&](action::Prepare& each) { preparer_.prepare(std::move(each)); },
-                 [&](const action::RestoreSettings&) { preparer_.restore_settings(); },
+                 [&](action::Prepare& each) {
+                   const auto prepare = [this](action::Prepare ready) {
+                     preparer_.prepare(std::move(ready));
+                   };
+                   each.moving ? deploys_.start(std::move(each), prepare) : prepare(std::move(each));
+                 },
+                 [&](const action::RestoreSettings& each) { preparer_.restore_settings(each.id); },
                  [&](const action::Upgrade& each) { upgrade(each.id); },
                  [](const auto&) {},  // `step` has announced the rest
              },

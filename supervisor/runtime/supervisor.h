@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/announcer.h"
+#include "runtime/deploy/deploys.h"
 #include "runtime/preparer.h"
 #include "runtime/process/hooks.h"
 #include "runtime/runtime_dir_watch.h"
@@ -72,8 +73,9 @@ class Supervisor {
   Schedules schedules_{loop_, events_};
   SystemdStatus systemd_{loop_, cluster_};
   Clients clients_;
-  Announcer announcer_{loop_, cluster_.services(), workers_.processes(), log_, clients_};
+  Announcer announcer_{loop_, cluster_.services(), workers_.processes(), releases_, log_, clients_};
   Preparer preparer_{pool_, host_, cluster_.services(), listeners_, releases_, clients_, log_, events_};
+  Deploys deploys_{pool_, host_, cluster_, releases_, clients_, log_, events_};
   RuntimeDirWatch runtime_dir_watch_;
   Watch signal_watch_{loop_, own_.signals.get(), EPOLLIN, [this](uint32_t) { read_signal(); }};
   Timer wake_timer_{loop_, [] {}};

@@ -5,6 +5,7 @@
 #include "common/overloaded.h"
 #include "config/text.h"
 #include "config/units.h"
+#include "deploys/link.h"
 
 namespace kume::runtime {
 namespace {
@@ -65,15 +66,65 @@ std::string list_changes(const core::Outcome& outcome) {
   return outcome.settings_changed ? text + "the supervisor's own settings: change\n" : text;
 }
 
-std::string summarize(const core::Outcome& outcome) {
+std::string compared(core::Tally fresh, core::Tally old) {
+  return fmt::format("{} of {} answers were 5xx, against {} of {}", fresh.errors, fresh.answers, old.errors,
+                     old.answers);
+}
+
+// A line for each service that has been rolled out and speaks HTTP.
+std::string list_evidence(const core::Outcome& outcome, const core::Services& services) {
+  constexpr int kMaxLines = 12;
+  std::string text;
+  int count = 0;
+  for (const core::Attempt& attempt : outcome.attempts) {
+    const core::Service* service = services.find(attempt.service);
+    const std::string line =
+        service != nullptr && service->judged_generation() == attempt.to ? describe_evidence(*service) : "";
+    if (!line.empty() && ++count <= kMaxLines) text += fmt::format("\n{}: {}", attempt.service, line);
+  }
+  return count > kMaxLines ? fmt::format("{}\nand {} more; `events` has them all", text, count - kMaxLines)
+                           : text;
+}
+
+std::string list_plan(const core::Outcome& outcome, const core::Services& services) {
+  const core::Move& move = *outcome.move;
+  std::string text =
+      fmt::format("{}: point to {}\n", move.link, release_name(move.link, move.dir, move.commit));
+  for (const std::string& name : outcome.services) {
+    const core::Service* service = services.find(name);
+    if (service == nullptr) continue;
+    const config::Policy& policy = service->policy();
+    text += fmt::format(
+        "{}: {}\n", name,
+        services.is_on_demand(*service) ? "move, without running it"
+        : policy.oneshot                ? "run"
+                         : fmt::format("replace {}, then watch for {}", counted(service->wanted(), "worker"),
+                                       duration_text(policy.probation)));
+  }
+  if (outcome.command.keep)
+    text += fmt::format("delete old releases, but for the last {}\n", *outcome.command.keep);
+  return text + "(a dry run: nothing was done)";
+}
+
+std::string summarize(const core::Outcome& outcome, const core::Services& services) {
   const Command& command = outcome.command;
+  const std::string worker = command.slot ? fmt::format("worker {} of ", *command.slot) : "";
+  const core::Move move = outcome.move.value_or(core::Move{});
   switch (command.verb) {
+    case Verb::deploy:
+      if (command.dry_run) return list_plan(outcome, services);
+      return fmt::format("deployed {} to {}{}", release_name(move.link, move.dir, move.commit),
+                         listed(outcome.services), list_evidence(outcome, services));
+    case Verb::rollback:
+      return fmt::format(
+          "rolled {} back to {}", listed(outcome.services),
+          move.link.empty() ? "the previous release" : release_name(move.link, move.dir, move.commit));
     case Verb::start:
       return "started " + listed(outcome.services);
     case Verb::stop:
-      return "stopped " + listed(outcome.services);
+      return "stopped " + worker + listed(outcome.services);
     case Verb::restart:
-      return "restarted " + listed(outcome.services);
+      return "restarted " + worker + listed(outcome.services) + list_evidence(outcome, services);
     case Verb::scale:
       return fmt::format("scaled {} to {}", listed(outcome.services), command.number);
     case Verb::signal:
@@ -83,7 +134,7 @@ std::string summarize(const core::Outcome& outcome) {
       const std::string changes = list_changes(outcome);
       return changes + (changes.empty()   ? "nothing has changed"
                         : command.dry_run ? "(a dry run: nothing was done)"
-                                          : "reloaded");
+                                          : "reloaded" + list_evidence(outcome, services));
     }
     case Verb::upgrade:
     case Verb::shutdown:
@@ -104,8 +155,9 @@ std::string known_services(const core::Services& services) {
 std::string with_exit(const core::Failure& failure, std::string_view what) {
   if (!failure.exit) return fmt::format("{}: {}", failure.service, what);
   const std::string hint = hint_of(*failure.exit);
-  return fmt::format("{}: {}: its worker {}{}{}", failure.service, what, describe(failure.exit->how).reason,
-                     hint.empty() ? "" : "\n", hint);
+  return fmt::format("{}: {}: {}{}{}{}", failure.service, what,
+                     is_of_release(failure.exit->how) ? "" : "its worker ",
+                     describe(failure.exit->how).reason, hint.empty() ? "" : "\n", hint);
 }
 
 std::string after_failed_release(const core::Failure& failure) {
@@ -152,6 +204,14 @@ std::string explain(const core::Failure& failure, const core::Services& services
       return "not upgraded: " + failure.detail;
     case Kind::cancelled_by_stop:
       return "cancelled by a later `stop`";
+    case Kind::cancelled_by_rollback:
+      return "cancelled by a `rollback`";
+    case Kind::interrupted_by_rollback:
+      return "interrupted by a `rollback`";
+    case Kind::rollback_under_way:
+      return "a rollback is under way already";
+    case Kind::not_one_worker:
+      return "--worker needs exactly one service, and one that is no oneshot";
     case Kind::interrupted_by_stop:
       return "interrupted by a later `stop`";
     case Kind::interrupted_by_shutdown:
@@ -234,6 +294,9 @@ api::ExitInfo describe(const core::Ending& how) {
           [](const ending::Unresponsive&) {
             return phrase(ExitKind::unhealthy, "", "does not answer on its admin socket");
           },
+          [](const ending::TooManyErrors& each) {
+            return phrase(ExitKind::unhealthy, "", compared(each.fresh, each.old));
+          },
           [](const ending::Migrated& each) {
             api::ExitInfo info = phrase(ExitKind::unknown, "", each.words);
             info.public_reason = "failed";
@@ -272,15 +335,37 @@ api::Outcome describe(const std::vector<core::Failure>& failures, const core::Se
 }
 
 api::Outcome describe(const core::Outcome& outcome, const core::Services& services) {
-  api::Outcome text = outcome.failures.empty() ? api::Outcome{.message = summarize(outcome)}
+  api::Outcome text = outcome.failures.empty() ? api::Outcome{.message = summarize(outcome, services)}
                                                : describe(outcome.failures, services);
   text.status = exit_status(outcome);
   text.connections_cut = static_cast<int>(outcome.connections_cut);
+  if (outcome.move && !outcome.move->link.empty()) text.release = {outcome.move->dir, outcome.move->commit};
+  text.services = outcome.services;
   if (outcome.failures.empty() || outcome.command.verb != Verb::reload) return text;
   const Kind kind = outcome.failures[0].kind;
   if (kind == Kind::needs_prune && outcome.command.dry_run) text.message.insert(0, list_changes(outcome));
   if (outcome.began && kind != Kind::interrupted_by_shutdown) text.message += "\nthe reload was undone";
   return text;
+}
+
+std::string reason_of(const core::Failure& failure, const core::Services& services) {
+  const std::string text = explain(failure, services);
+  return text.substr(0, text.find('\n'));
+}
+
+std::string describe_evidence(const core::Service& service) {
+  const core::Tally fresh = service.evidence().fresh();
+  const auto& listen = service.spec().process.listen;
+  if (config::is_built_in(service.name()) ||
+      (fresh.answers == 0 && std::ranges::none_of(listen, &config::Listen::http)))
+    return "";
+  if (fresh.answers >= core::kEnoughAnswers) return compared(fresh, service.evidence().old());
+  return fmt::format("too little traffic to judge by: {}, of which {} were 5xx",
+                     counted(static_cast<int>(fresh.answers), "answer"), fresh.errors);
+}
+
+std::string release_name(const std::string& link, const std::string& dir, const std::string& commit) {
+  return deploys::short_name(link, dir) + (commit.empty() ? "" : ", commit " + commit.substr(0, 7));
 }
 
 std::string counted(int count, std::string_view noun) {

@@ -84,6 +84,7 @@ void Workers::perform(const action::OnWorker& performed) {
                    probes_.cancel(id);
                    traffic_.wind_down(worker);
                  },
+                 [&](const action::ShareClients& each) { traffic_.share_clients(id, each.on); },
                  [&](const action::Drain& each) {
                    probes_.cancel(id);
                    const auto held = std::make_shared<bool>(each.diagnose);
@@ -118,6 +119,7 @@ Result<> Workers::begin_launch(const core::WorkerRef& worker, const action::Spaw
   if (!sockets) return error("its listeners are closed; restart the service");
   WorkerProcess& process = processes_.add(worker, releases_.find(worker.service, spawn.generation));
   process.predecessor = spawn.predecessor;
+  process.gated = spawn.gated;
   process.record.peer = KUME_TRY(peers_.reserve(worker.service, process.record.uid));
   if (process.release->process.pass == config::Pass::proxy)
     process.record.port = KUME_TRY(proxied_.choose_port(worker));

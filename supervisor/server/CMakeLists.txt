@@ -1,4 +1,4 @@
-kume_library(server PUBLIC kume_api)
+kume_library(server PUBLIC kume_api PRIVATE kume_deploys)
 
 # Joins files of dashboard/ into one of the page's parts.
 function(dashboard_part part)

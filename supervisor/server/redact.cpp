@@ -7,6 +7,10 @@ namespace kume::server {
 void redact(api::Status& status) {
   for (api::ServiceStatus& service : status.services) {
     service.note = service.public_note;
+    if (service.release) {
+      service.release->dir.clear();
+      service.release->name.erase(0, service.release->name.rfind('/') + 1);
+    }
     for (api::WorkerStatus& worker : service.workers) {
       if (worker.last_exit) worker.last_exit->reason = worker.last_exit->public_reason;
     }
@@ -16,9 +20,10 @@ void redact(api::Status& status) {
 std::string redacted_message(const logs::Record& event) {
   using enum logs::EventKind;
   constexpr const char* kDetails = "`supervisor events` has the details";
-  constexpr logs::EventKind kMayQuote[] = {crash,          crash_loop, gave_up,     ended,
-                                           rollout_failed, hook,       unhealthy,   config,
-                                           state_dir,      log_failed, log_dropped, certificate};
+  constexpr logs::EventKind kMayQuote[] = {crash,          crash_loop, gave_up,         ended,
+                                           rollout_failed, hook,       unhealthy,       config,
+                                           state_dir,      log_failed, log_dropped,     certificate,
+                                           probation,      rollback,   rollout_started, rollout_done};
   const auto kind = logs::from_word<logs::EventKind>(logs::kEventKindNames, event.kind);
   if (!kind) return kDetails;  // only another version writes it
   if (kind == hint) return fmt::format("has a worker that needs attention; {}", kDetails);

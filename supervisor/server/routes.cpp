@@ -6,6 +6,7 @@
 #include "api/log_request.h"
 #include "api/selection.h"
 #include "api/wire.h"
+#include "deploys/history.h"
 #include "os/account.h"
 #include "os/unix_socket.h"
 #include "server/documents.h"
@@ -124,6 +125,7 @@ void Routes::handle(net::Exchange& exchange, const Guard& guard) {
       {"/api/status", AccessLevel::trusted, &Routes::durum},
       {"/api/logs", AccessLevel::trusted, &Routes::log},
       {"/api/log-dirs", AccessLevel::trusted, &Routes::log_dirs},
+      {"/api/releases", AccessLevel::trusted, &Routes::releases},
       {"/api/dashboard", AccessLevel::trusted, &Routes::link},
   };
   Route route{"", AccessLevel::viewer, nullptr};
@@ -220,6 +222,17 @@ void Routes::log_dirs(net::Exchange& exchange) {
     });
   }
   exchange.answer(200, net::kJson, api::log_dirs_json(found));
+}
+
+void Routes::releases(net::Exchange& exchange) {
+  const std::vector<std::string> globs = globs_in(exchange);
+  const auto snapshot = snapshot_or_refuse(exchange, {.all = false, .names = globs});
+  if (!snapshot) return;
+  Result<deploys::History> history = deploys::read_history(snapshot->state_dir);
+  if (!history) return exchange.refuse(500, history.error().message);
+  history = deploys::select_history(*std::move(history), globs, names_in(*snapshot));
+  if (!history) return exchange.refuse(400, history.error().message);
+  exchange.answer(200, net::kJsonLines, deploys::history_json(*history));
 }
 
 void Routes::log(net::Exchange& exchange) {

@@ -35,6 +35,7 @@ class Routes {
   void link(net::Exchange& exchange);
   void log_dirs(net::Exchange& exchange);
   void log(net::Exchange& exchange);
+  void releases(net::Exchange& exchange);
   void recent_events(net::Exchange& exchange);
   void command(net::Exchange& exchange);
 

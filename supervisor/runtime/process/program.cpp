@@ -3,26 +3,16 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <climits>
-#include <cstdlib>
 #include <cstring>
 
 #include "common/file.h"
+#include "deploys/link.h"
 
 namespace kume::runtime {
 namespace {
 
-// Empty, with errno set, if the path leads nowhere.
-std::string resolved(const std::string& path) {
-  char buffer[PATH_MAX];
-  return ::realpath(path.c_str(), buffer) != nullptr ? buffer : "";
-}
-
-std::string with_resolved_parent(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  const std::string parent = resolved(path.substr(0, slash + 1));
-  return (parent == "/" ? "" : parent) + path.substr(slash);
-}
+using deploys::resolved;
+using deploys::with_resolved_parent;
 
 bool is_executable(const std::string& path) {
   struct stat status{};

@@ -25,8 +25,9 @@ Result<Location, StartError> locate(const std::string& dir, const std::string& w
 struct Target {
   std::string dir;
   std::string path;
-  std::string name;   // its argv[0]
-  bool held = false;  // the file at `path` has been replaced, so the held one is to be executed
+  std::string name;         // its argv[0]
+  bool held = false;        // the file at `path` has been replaced, so the held one is to be executed
+  bool link_moved = false;  // the release symlink leads elsewhere by now, so paths must not go through it
 };
 // The path and name stay as written for as long as they lead to the same place, since programs such as a
 // virtualenv's python go by the name they were called by.

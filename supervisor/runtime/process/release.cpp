@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/shell_line.h"
+#include "deploys/commit.h"
 #include "preloader/obstacles.h"
 #include "proxy/certificates.h"
 #include "proxy/service.h"
@@ -60,6 +61,8 @@ Result<Release, StartError> resolve_release(const config::Service& spec, const H
   const auto environment = KUME_TRY(invocation.environment());
   release.location = KUME_TRY(locate(dir, arguments[0], search_path(environment)));
   release.program = hold_program(release.location);
+  if (release.location.dir != dir) release.link = deploys::find_link(dir, host.runtime_dir.config);
+  release.commit = deploys::find_commit(release.root());
   release.loads_library = spec.process.listen.empty() || preloader::can_load_library(release.location.file);
   if (spec.process.pass == config::Pass::proxy) return release;  // the proxy has its listeners
   for (const config::Listen& listen : spec.process.listen)
@@ -102,14 +105,30 @@ Result<Target, StartError> Invocation::find(const config::Command& command, bool
   const Location& pinned = release_.location;
   const bool same_dir = dir == pinned.named_dir && ::access(pinned.dir.c_str(), F_OK) == 0;
   const bool same_program = dir == pinned.named_dir && word == pinned.word;
-  if (same_program && keep_original && is_replaced(pinned, release_.program))
-    return Target{same_dir ? pinned.dir : dir, pinned.path, word, true};
-  if (same_program && same_dir && ::access(pinned.file.c_str(), F_OK) == 0) return target_at(pinned);
-  const config::Environment given = KUME_TRY(environment());
-  return target_at(KUME_TRY(locate(same_dir ? pinned.dir : dir, word, search_path(given))));
+  Target target;
+  if (same_program && keep_original && is_replaced(pinned, release_.program)) {
+    target = {same_dir ? pinned.dir : dir, pinned.path, word, true};
+  } else if (same_program && same_dir && ::access(pinned.file.c_str(), F_OK) == 0) {
+    target = target_at(pinned);
+  } else {
+    const config::Environment given = KUME_TRY(environment());
+    target = target_at(KUME_TRY(locate(same_dir ? pinned.dir : dir, word, search_path(given))));
+  }
+  const deploys::Link& link = release_.link;
+  target.link_moved = same_dir && !link.path.empty() && deploys::resolved(link.path) != link.target;
+  return target;
 }
 
 void Invocation::aim(os::SpawnRequest& request, Target target) const {
+  if (target.link_moved) {
+    const auto pin = [&](std::string& text) {
+      text = deploys::bypass_link(std::move(text), release_.link, release_.link.target);
+    };
+    std::ranges::for_each(request.arguments, pin);
+    for (auto& [name, value] : request.environment) {
+      if (!provided_.contains(name)) pin(value);
+    }
+  }
   request.dir = std::move(target.dir);
   request.program = std::move(target.path);
   request.arguments[0] = std::move(target.name);

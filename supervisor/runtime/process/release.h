@@ -4,6 +4,7 @@
 #include <string>
 
 #include "config/invocation.h"
+#include "deploys/link.h"
 #include "os/listener.h"
 #include "os/spawn.h"
 #include "runtime/process/host.h"
@@ -23,8 +24,11 @@ struct Release {
   bool loads_library = true;           // false for a Go, static or setuid program
   std::string state_dir;
   std::vector<os::ListenerOptions> listeners;
-  Fd program;  // see hold_program
+  Fd program;          // see hold_program
+  deploys::Link link;  // as it led then
+  std::string commit;
 
+  const std::string& root() const { return link.path.empty() ? location.dir : link.target; }
   // For the BlockingPool, so that a generation whose mount hangs holds up no other.
   std::string pool_key(std::string_view job) const {
     return fmt::format("{}/{}/{}", job, service, generation);

@@ -18,6 +18,7 @@ struct WorkerProcess {
   std::shared_ptr<const Release> release;
   keeper::Process record;
   core::WorkerId predecessor = 0;  // see action::Spawn
+  bool gated = false;              // likewise
   bool running = false;
   bool has_run = false;  // it got as far as executing its program
   bool reaped = false;   // by us, so it was our child

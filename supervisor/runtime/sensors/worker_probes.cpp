@@ -58,7 +58,8 @@ void WorkerProbes::run(const WorkerProcess& worker, const core::action::RunProbe
              .contains(verdict.hung_at)) {
       events_.push(worker.ref, event::ProbeBlocked{});
     }
-    events_.push(worker.ref, event::ProbeEnded{purpose, verdict_of(verdict.kind), verdict.reason});
+    events_.push(worker.ref,
+                 event::ProbeEnded{purpose, verdict_of(verdict.kind), verdict.reason, verdict.status});
   };
   const bool exec = probe.probe.kind == config::Probe::Kind::exec;
   const Result<> begun = exec ? run_command(worker, probe.probe, done) : run_request(worker, probe, done);

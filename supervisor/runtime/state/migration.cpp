@@ -116,7 +116,14 @@ void migrate(const std::string& key, keeper::Records& old, keeper::Records& reco
         {"settings", value.at("config")}, {"exit_status", shutting_down ? json::value(0) : json::value()}});
   } else if (kind == "header") {
     new_key = "state" + key.substr(kind.size());
-    migrate_exit(value.as_object()["rejection"]);
+    json::object& state = value.as_object();
+    json::value& rejection = state["rejection"];
+    migrate_exit(rejection);
+    if (!rejection.is_null()) {
+      const json::value* in_reload = state.if_contains("rejected_in_reload");
+      rejection = json::object{{"exit", rejection}, {"generation", state.at("last_generation")},
+                               {"in_reload", in_reload != nullptr && in_reload->as_bool()}};
+    }
   } else if (kind == "slot") {
     migrate_slot(value);
   } else if (kind == "release") {

@@ -96,7 +96,7 @@ Result<> DirectTraffic::open(const WorkerProcess& worker, const std::string& lib
   if (!needs_library(release)) return {};
 
   // Under `ready: auto`, to accept is to be ready, so there is nothing to keep users from.
-  const bool gated = process.ready != config::Ready::automatic && release.loads_library;
+  const bool gated = (process.ready != config::Ready::automatic || worker.gated) && release.loads_library;
   auto session =
       KUME_TRY(preloader::Session::create(offered, gated ? std::optional(release.uid()) : std::nullopt));
   entries_[worker.ref.id] = {std::move(session), library_socket};
@@ -115,6 +115,7 @@ void DirectTraffic::adopt(const WorkerProcess& worker, const std::string& librar
     private_listeners.push_back(std::move(each.mapped()));
   auto session = preloader::Session::adopt(std::move(fds["session"]), std::move(private_listeners));
   if (!session) return;
+  (*session)->close_after_answers(false);  // the lifecycle asks again if it still wants that
   const uint16_t port = (*session)->progress().taken_port;
   entries_[worker.ref.id] = {*std::move(session), library_socket, port};
   save(worker.ref.id);
@@ -168,6 +169,10 @@ void DirectTraffic::poll(core::WorkerId id, Duration interval, std::function<boo
   };
   // Not at once, so that workers which retire together share one list of sockets.
   polls_.try_emplace(id, loop_, ask).first->second.after(0ms);
+}
+
+void DirectTraffic::share_clients(core::WorkerId id, bool on) {
+  if (preloader::Session* session = find(id)) session->close_after_answers(on);
 }
 
 void DirectTraffic::wind_down(const WorkerProcess& worker) {

@@ -31,6 +31,7 @@ class DirectTraffic {
   void restore_library();
 
   void admit(const WorkerProcess& worker);
+  void share_clients(core::WorkerId id, bool on);
   void wind_down(const WorkerProcess& worker);
   // Makes it accept no more, and emits Drained when its connections have closed and `held` is false.
   void drain(const WorkerProcess& worker, const core::action::Drain& drain, std::shared_ptr<const bool> held);

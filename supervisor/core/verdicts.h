@@ -1,0 +1,41 @@
+#pragma once
+
+#include "core/services.h"
+
+namespace kume::core {
+
+// Judges a new release by its answers, during its rollout and its probation. The counts are not saved: after
+// an adoption they start again from what the running workers have counted.
+class Verdicts {
+ public:
+  Verdicts(Services& services, Outbox& outbox) : services_(services), outbox_(outbox) {}
+
+  void on_answered(const WorkerRef& worker, const event::Answered& answered);
+  // Call it after each batch of events, before the services are reconciled.
+  void judge(TimePoint now);
+  // Call it for each service that has changed, once it has been reconciled.
+  void refresh(const std::string& name);
+
+ private:
+  struct Entry {
+    int generation = 0;  // this one and later ones are the new release
+    Tally fresh;         // these two are from the present batch of events
+    Tally old;
+    WorkerRef failing;  // the last new worker to give a 5xx
+    // While the previous release is tried again: the answers of both since it gave its first.
+    Tally suspect;
+    Tally control;
+    std::map<WorkerId, int> sharing;  // workers that end their keep-alive connections, with their slots
+  };
+
+  void judge(Service& service, Entry& entry, TimePoint now);
+  void compare(const Service& service, const Entry& entry, TimePoint now);
+  void share_clients(Service& service, Entry& entry, bool wanted);
+
+  Services& services_;
+  Outbox& outbox_;
+  std::map<std::string, Entry> entries_;
+  std::set<std::string> due_;  // they have new answers, or await the end of a comparison
+};
+
+}  // namespace kume::core

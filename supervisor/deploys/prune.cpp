@@ -1,0 +1,108 @@
+#include "deploys/prune.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <ranges>
+#include <set>
+
+#include "common/environment.h"
+#include "common/file.h"
+#include "config/text.h"
+#include "deploys/lineage.h"
+#include "deploys/link.h"
+
+namespace kume::deploys {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kTrashPrefix = ".kume-deleting-";
+
+std::vector<fs::path> entries_of(const fs::path& dir) {
+  std::vector<fs::path> paths;
+  std::error_code failure;
+  for (fs::directory_iterator each(dir, failure); !failure && each != fs::directory_iterator();
+       each.increment(failure))
+    paths.push_back(each->path());
+  return paths;
+}
+
+// The directories and programs of every process that we may look at, and every mount point.
+Result<std::vector<std::string>> paths_in_use() {
+  std::vector<std::string> paths;
+  std::error_code ignored;
+  for (const fs::path& process : entries_of("/proc")) {
+    if (!whole_number(process.filename().native())) continue;
+    for (const char* name : {"cwd", "exe"}) paths.push_back(fs::read_symlink(process / name, ignored));
+  }
+  const std::string mounts = KUME_TRY(read_file("/proc/self/mounts", size_t{64} << 20));
+  for (const std::string_view line : config::split(mounts, '\n')) {
+    const auto fields = config::split(line, ' ');
+    std::string& path = paths.emplace_back(fields.size() > 1 ? fields[1] : "");
+    // Blanks and backslashes are written in octal.
+    for (size_t at = 0; (at = path.find('\\', at)) != std::string::npos; ++at)
+      path.replace(at, 4, 1, static_cast<char>(std::strtol(path.substr(at + 1, 3).c_str(), nullptr, 8)));
+  }
+  return paths;
+}
+
+}  // namespace
+
+std::string identity_of(const std::string& dir) {
+  struct statx status{};
+  if (::statx(AT_FDCWD, dir.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status) != 0) return "";
+  const statx_timestamp born = status.stx_btime;
+  return fmt::format("{}-{}.{}", status.stx_ino, born.tv_sec, born.tv_nsec);
+}
+
+Result<SetAside> set_aside(const std::string& state_dir, Pruning pruning) {
+  const History history = KUME_TRY(read_history(state_dir));
+  std::vector<std::string>& needed = pruning.needed;
+  std::ranges::move(KUME_TRY(paths_in_use()), std::back_inserter(needed));
+  for (const auto& [link, lineage] : lineages(history)) {
+    needed.insert(needed.end(), {link, resolved(link)});
+    if (lineage.unfinished) needed.push_back(lineage.unfinished->from);
+    const auto exists = [](const std::string& dir) { return resolved(dir) == dir; };
+    const ptrdiff_t keep = link == pruning.link ? std::max(pruning.keep, 2) : std::ssize(lineage.passed);
+    std::ranges::copy(
+        lineage.passed | std::views::reverse | std::views::filter(exists) | std::views::take(keep),
+        std::back_inserter(needed));
+  }
+  // A release may borrow from an older one through a symlink, as for its dependencies.
+  const fs::path parent = fs::path(resolved(pruning.link)).parent_path();
+  for (const std::string& dir : std::set(needed.begin(), needed.end())) {
+    if (fs::path(dir).parent_path() != parent) continue;
+    for (const fs::path& entry : entries_of(dir)) needed.push_back(resolved(entry));
+  }
+
+  SetAside done;
+  for (const Entry& entry : history) {
+    const fs::path dir = entry.dir;
+    const auto is_inside = [&](const std::string& path) { return is_within(path, entry.dir); };
+    if (entry.command != "deploy" || entry.link != pruning.link || dir.parent_path() != parent ||
+        entry.identity.empty() || identity_of(dir) != entry.identity ||
+        std::ranges::any_of(needed, is_inside))
+      continue;
+    if (::rename(dir.c_str(), (parent / (std::string(kTrashPrefix) + entry.identity)).c_str()) != 0)
+      return errno_error("cannot delete {}", entry.dir);
+    done.releases.push_back(entry.dir);
+  }
+  for (const fs::path& entry : entries_of(parent)) {
+    if (entry.filename() == std::string(kTrashPrefix) + identity_of(entry)) done.trash.push_back(entry);
+  }
+  return done;
+}
+
+Result<> delete_trash(const std::vector<std::string>& trash) {
+  for (const std::string& dir : trash) {
+    std::error_code failure;
+    fs::remove_all(dir, failure);
+    if (failure) return error("cannot delete {}: {}", dir, failure.message());
+  }
+  return {};
+}
+
+}  // namespace kume::deploys
