@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
+#include <cstring>
 
 #include "common/environment.h"
 
@@ -36,14 +37,24 @@ void Notifier::send(std::string_view line) {
   flush();
 }
 
-// False if the receiver's queue is full, so that it is worth trying again. Other errors are ignored.
-bool Notifier::try_send(std::string_view message) const {
+bool Notifier::try_send(std::string_view message, int fd) const {
+  if (!socket_) return true;
   sockaddr_un target{.sun_family = AF_UNIX};
   address_.copy(target.sun_path, address_.size());
-  return ::sendto(socket_.get(), message.data(), message.size(), MSG_NOSIGNAL,
-                  reinterpret_cast<const sockaddr*>(&target),
-                  offsetof(sockaddr_un, sun_path) + address_.size()) >= 0 ||
-         errno != EAGAIN;
+  iovec part{const_cast<char*>(message.data()), message.size()};
+  msghdr header{.msg_name = &target,
+                .msg_namelen = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + address_.size()),
+                .msg_iov = &part,
+                .msg_iovlen = 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof fd)]{};
+  if (fd >= 0) {
+    header.msg_control = control;
+    header.msg_controllen = sizeof control;
+    cmsghdr* rights = CMSG_FIRSTHDR(&header);
+    *rights = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+  }
+  return ::sendmsg(socket_.get(), &header, MSG_NOSIGNAL) >= 0 || errno != EAGAIN;
 }
 
 void Notifier::flush() {

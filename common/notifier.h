@@ -15,10 +15,12 @@ class Notifier {
 
   // Sends a line such as READY=1. While the manager's queue is full, it keeps trying.
   void send(std::string_view line);
+  // Tries once to send a datagram, with `fd` unless that is -1. False if the receiver's queue is full, so
+  // that it is worth trying again. Other errors are ignored.
+  bool try_send(std::string_view message, int fd = -1) const;
   bool is_connected() const { return static_cast<bool>(socket_); }
 
  private:
-  bool try_send(std::string_view message) const;
   void flush();
   void feed_watchdog();
 

@@ -62,6 +62,10 @@ Result<int> serve(const Options& options, std::unique_ptr<store::Backend> backen
   EventLoop loop;
   const LoopMonitor monitor(loop, peers);
   Notifier notifier(loop);
+  http::AnswerMeter meter(notifier);
+  // Another manager, such as systemd, would not know the message.
+  if (const Result<> shared = environment("KUME_PEERS").empty() ? Result<>() : meter.share(); !shared)
+    log_message("{}; going on without them", shared.error().message);
   store::Store store(loop, std::move(backend), options.store_timeout);
   // A store that is down may come back. A permanent error fails the start, and with it a rollout.
   enum class Verdict { kPending, kUsable, kWrong } verdict = Verdict::kPending;
@@ -85,7 +89,7 @@ Result<int> serve(const Options& options, std::unique_ptr<store::Backend> backen
   while (verdict == Verdict::kPending && store_wait.armed()) loop.run_once();
   if (verdict == Verdict::kWrong) return 1;
 
-  http::Server server(loop, peers, std::move(listeners), options.timeouts, std::ref(router));
+  http::Server server(loop, peers, meter, std::move(listeners), options.timeouts, std::ref(router));
   int interrupts = 0;
   const Watch stop(loop, signals.get(), EPOLLIN, [&](uint32_t) {
     signalfd_siginfo signal{};

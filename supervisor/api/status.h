@@ -156,6 +156,19 @@ struct ProxyStatus {
   }
 };
 
+// The final HTTP answers of a service's workers. They fall only when the supervisor is restarted or upgraded.
+struct Answers {
+  uint64_t total = 0;
+  uint64_t errors = 0;            // 5xx
+  std::vector<uint64_t> latency;  // how many fell into each bucket of common/latency.h
+
+  static void fields(auto& self, auto& visit) {
+    visit("total", self.total);
+    visit("errors", self.errors);
+    visit("latency", self.latency);
+  }
+};
+
 struct ServiceStatus {
   std::string name;
   ServiceState state{};
@@ -175,6 +188,7 @@ struct ServiceStatus {
   std::optional<RolloutStatus> rollout;
   std::optional<WallTime> next_run;
   std::optional<ProxyStatus> proxy;
+  std::optional<Answers> answers;
   std::map<std::string, uint64_t> restarts;  // by the reason's label in /metrics
   uint64_t rollouts_done = 0;
   uint64_t rollouts_failed = 0;
@@ -215,6 +229,7 @@ struct ServiceStatus {
     visit("next_run", self.next_run);
     visit("rollout", self.rollout);
     visit("proxy", self.proxy);
+    visit("answers", self.answers);
     visit("dropped_lines", self.dropped_file_lines);
     visit("workers", self.workers);
   }

@@ -59,6 +59,10 @@ struct OnWorker {
       what;
 };
 
+struct CountAnswers {  // Answered, for each of the service's workers, for as long as it is on
+  std::string service;
+  bool on = false;
+};
 struct LoadConfig {  // ConfigLoaded
   CommandId id = 0;
 };
@@ -155,9 +159,9 @@ struct Report {
       what;
 };
 
-using Action =
-    std::variant<action::OnWorker, Report, action::LoadConfig, action::Prepare, action::RestoreSettings,
-                 action::Upgrade, action::TellWaiting, action::Began, action::Finish, action::EndStartUp>;
+using Action = std::variant<action::OnWorker, Report, action::LoadConfig, action::Prepare,
+                            action::RestoreSettings, action::Upgrade, action::TellWaiting, action::Began,
+                            action::Finish, action::EndStartUp, action::CountAnswers>;
 
 // Where the parts of the lifecycle put their actions during a step.
 struct Outbox {

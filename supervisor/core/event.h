@@ -48,6 +48,12 @@ struct NotificationsRead {};
 struct MemoryMeasured {
   uint64_t bytes = 0;
 };
+// Its final HTTP answers to clients since the last such event, while CountAnswers is on. Never sent for none.
+struct Answered {
+  uint32_t answers = 0;
+  uint32_t errors = 0;   // how many of those were 5xx
+  bool earlier = false;  // these are all that it gave before CountAnswers was turned on
+};
 struct PortInUse {  // by the worker that it replaces
   uint16_t port = 0;
 };
@@ -86,7 +92,7 @@ struct OfWorker {
   std::variant<Started, NeverSpawned, SaidReady, Accepting, LibraryChecked, ProbeEnded, ProbeBlocked,
                AskedForTime, FedWatchdog, TriggeredWatchdog, NotificationsRead, MemoryMeasured, PortInUse,
                ListenerRebound, FoundUnhealthy, WoundDown, Drained, ClientsQueued, KillSent, Ended, Diagnosed,
-               LastLines, Swept>
+               LastLines, Swept, Answered>
       what;
 };
 

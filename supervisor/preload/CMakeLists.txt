@@ -8,7 +8,8 @@ set(root ${PROJECT_BINARY_DIR}/include/kume_framing)
 file(MAKE_DIRECTORY ${root})
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/preload SYMBOLIC)
 add_library(kume_framing STATIC framing.cpp)
-target_include_directories(kume_framing PUBLIC ${root})
+# Of common/ they use only layouts, which are headers alone.
+target_include_directories(kume_framing PUBLIC ${root} ${PROJECT_BINARY_DIR}/include/kume_common)
 target_compile_options(kume_framing PRIVATE ${freestanding})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -16,8 +17,6 @@ list(FILTER sources EXCLUDE REGEX "/framing\\.cpp$")
 add_library(kume_preload MODULE ${sources})
 set_target_properties(kume_preload PROPERTIES LINKER_LANGUAGE C VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(kume_preload PRIVATE ${freestanding})
-# For the peer table's layout, which is a header alone.
-target_include_directories(kume_preload PRIVATE ${PROJECT_BINARY_DIR}/include/kume_common)
 # The vfork hook must end in a jump, whatever the build type.
 set_source_files_properties(hook_processes.cpp PROPERTIES COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-stack-protector")
 target_link_options(kume_preload PRIVATE -fno-sanitize=all -Wl,-z,defs -Wl,-z,now)

@@ -153,6 +153,27 @@ bool finish_head(int fd, std::string_view rest) {
   return true;
 }
 
+uint64_t microseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<uint64_t>(now.tv_sec) * 1'000'000 + now.tv_nsec / 1000;
+}
+
+std::atomic<uint64_t>& asked_at(ConnectionTable& shared, const Conversation& conversation) {
+  const auto offset =
+      reinterpret_cast<const char*>(&conversation) - reinterpret_cast<const char*>(shared.connections);
+  return shared.asked_at[offset / sizeof(Connection)];
+}
+
+void count_answer(const Conversation& conversation) {
+  if (conversation.request.probe) return;
+  ConnectionTable& shared = *connection_table.load(std::memory_order_relaxed);
+  const uint64_t began = asked_at(shared, conversation).load(std::memory_order_relaxed);
+  // A sandbox may forbid the datagram. The supervisor then finds the error when it next looks.
+  if (shared.answers.count(conversation.response.status, microseconds() - began) && !sandboxed)
+    notify_supervisor(kErrorMessage);
+}
+
 }  // namespace
 
 bool is_same_connection(int fd, FdInfo info) {
@@ -273,17 +294,23 @@ void note_failure(Connection& connection, ssize_t result) {
 
 void note_received(Connection& connection, Buffers buffers, ssize_t count) {
   if (count <= 0) return;
-  for_each_piece(buffers, count, [&](std::string_view piece) { connection.conversation.received(piece); });
-  // Skip reading the clock for an HTTP request: sending the response records the time.
-  if (connection.conversation.protocol != Protocol::http || connection.closed_by_one != 0)
-    note_activity(connection);
+  Conversation& conversation = connection.conversation;
+  const uint32_t asked = conversation.asked;
+  for_each_piece(buffers, count, [&](std::string_view piece) { conversation.received(piece); });
+  const bool http = conversation.protocol == Protocol::http;
+  if (http && conversation.asked != asked)
+    asked_at(*connection_table, conversation).store(microseconds(), std::memory_order_relaxed);
+  // An HTTP request need not be noted, as its response will be.
+  if (!http || connection.closed_by_one != 0) note_activity(connection);
 }
 
-void note_sent(Connection& connection, Buffers buffers, ssize_t count) {
+void note_sent(int fd, Connection& connection, Buffers buffers, ssize_t count) {
   if (count <= 0) return;
   note_activity(connection);
   Conversation& conversation = connection.conversation;
-  for_each_piece(buffers, count, [&](std::string_view piece) { conversation.sent(piece); });
+  // Only probes and the worker itself connect to a private listener.
+  const StatusObserver observer = fd_info(fd).gated ? nullptr : count_answer;
+  for_each_piece(buffers, count, [&](std::string_view piece) { conversation.sent(piece, observer); });
   if (conversation.protocol != Protocol::request_reply) return;
   size_t offered = 0;
   for (const iovec& buffer : buffers) offered += buffer.iov_len;

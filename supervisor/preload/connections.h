@@ -60,7 +60,7 @@ using Buffers = std::span<const iovec>;
 
 // `count` is what the read or write returned.
 void note_received(Connection& connection, Buffers buffers, ssize_t count);
-void note_sent(Connection& connection, Buffers buffers, ssize_t count);
+void note_sent(int fd, Connection& connection, Buffers buffers, ssize_t count);
 void note_activity(Connection& connection);
 
 // Call this after a read or write that returned 0 or -1.

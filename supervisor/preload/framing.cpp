@@ -60,8 +60,11 @@ bool take_number(std::string_view& text, Number& number, int base) {
 // Advances one side of a conversation.
 class StreamParser {
  public:
-  StreamParser(Conversation& conversation, Side side)
-      : all_(conversation), side_(side), own_(side == Side::request ? all_.request : all_.response) {}
+  StreamParser(Conversation& conversation, Side side, StatusObserver observer = nullptr)
+      : all_(conversation),
+        side_(side),
+        own_(side == Side::request ? all_.request : all_.response),
+        observer_(observer) {}
 
   void feed(std::string_view bytes) {
     if (bytes.empty()) return;
@@ -140,8 +143,8 @@ class StreamParser {
       }
       const size_t end = bytes.find('\n', at);
       if (end == std::string_view::npos || end - at < 2) break;
-      // Most fields show by their first letter that they have no bearing on the length.
-      if (const char letter = bytes[at] | 0x20; letter == 'c' || letter == 't')
+      // Most fields show by their first letter that they have no bearing here.
+      if (const char letter = bytes[at] | 0x20; letter == 'c' || letter == 't' || letter == 'k')
         on_field({bytes.data() + at, std::min(end - at, Scanner::kLineSize)});
       at = end + 1;
     }
@@ -194,6 +197,7 @@ class StreamParser {
         own_.part = Part::fields;
         own_.length = Length::unstated;
         own_.events = false;
+        own_.probe = false;
         return side_ == Side::request ? on_request_line(line) : on_status_line(line);
       case Part::fields:
         return blank ? end_head() : on_field(line);
@@ -228,6 +232,7 @@ class StreamParser {
     line.remove_prefix(9);
     if (!take_number(line, own_.status, 10)) return not_http();
     if (own_.status == 101) all_.protocol = Protocol::streaming;
+    if (own_.status >= 200 && observer_ != nullptr) observer_(all_);
   }
 
   void on_field(std::string_view line) {
@@ -239,6 +244,8 @@ class StreamParser {
     } else if (take(line, "content-type:")) {
       line = trimmed(line);
       own_.events = take(line, "text/event-stream");
+    } else if (take(line, "kume-probe:")) {  // kProbeHeader
+      own_.probe = true;
     } else if (take(line, "transfer-encoding:")) {
       constexpr char kChunked[] = "chunked";
       line = trimmed(line);
@@ -279,6 +286,7 @@ class StreamParser {
   Conversation& all_;
   Side side_;
   Scanner& own_;
+  StatusObserver observer_;
 };
 
 bool is_keep_alive_field(std::string_view line) {
@@ -291,7 +299,9 @@ bool is_keep_alive_field(std::string_view line) {
 }  // namespace
 
 void Conversation::received(std::string_view bytes) { StreamParser(*this, Side::request).feed(bytes); }
-void Conversation::sent(std::string_view bytes) { StreamParser(*this, Side::response).feed(bytes); }
+void Conversation::sent(std::string_view bytes, StatusObserver observer) {
+  StreamParser(*this, Side::response, observer).feed(bytes);
+}
 void Conversation::received_unseen(size_t count) { StreamParser(*this, Side::request).skip(count); }
 void Conversation::sent_unseen(size_t count) { StreamParser(*this, Side::response).skip(count); }
 

@@ -39,7 +39,12 @@ struct Scanner {
   uint8_t held;  // bytes in `line`, which keeps the start of a line that has not ended
   char line[kLineSize];
   bool events;  // the response is a stream of server-sent events
+  bool probe;   // the request is one of Kume's own
 };
+
+struct Conversation;
+// Is called for each final response, as soon as its status line has passed.
+using StatusObserver = void (*)(const Conversation& conversation);
 
 // One thread may read the connection while another writes it: under HTTP, each member has one writer.
 struct Conversation {
@@ -54,7 +59,7 @@ struct Conversation {
   Scanner response;
 
   void received(std::string_view bytes);
-  void sent(std::string_view bytes);
+  void sent(std::string_view bytes, StatusObserver observer = nullptr);
   // For bytes that pass without being seen, as with sendfile and splice.
   void received_unseen(size_t count);
   void sent_unseen(size_t count);

@@ -52,7 +52,7 @@ ssize_t sending(int fd, Buffers buffers, int flags, Call call) {
   ssize_t result;
   if (!send_closing(fd, *connection, buffers, flags, result)) result = call();
   if (result == 0 || connection != connection_at(fd)) return result;
-  result > 0 ? note_sent(*connection, buffers, result) : note_failure(*connection, result);
+  result > 0 ? note_sent(fd, *connection, buffers, result) : note_failure(*connection, result);
   return result;
 }
 

@@ -10,6 +10,7 @@
 #include <ctime>
 #include <string_view>
 
+#include "common/answer_counters.h"
 #include "preload/framing.h"
 
 // What the preloaded library and the supervisor agree on.
@@ -127,9 +128,11 @@ struct ConnectionTable {
   std::atomic<uint32_t> last_active;     // `active_at` of the latest connection to be closed, or 0
 
   uint32_t takes_client_keys;  // if 0, as under Kume 0.1, every key is an inode
+  AnswerCounters answers;
   // The socket's inode, if known, for entries that are `shared`. Such an entry outlives its socket, long
   // enough for another connection to have the same key.
   std::atomic<uint32_t> inodes[kCapacity];
+  std::atomic<uint64_t> asked_at[kCapacity];  // when the latest request began to be read, in microseconds
 
   // What identifies the entry's socket best: its inode if known, or else its key.
   uint32_t identity(uint32_t index) const {

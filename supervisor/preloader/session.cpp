@@ -163,6 +163,8 @@ class SharedMemorySession final : public Session {
     return std::nullopt;
   }
 
+  AnswerCounters& answers() const override { return table_.answers; }
+
   bool gated() const override { return table_.gated != 0; }
 
   std::optional<SocketAddress> private_address(size_t offer) const override {

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/answer_counters.h"
 #include "common/fd.h"
 #include "common/result.h"
 #include "config/spec.h"
@@ -71,6 +72,9 @@ class Session {
   // The index of the listener to which an empty connection (a knock) should be made, to find out whether the
   // worker accepts. Nothing once that is known.
   virtual std::optional<size_t> offer_to_knock_on() const = 0;
+
+  // They stay at zero under the library of Kume 0.1.
+  virtual AnswerCounters& answers() const = 0;
 
   virtual bool gated() const = 0;
   // Where a probe reaches the worker while it is gated.

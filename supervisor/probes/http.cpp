@@ -6,6 +6,7 @@
 #include <boost/archive/iterators/base64_from_binary.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
 
+#include "common/answer_counters.h"
 #include "common/percent.h"
 #include "config/text.h"
 
@@ -86,6 +87,7 @@ Result<Target> http_target(const Request& request) {
   Address address =
       KUME_TRY(target.starts_with('/') ? aim_at_listener(request, head) : aim_at_url(target, head));
   head.set("User-Agent", "kume-probe/" KUME_VERSION);
+  head.set(std::string(kProbeHeader), "1");
   head.set("Accept", "*/*");
   head.set("Connection", "close");
   for (const auto& [name, value] : request.probe.headers) {

@@ -18,14 +18,6 @@ std::string add_server(std::string_view backend, std::string_view protocol, cons
                      protocol == kH2 ? " proto h2" : "");
 }
 
-// The value of `name=` in a line of `show table`.
-std::string_view field(std::string_view line, std::string_view name) {
-  for (const std::string_view word : config::split(line, ' ')) {
-    if (word.starts_with(name)) return word.substr(name.size());
-  }
-  return "";
-}
-
 }  // namespace
 
 std::string server_name(const Address& address) { return fmt::format("port{}", server_id(address)); }
@@ -63,11 +55,18 @@ std::vector<std::string> commands_to_reach(const Wanted& wanted, const Stats& ac
   return commands;
 }
 
+std::string_view table_field(std::string_view line, std::string_view name) {
+  for (const std::string_view word : config::split(line, ' ')) {
+    if (word.starts_with(name)) return word.substr(name.size());
+  }
+  return "";
+}
+
 std::vector<std::string> commands_to_copy(std::string_view table, std::string_view answer) {
   std::vector<std::string> commands;
   for (const std::string_view line : config::split(answer, '\n')) {
-    const std::string_view client = field(line, "key=");
-    const std::optional<int64_t> server = config::to_integer(field(line, "server_id="));
+    const std::string_view client = table_field(line, "key=");
+    const std::optional<int64_t> server = config::to_integer(table_field(line, "server_id="));
     if (server && !client.empty() && client.find_first_not_of("0123456789abcdef:.") == std::string_view::npos)
       commands.push_back(fmt::format("set table {} key {} data.server_id {}", table, client, *server));
   }

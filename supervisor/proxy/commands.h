@@ -25,6 +25,9 @@ std::string server_name(const Address& address);
 // After any first part of these, every request still has a worker or waits for one.
 std::vector<std::string> commands_to_reach(const Wanted& wanted, const Stats& actual);
 
+// The value of `name=` in a line of `show table`.
+std::string_view table_field(std::string_view line, std::string_view name);
+
 // Turns one instance's answer to `show table` into the commands that give another the same entries.
 std::vector<std::string> commands_to_copy(std::string_view table, std::string_view answer);
 

@@ -15,6 +15,7 @@ Controller::Controller(EventLoop& loop, Callbacks callbacks)
 
 void Controller::add_instance(Id id, const std::string& admin_socket) {
   starting_.insert(id);
+  answers_.add_instance(id, admin_socket);
   instances_.try_emplace(
       id, loop_, admin_socket, goal_,
       Instance::Callbacks{[this, id] { on_updated(id); },
@@ -35,6 +36,7 @@ Controller::InHand Controller::remove_instance(Id id) {
   starting_.erase(id);
   draining_.erase(id);
   soft_stopped_.erase(id);
+  answers_.remove_instance(id);
   if (!instance) return {};
   InHand in_hand{.certain = closing_until_ && !instance.mapped().is_lost()};
   for (const auto& [name, service] : instance.mapped().stats().services) {
@@ -48,11 +50,13 @@ Controller::InHand Controller::remove_instance(Id id) {
 void Controller::admit(Id id, const std::string& service, const Address& address) {
   if (!workers_.try_emplace(id, Worker{escaped(service), address}).second) return;
   goal_.services.workers[escaped(service)].push_back(address);
+  answers_.set_worker(id, service, address);
   change();
 }
 
 void Controller::retire(Id id, const std::string& service, const Address& address, Duration grace) {
   std::erase(goal_.services.workers[escaped(service)], address);
+  answers_.set_worker(id, service, address);  // it may have been admitted by a previous supervisor
   change();
   workers_[id] = {escaped(service), address, Retiring{goal_.version, grace, Clock::now()}};
 }
@@ -97,6 +101,7 @@ void Controller::refresh() {
 
 void Controller::on_updated(Id id) {
   const Instance& instance = instances_.at(id);
+  answers_.on_stats(id, instance.stats());
   if (instance.version() != 0 && starting_.erase(id) > 0) callbacks_.ready(id);
   report_drained();
 }
@@ -104,8 +109,10 @@ void Controller::on_updated(Id id) {
 void Controller::report_drained() {
   std::erase_if(draining_, [&](Id id) {
     const Instance& instance = instances_.at(id);
-    if (instance.is_unreachable() && soft_stopped_.try_emplace(id, Clock::now() + kSoftStopTime).second)
+    if (instance.is_unreachable() && soft_stopped_.try_emplace(id, Clock::now() + kSoftStopTime).second) {
+      answers_.remove_instance(id);  // its connection would keep the instance from exiting
       callbacks_.soft_stop(id);
+    }
     const bool drained = has_drained(id, instance);
     if (drained) callbacks_.drained(id);
     return drained;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "proxy/answers.h"
 #include "proxy/instance.h"
 
 namespace kume::proxy {
@@ -53,6 +54,7 @@ class Controller {
 
   // It is at most a second old. The totals include those of instances that have ended.
   Traffic traffic(const std::string& service) const;
+  Answers& answers() { return answers_; }
 
  private:
   struct Retiring {
@@ -77,6 +79,7 @@ class Controller {
 
   EventLoop& loop_;
   Callbacks callbacks_;
+  Answers answers_{loop_};
   Goal goal_;
   std::map<Id, Worker> workers_;
   std::map<Id, Instance> instances_;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
+#include "common/latency.h"
 #include "os/runtime_dir.h"
 #include "proxy/names.h"
 
@@ -41,6 +43,10 @@ global
   ssl-default-bind-options ssl-min-ver TLSv1.2
   ssl-default-bind-ciphers ECDHE+AESGCM:ECDHE+CHACHA20
 
+ring {ring}
+  format raw
+  size 16384
+
 defaults
   mode http
   timeout client 60s
@@ -73,10 +79,10 @@ class Writer {
   explicit Writer(const Settings& settings) : settings_(settings) {}
 
   std::string write(std::span<const Site> sites) {
-    text_ =
-        fmt::format(kPreamble, fmt::arg("uid", settings_.uid), fmt::arg("gid", settings_.gid),
-                    fmt::arg("threads", settings_.threads), fmt::arg("script", kScriptFile),
-                    fmt::arg("log", sites.size() + 3), fmt::arg("connections", settings_.max_connections));
+    text_ = fmt::format(kPreamble, fmt::arg("uid", settings_.uid), fmt::arg("gid", settings_.gid),
+                        fmt::arg("threads", settings_.threads), fmt::arg("script", kScriptFile),
+                        fmt::arg("ring", kErrorRing), fmt::arg("log", sites.size() + 3),
+                        fmt::arg("connections", settings_.max_connections));
     for (size_t i = 0; i < sites.size(); ++i) frontend(sites[i], i + 3);
     for (const auto& [name, rule] : helpers_) line("\nbackend {}\n  {}", name, rule);
     for (const auto& [name, used] : services_) backends(name, used);
@@ -206,6 +212,7 @@ class Writer {
   void backends(const std::string& name, const Used& used) {
     const bool sticky = std::ranges::any_of(used.service->process.listen, &config::Listen::sticky);
     line("\nbackend {}.{}\n  server {} 127.0.0.1:1 disabled", name, kGate, kGateServer);
+    line("  stick-table type integer size {} store conn_cnt", 2 * kLatencyBuckets);
     if (sticky) line("\nbackend {}.{}\n  stick-table type ipv6 size 100k expire 1h", name, kClients);
     for (const std::string_view protocol : used.protocols) {
       line("\nbackend {}.{}", name, protocol);
@@ -213,6 +220,7 @@ class Writer {
       if (sticky)
         line("  balance source\n  hash-type consistent\n  stick on src table {}.{}", name, kClients);
       if (!sticky) line("  balance leastconn");
+      if (protocol != kTcp) measure_answers(name);
       wait_at_gate(name, protocol, used.service->policy.start_timeout);
       if (protocol != kTcp) {
         line("  http-reuse always\n  retry-on conn-failure empty-response");
@@ -220,6 +228,16 @@ class Writer {
       }
       way_back_to_gate(fmt::format("{}.{}", name, protocol), protocol);
     }
+  }
+
+  // To time every request would cost too much, so beyond 100 a second it is one in 32.
+  void measure_answers(const std::string& name) {
+    line("  http-request set-var(txn.asked) date(0,us) if {{ be_sess_rate le 100 }} || {{ rand(32) 0 }}");
+    line(
+        "  http-response track-sc1 date(0,us),sub(txn.asked),map_int_int({}) table {}.{} if {{ "
+        "var(txn.asked) -m found }} {{ status ge 200 }}",
+        kLatencyMapFile, name, kGate);
+    line("  http-response set-var(txn.failed) be_name,debug(error,{}) if {{ status 500:599 }}", kErrorRing);
   }
 
   void wait_at_gate(const std::string& name, std::string_view protocol, Duration limit) {
@@ -254,6 +272,14 @@ class Writer {
 
 std::string haproxy_config(std::span<const Site> sites, const Settings& settings) {
   return Writer(settings).write(sites);
+}
+
+std::string latency_map() {
+  std::string text;
+  uint32_t lowest = 0;
+  for (const uint32_t bound : kLatencyBounds)
+    text += fmt::format("{}:{} {}\n", std::exchange(lowest, bound + 1), bound, latency_bucket(bound));
+  return text + fmt::format("{}: {}\n", lowest, kLatencyBuckets - 1);
 }
 
 std::string admin_socket(pid_t pid) { return fmt::format("{}.sock", pid); }

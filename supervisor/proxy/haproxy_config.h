@@ -31,6 +31,10 @@ inline constexpr char kTalkative[] = "-db";
 inline constexpr std::string_view kScriptFile = "wait.lua";
 extern const std::string_view kScript;
 
+// The map that it loads, from microseconds to the buckets of common/latency.h.
+inline constexpr std::string_view kLatencyMapFile = "latency.map";
+std::string latency_map();
+
 // The socket on which the instance with this pid takes commands.
 std::string admin_socket(pid_t pid);
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "config/text.h"
+
 namespace kume::proxy {
 
 std::string escaped(std::string_view service) {
@@ -12,6 +14,15 @@ std::string escaped(std::string_view service) {
     name += plain ? std::string(1, c) : fmt::format(":{:02x}", static_cast<unsigned char>(c));
   }
   return name;
+}
+
+std::string unescaped(std::string_view name) {
+  std::string service;
+  for (size_t at = 0; at < name.size(); at += name[at] == ':' ? 3 : 1)
+    service += name[at] == ':'
+                   ? static_cast<char>(config::to_integer(name.substr(at + 1, 2), 16).value_or('?'))
+                   : name[at];
+  return service;
 }
 
 }  // namespace kume::proxy

@@ -107,6 +107,7 @@ Result<std::string> write_files(std::span<const config::Service> services, const
   const std::string text = haproxy_config(sites, KUME_TRY(settings_for(host, sites)));
   std::string file = os::instance_name(text) + ".cfg";
   KUME_TRY(replace_file(fmt::format("{}/{}", dir, kScriptFile), kScript, 0600));
+  KUME_TRY(replace_file(fmt::format("{}/{}", dir, kLatencyMapFile), latency_map(), 0600));
   KUME_TRY(replace_file(dir + "/" + file, text, 0600));
 
   return file;

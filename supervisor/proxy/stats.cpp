@@ -37,7 +37,25 @@ Traffic traffic_of(const Row& backend, const Traffic& twice,
   return traffic;
 }
 
+AnswerCount answers_of(const Row& server) {
+  AnswerCount count{.errors = server.number("hrsp_5xx")};
+  for (const std::string_view column : {"hrsp_2xx", "hrsp_3xx", "hrsp_4xx", "hrsp_other"})
+    count.good += server.number(column);
+  return count;
+}
+
 }  // namespace
+
+void AnswerCount::operator+=(const AnswerCount& other) {
+  good += other.good;
+  errors += other.errors;
+}
+
+AnswerCount AnswerCount::advance_to(const AnswerCount& reading) {
+  const AnswerCount added{less(reading.good, good), less(reading.errors, errors)};
+  *this += added;
+  return added;
+}
 
 void Traffic::add(const Traffic& other) {
   requests += other.requests;
@@ -60,6 +78,7 @@ Result<Stats> parse_stats(std::string_view answer) {
   Stats stats;
   Traffic twice;
   for (size_t i = 1; i < lines.size(); ++i) {
+    if (lines[i].starts_with('#')) continue;
     const Row row{columns, config::split(lines[i], ',')};
     const std::string_view proxy = row.text("pxname");
     const std::string_view server = row.text("svname");
@@ -82,7 +101,7 @@ Result<Stats> parse_stats(std::string_view answer) {
     } else {
       service.backends[kind][std::string(server)] = {row.enabled(), row.number("scur"),
                                                      less(row.number("eresp"), row.number("srv_abrt")),
-                                                     row.number("wredis")};
+                                                     row.number("wredis"), answers_of(row)};
       if (server == kWaitingServer) twice = {row.number("stot"), row.number("hrsp_5xx"), row.number("scur")};
     }
   }

@@ -22,11 +22,23 @@ struct Traffic {
   void add(const Traffic& other);
 };
 
+// A worker's own final answers.
+struct AnswerCount {
+  uint64_t good = 0;
+  uint64_t errors = 0;  // 5xx
+
+  uint64_t total() const { return good + errors; }
+  void operator+=(const AnswerCount& other);
+  // Rises to a later reading, and gives the difference. A reading that is lower changes nothing.
+  AnswerCount advance_to(const AnswerCount& reading);
+};
+
 struct ServerStats {
   bool enabled = false;
   uint64_t active = 0;
   uint64_t unanswered = 0;  // so far: requests that failed before their answer began
   uint64_t resent = 0;      // so far: those that went to another server instead
+  AnswerCount answers;      // so far
 };
 
 struct ServiceStats {
@@ -42,7 +54,7 @@ struct Stats {
   uint64_t connections = 0;
 };
 
-// Reads the answer to `show stat`, which may follow the answers to other commands.
+// Reads the answer to `show stat`, which may be mixed with the answers to other commands.
 Result<Stats> parse_stats(std::string_view answer);
 
 }  // namespace kume::proxy

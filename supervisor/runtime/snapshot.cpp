@@ -183,6 +183,7 @@ api::ServiceStatus view_of(const core::Service& service, const StatusSources& so
     view.proxy = view_of(traffic, service.spec().process);
     view.queued += static_cast<int>(traffic.waiting);
   }
+  view.answers = sources.answers.totals(service.spec());
   if (const auto dropped = sources.keeper.dropped().find(view.name);
       dropped != sources.keeper.dropped().end()) {
     view.dropped_file_lines = dropped->second.file;

@@ -3,6 +3,7 @@
 #include "runtime/process/worker_processes.h"
 #include "runtime/sensors/schedules.h"
 #include "runtime/state/saved.h"
+#include "runtime/traffic/answers.h"
 #include "runtime/traffic/listeners.h"
 #include "runtime/traffic/proxied.h"
 #include "server/backend.h"
@@ -16,6 +17,7 @@ struct StatusSources {
   const keeper::Link& keeper;
   const WorkerProcesses& processes;
   const ProxiedTraffic& proxied;
+  const AnswerCounts& answers;
   const Listeners& listeners;
   const Schedules& schedules;
 };

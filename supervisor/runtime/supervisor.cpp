@@ -42,7 +42,7 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
       clients_(loop_, events_, cluster_.commands().last_id(),
                [this](const server::Scope& scope) {
                  return take_snapshot({cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(),
-                                       workers_.proxied(), listeners_, schedules_},
+                                       workers_.proxied(), workers_.answers(), listeners_, schedules_},
                                       scope);
                }),
       runtime_dir_watch_(
@@ -259,15 +259,17 @@ void Supervisor::step() {
 }
 
 void Supervisor::perform(core::Action& performed) {
-  std::visit(Overloaded{
-                 [&](const action::OnWorker& each) { workers_.perform(each); },
-                 [&](const action::LoadConfig& each) { preparer_.load(each); },
-                 [&](action::Prepare& each) { preparer_.prepare(std::move(each)); },
-                 [&](const action::RestoreSettings&) { preparer_.restore_settings(); },
-                 [&](const action::Upgrade& each) { upgrade(each.id); },
-                 [](const auto&) {},  // `step` has announced the rest
-             },
-             performed);
+  std::visit(
+      Overloaded{
+          [&](const action::OnWorker& each) { workers_.perform(each); },
+          [&](const action::CountAnswers& each) { workers_.answers().set_reporting(each.service, each.on); },
+          [&](const action::LoadConfig& each) { preparer_.load(each); },
+          [&](action::Prepare& each) { preparer_.prepare(std::move(each)); },
+          [&](const action::RestoreSettings&) { preparer_.restore_settings(); },
+          [&](const action::Upgrade& each) { upgrade(each.id); },
+          [](const auto&) {},  // `step` has announced the rest
+      },
+      performed);
 }
 
 void Supervisor::end_start_up(const action::EndStartUp& ended) {

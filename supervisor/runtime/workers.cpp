@@ -39,9 +39,12 @@ Workers::Workers(EventLoop& loop, BlockingPool& pool, const SharedHost& host, os
       peers_(host->runtime_dir),
       traffic_(loop, *host, keeper, listeners, processes_, events),
       proxied_(loop, *host, processes_, events, log),
+      answers_(loop, keeper, traffic_, proxied_, events),
       certificates_(loop, pool, host->runtime_dir.proxy_dir(), services, proxied_, log),
       notifications_(loop, pool, host->runtime_dir, keeper, events,
-                     [this](const auto&... message) { traffic_.on_library_message(message...); }),
+                     [this](const auto&... message) {
+                       if (!answers_.on_message(message...)) traffic_.on_library_message(message...);
+                     }),
       probes_(loop, host, helpers, processes_, listeners, traffic_, proxied_, events),
       inspector_(pool, processes_, traffic_, proxied_, probes_, events),
       spare_timer_(loop, [this] {
@@ -203,6 +206,7 @@ void Workers::on_started(const WorkerProcess& worker, bool adopted) {
   const bool proxied = ProxiedTraffic::handles(worker);
   events_.push(worker.ref, event::Started{proxied || traffic_.session(worker.ref.id) != nullptr, adopted});
   if (proxied) proxied_.on_started(worker, adopted && !services_.find(worker.ref)->is<core::Starting>());
+  answers_.on_started(worker);
   notifications_.watch(worker);
   // The library tells once that it accepts, and may have told the previous supervisor.
   if (adopted) traffic_.note_progress(worker);
@@ -216,6 +220,7 @@ void Workers::on_ended(const WorkerProcess& worker, core::Ending how) {
   probes_.cancel(id);
   traffic_.retire(id);
   proxied_.on_ended(worker);
+  answers_.report(worker.ref.service);
 
   const bool left_descendants =
       state != nullptr &&
@@ -262,6 +267,7 @@ void Workers::forget(const WorkerProcess& worker) {
   const core::WorkerId id = worker.ref.id;
   probes_.forget(id);
   notifications_.forget(id);
+  answers_.forget(worker.ref);
   traffic_.forget(id);
   proxied_.forget(id);
   peers_.release(worker.record);
@@ -299,6 +305,7 @@ void Workers::adopt(const WorkerProcess& worker, os::PidTable::Entry* entry, Sav
                                 std::move(saved.records[keeper::process_key(id)].fds), entry);
   peers_.claim(worker.record);
   traffic_.adopt(worker, notifications_.adopt(worker, saved.records), saved.records);
+  answers_.adopt(worker, saved.records);
   if (ended) return on_ended(worker, *std::move(ended));
   peers_.set_pid(worker.record, worker.record.pid);
   on_started(worker, true);
@@ -307,6 +314,7 @@ void Workers::adopt(const WorkerProcess& worker, os::PidTable::Entry* entry, Sav
 void Workers::on_service_changed(const std::string& name, const core::ServiceChanges& changes) {
   const core::Service* service = services_.find(name);
   if (service == nullptr) peers_.remove(name);
+  if (service == nullptr) answers_.remove_service(name);
   if ((service == nullptr || changes.spec) && services_.find(config::kProxyService) != nullptr)
     certificates_.refresh();
   proxied_.on_service_changed(name, service);

@@ -6,6 +6,7 @@
 #include "runtime/sensors/inspector.h"
 #include "runtime/sensors/notifications.h"
 #include "runtime/state/saved.h"
+#include "runtime/traffic/answers.h"
 #include "runtime/traffic/certificate_watch.h"
 #include "runtime/traffic/peer_tables.h"
 
@@ -22,6 +23,7 @@ class Workers {
 
   const WorkerProcesses& processes() const { return processes_; }
   const ProxiedTraffic& proxied() const { return proxied_; }
+  AnswerCounts& answers() { return answers_; }
   bool reaped(pid_t pid, int status) { return processes_.reaped(pid, status); }
 
   // A Spawn only begins to look for the program, on the pool. `spawn_ready` creates the process.
@@ -75,6 +77,7 @@ class Workers {
   PeerTables peers_;
   DirectTraffic traffic_;
   ProxiedTraffic proxied_;
+  AnswerCounts answers_;
   CertificateWatch certificates_;
   Notifications notifications_;
   WorkerProbes probes_;

@@ -9,6 +9,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const server = http.createServer(async (request, response) => {
   const [, route, number] = request.url.split('/');
   if (route === 'pid') return response.end(`${process.pid}`);
+  if (route === 'fail') return response.writeHead(500, { 'Content-Length': 6 }).end('failed');
   if (route === 'peer') return response.end(request.socket.remoteAddress);
   if (route === 'large') return response.end(PIECE.repeat(500000));
   if (route === 'stream') {

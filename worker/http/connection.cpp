@@ -114,6 +114,7 @@ void Connection::handle_requests() {
   while (phase_ == Phase::kReading && !unread().empty() && output_.size() < kOutputBacklog) {
     const Parser::Step step = parser_.feed(unread());
     parsed_ += step.used;
+    asked_at_ = server_.loop_.woke_at();
     if (step.refusal) return refuse(*step.refusal);
     if (step.wants_continue) output_ += "HTTP/1.1 100 Continue\r\n\r\n";
     if (!step.complete) return;
@@ -132,7 +133,7 @@ void Connection::answer(const Response& response) {
   const bool close =
       !request.keep_alive || (server_.draining_ && unread().find("\r\n\r\n") == std::string_view::npos);
   serialize(response, request, close, output_);
-  server_.count_answer();
+  server_.count_answer(request, response.status, asked_at_);
   has_answered_ = true;
   phase_ = close ? Phase::kClosing : Phase::kReading;
   must_linger_ = request.keep_alive || !unread().empty() || !request.body.empty();
@@ -141,7 +142,7 @@ void Connection::answer(const Response& response) {
 
 void Connection::refuse(const Parser::Refusal& refusal) {
   serialize({refusal.status, failure_json(refusal.code)}, parser_.request(), true, output_);
-  server_.count_answer();
+  server_.count_answer(parser_.request(), refusal.status, asked_at_);
   phase_ = Phase::kClosing;
   must_linger_ = true;
 }

@@ -52,6 +52,7 @@ class Connection {
   Fd socket_;
   std::optional<Watch> watch_;  // made at the first wait, which a one-request connection may never have
   Timer timer_;
+  TimePoint asked_at_;  // when the loop woke to the end of the current request
   TimePoint deadline_;
   TimePoint timer_due_;  // at or before the deadline: moving a deadline later leaves the timer alone
   Reply reply_;

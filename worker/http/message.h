@@ -13,6 +13,7 @@ struct Request {
   std::string body;
   bool keep_alive = false;
   bool http_1_0 = false;
+  bool is_probe = false;  // one of the supervisor's
 };
 
 struct Response {

@@ -5,6 +5,8 @@
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/error.hpp>
 
+#include "common/answer_counters.h"
+
 namespace kume::http {
 namespace {
 
@@ -47,6 +49,7 @@ class Parser::Message final : public beast::http::basic_parser<true> {
     request_.method.clear();
     request_.authorization.clear();
     request_.forwarded_for.clear();
+    request_.is_probe = false;
     if (!request_.body.empty()) std::string().swap(request_.body);
   }
 
@@ -106,6 +109,8 @@ class Parser::Message final : public beast::http::basic_parser<true> {
     if (in_body_) return;  // a trailer
     if (name == field::host) {
       ++hosts_;
+    } else if (std::string_view(spelling.data(), spelling.size()) == kProbeHeader) {
+      request_.is_probe = true;
     } else if (name == field::authorization) {
       if (!request_.authorization.empty()) return refuse(kMalformed, failure);
       request_.authorization.assign(value.data(), value.size());

@@ -4,9 +4,11 @@
 
 namespace kume::http {
 
-Server::Server(EventLoop& loop, Peers& peers, Listeners listeners, Timeouts timeouts, Handler handler)
+Server::Server(EventLoop& loop, Peers& peers, AnswerMeter& meter, Listeners listeners, Timeouts timeouts,
+               Handler handler)
     : loop_(loop),
       peers_(peers),
+      meter_(meter),
       timeouts_(timeouts),
       handler_(std::move(handler)),
       acceptor_(loop, peers, std::move(listeners),
@@ -26,6 +28,11 @@ Connection& Server::add(Fd socket, const sockaddr_storage& address) {
   connections_.emplace(&connection, std::move(owner));
   publish(peers_.self().connections, connections_.size());
   return connection;
+}
+
+void Server::count_answer(const Request& request, int status, TimePoint asked_at) {
+  publish(peers_.self().requests, ++answered_);
+  if (!request.is_probe) meter_.count(status, asked_at);
 }
 
 void Server::remove(Connection& connection) {

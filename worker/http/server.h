@@ -7,6 +7,7 @@
 #include "common/event_loop.h"
 #include "common/peers.h"
 #include "http/acceptor.h"
+#include "http/answer_meter.h"
 #include "http/reply.h"
 
 namespace kume::http {
@@ -23,7 +24,8 @@ class Server {
   // The request is valid during the call only.
   using Handler = std::function<void(const Request&, const Reply&)>;
 
-  Server(EventLoop& loop, Peers& peers, Listeners listeners, Timeouts timeouts, Handler handler);
+  Server(EventLoop& loop, Peers& peers, AnswerMeter& meter, Listeners listeners, Timeouts timeouts,
+         Handler handler);
   ~Server();
 
   // Closes the listeners. Each connection ends with its next answer, or once it has been idle for a while.
@@ -34,10 +36,11 @@ class Server {
   friend class Connection;
   Connection& add(Fd socket, const sockaddr_storage& address);
   void remove(Connection& connection);
-  void count_answer() { publish(peers_.self().requests, ++answered_); }
+  void count_answer(const Request& request, int status, TimePoint asked_at);
 
   EventLoop& loop_;
   Peers& peers_;
+  AnswerMeter& meter_;
   Timeouts timeouts_;
   Handler handler_;
   std::unordered_map<Connection*, std::unique_ptr<Connection>> connections_;

@@ -23,6 +23,7 @@ class ProxiedTraffic {
   // Null unless the worker has been started with a port of its own.
   const proxy::PortWatch* port_watch(core::WorkerId id) const;
   proxy::Traffic traffic(const std::string& service) const { return controller_.traffic(service); }
+  proxy::Answers& answers() { return controller_.answers(); }
   void set_certificates(std::map<std::string, std::string> by_file) {
     controller_.set_certificates(std::move(by_file));
   }
