@@ -192,21 +192,23 @@ class Writer {
     for (const auto& [host, route] : hosts) {
       const bool wild = host.starts_with('*');
       send(*route,
-           fmt::format("{{ var(txn.host) -m {} -- {} }}", wild ? "end" : "str", host.substr(wild ? 1 : 0)));
+           fmt::format(" {{ var(txn.host) -m {} -- {} }}", wild ? "end" : "str", host.substr(wild ? 1 : 0)));
     }
-    if (site.listen().hosts.empty()) return send(site.routes[0], "TRUE");
+    if (site.listen().hosts.empty()) return send(site.routes[0], "");
     line("  default_backend unknown_host");
   }
 
+  // `condition` is empty, or starts with a space.
   void send(const Route& route, std::string_view condition) {
+    const std::string only_if = condition.empty() ? "" : fmt::format(" if{}", condition);
     const config::Listen& listen = *route.listen;
     if (listen.acme_challenge) {
-      line("  use_backend {} if {} {{ path_beg /.well-known/acme-challenge/ }}",
+      line("  use_backend {} if{} {{ path_beg /.well-known/acme-challenge/ }}",
            acme_client(*listen.acme_challenge), condition);
     }
-    if (listen.redirect) return line("  use_backend {} if {}", redirect(*route.service), condition);
-    if (!listen.h2) line("  use_backend {} if {} {}", workers(route, kH2), condition, kIsGrpc);
-    line("  use_backend {} if {}", workers(route, listen.h2 ? kH2 : kHttp), condition);
+    if (listen.redirect) return line("  use_backend {}{}", redirect(*route.service), only_if);
+    if (!listen.h2) line("  use_backend {} if{} {}", workers(route, kH2), condition, kIsGrpc);
+    line("  use_backend {}{}", workers(route, listen.h2 ? kH2 : kHttp), only_if);
   }
 
   void backends(const std::string& name, const Used& used) {

@@ -111,6 +111,18 @@ def test_a_service_that_does_not_speak_http_has_no_counts(cluster):
     assert counts(cluster) is None
 
 
+def test_counters_that_could_shrink_under_the_supervisor_are_refused(cluster):
+    start_program(cluster, python("""
+counters = os.memfd_create('counters')
+os.write(counters, b'1' * 680)
+supervisor = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+supervisor.connect(os.environ['NOTIFY_SOCKET'].replace('@', '\\0', 1))
+socket.send_fds(supervisor, [b'KUME_COUNTERS'], [counters])
+supervisor.send(b'READY=1')
+time.sleep(600)"""), ready="notify", **{"pass": "activation"})
+    assert cluster.service("web")["state"] == "running" and counts(cluster) is None
+
+
 @pytest.mark.parametrize("passing", ["activation", "auto", "proxy"])
 def test_the_model_worker_is_counted_once_and_across_an_upgrade(cluster, passing):
     port, status_port = free_port(), free_port()
@@ -119,15 +131,15 @@ def test_the_model_worker_is_counted_once_and_across_an_upgrade(cluster, passing
                            "health": {"http": "/", "interval": "50ms", "timeout": "10s", "failures": 1000}}},
                   status={"listen": f"127.0.0.1:{status_port}"})
     assert send(port, ["/none"] * 4) == [404] * 4
-    assert request(port, headers={"Transfer-Encoding": "gzip, chunked"}, body=b"0\r\n\r\n").status // 100 in (4, 5)
-    wait_for(lambda: counts(cluster)[2] >= 5)
-    errors = counts(cluster)[1]
-    assert errors == (passing != "proxy")
+    # The worker answers with 501, unless the proxy has refused the request first.
+    request(port, headers={"Transfer-Encoding": "gzip, chunked"}, body=b"0\r\n\r\n")
+    errors = int(passing != "proxy")
+    expect(cluster, 4 + errors, errors)
     cluster.run("upgrade")
     wait_for(lambda: cluster.run("status", check=None).returncode == 0)
     send(port, ["/none"])
-    expect(cluster, 6, errors)
-    assert get_json(status_port, "/durum")["services"][-1]["answers"]["total"] == 6
+    expect(cluster, 5 + errors, errors)
+    assert get_json(status_port, "/durum")["services"][-1]["answers"]["total"] == 5 + errors
 
 
 @pytest.mark.parametrize("program", ["node", "go"])

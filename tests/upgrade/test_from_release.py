@@ -61,6 +61,7 @@ def test_workers_requests_store_and_logs_are_kept(cluster, way):
         supervisor = cluster.status()["supervisor"]["pid"]
         assert os.path.samefile(f"/proc/{supervisor}/exe", cluster.program)
         assert all_pids(cluster) == before
+        assert cluster.service("web")["answers"]["total"] == 0
 
         # The workers that the release started are drained by this build.
         restart = begin_restart(cluster)
@@ -70,6 +71,8 @@ def test_workers_requests_store_and_logs_are_kept(cluster, way):
         assert end_restart(restart) == "restarted web\n"
         assert cluster.run("restart", "forking", "odunc").output == "restarted forking, odunc\n"
     assert [load.lost for load in loads] == [[]] * 5
+    get_json(web, "/pid")
+    assert cluster.service("web")["answers"]["total"] > 0
     assert sorted(totals) == list(range(1, get_json(odunc, "/odunc")["toplam"]))
     numbers = list(map(int, re.findall(r"line (\d+)\n", cluster.log("counter"))))
     assert len(numbers) > 100 and numbers == list(range(len(numbers)))

@@ -150,3 +150,24 @@ TEST_CASE("a rewrite of any bytes adds at most the one field") {
     REQUIRE(rewritten(after(kGet, noise()), bytes).size() <= bytes.size() + kConnectionClose.size());
   }
 }
+
+TEST_CASE("each final status is observed once, with whether a probe asked, however the bytes are split") {
+  static std::string seen;
+  const StatusObserver observer = [](const Conversation& each) {
+    seen += std::to_string(each.response.status) + (each.request.probe ? "p " : " ");
+  };
+  const std::pair<std::string, std::string> exchanges[] = {
+      {"GET / HTTP/1.1\r\nKume-Probe: 1\r\n\r\n", kOk + kEmpty},
+      {kGet, "HTTP/1.1 100 Continue\r\n\r\n" + kOk + "Content-Length: 17\r\n\r\n" + kOk},
+      {kGet, "HTTP/1.0 503 Busy\r\n\r\n" + kOk}};
+  for (size_t piece = 1; piece < 100; ++piece) {
+    Conversation conversation{};
+    seen.clear();
+    for (const auto& [request, response] : exchanges) {
+      for (size_t at = 0; at < request.size(); at += piece) conversation.received(request.substr(at, piece));
+      for (size_t at = 0; at < response.size(); at += piece)
+        conversation.sent(response.substr(at, piece), observer);
+    }
+    CHECK(seen == "200p 200 503 ");
+  }
+}
