@@ -103,8 +103,11 @@ def test_only_final_answers_count_even_when_pipelined(cluster):
 
 
 def test_a_service_that_does_not_speak_http_has_no_counts(cluster):
-    port = start_program(cluster, python("server = socket.create_server(('', port))\n"
-                                         "while client := server.accept()[0]: client.sendall(client.recv(99)); client.close()"), BARE)
+    port = start_program(cluster, python("""
+server = socket.create_server(('', port))
+while True:
+    with server.accept()[0] as client:
+        client.sendall(client.recv(99))"""), BARE)
     with dial(port) as connection:
         connection.sendall(b"PING\n")
         read_until(connection, b"PING\n")
