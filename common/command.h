@@ -17,6 +17,7 @@ struct Command {
   bool dry_run = false;     // reload, deploy
   bool prune = false;       // reload
   bool kill = false;        // shutdown: SIGKILL at once
+  bool watched = false;  // restart: a watched file has changed, so nothing is proven or waited for
   bool parallel = false;    // restart
   std::string dir;          // deploy: the release, as an absolute path
   std::string link;         // deploy, rollback: the release symlink, likewise; empty if there is only one

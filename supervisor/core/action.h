@@ -36,6 +36,7 @@ struct Drain {  // Drained
   Duration grace{};
   bool overdue = false;   // it has wound down for all of `drain_timeout`
   bool diagnose = false;  // first, while it still runs
+  bool hurry = false;  // wait for requests, but for idle connections and streams only `grace`
 };
 struct Stop {  // ClientsQueued, if `queued_for` is set and there are any
   int signal = 0;
@@ -63,6 +64,10 @@ struct OnWorker {
       what;
 };
 
+struct CountAnswers {  // Answered, for each of the service's workers, for as long as it is on
+  std::string service;
+  bool on = false;
+};
 struct LoadConfig {  // ConfigLoaded
   CommandId id = 0;
 };
@@ -78,10 +83,7 @@ struct Prepare {
 struct RestoreSettings {
   CommandId id = 0;
 };
-struct CountAnswers {
-  std::string service;
-  bool on = false;
-};
+
 // It is decided which releases have passed. That may be long before the Finish, which waits for old workers.
 struct Conclude {
   CommandId id = 0;

@@ -119,6 +119,10 @@ void Commands::submit(CommandId id, Command command, std::optional<Move> move) {
   const bool urgent = verb == Verb::rollback || (verb == Verb::stop && !entry.outcome.command.slot);
   if (!urgent && queue_.size() >= kMaxCommands) return finish(entry, {{Kind::too_many_commands}});
   if (urgent) make_way_for(entry);
+  // A later save takes over from an earlier one, however far that has come.
+  for (Entry& before : queue_) {
+    if (entry.outcome.command.watched && before.outcome.command.watched && before.touches == entry.touches) finish(before);
+  }
   queue_.push_back(std::move(entry));
 }
 
@@ -202,7 +206,8 @@ bool Commands::must_wait(Entry& entry, const std::set<std::string>& busy) const 
   for (const auto& [name, service] : services_.all()) {
     if (!entry.is_on(name)) continue;
     if (busy.contains(name) && command.verb != Verb::upgrade) wait_for(false);
-    const bool in_the_way = is_rolling(service) || (service.is_down() && service.has_processes());
+    const bool takes_over = command.watched && service.is_in_watched_rollout();
+    const bool in_the_way = (is_rolling(service) && !takes_over) || (service.is_down() && service.has_processes());
     if (!in_the_way) continue;
     const bool stalled = is_held_by_drain(service);
     if (!stalled || command.verb != Verb::reload || (entry.compared && entry.changes(name)))
@@ -257,6 +262,7 @@ Result<Planned, Failure> Commands::plan(const Entry& entry, const std::vector<st
     case Verb::start:
       return plan_start(services_, names, command.all);
     case Verb::restart:
+      if (command.watched && services_.at(names[0]).is_down()) return Planned{};
       return plan_restart(services_, names, command);
     case Verb::deploy:
       return plan_deploy(services_, names, command.dry_run);
@@ -400,6 +406,7 @@ void Commands::conclude(Entry& entry, const std::vector<Failure>& failures) {
   if (entry.outcome.command.dry_run || std::exchange(entry.concluded, true)) return;
   if (entry.outcome.began) changes_[entry.id] = OperationChange::whole;
   if (entry.settings && failures.empty()) set_settings(*std::exchange(entry.settings, std::nullopt));
+  if (entry.outcome.command.watched) return;  // a save is no release
   if (entry.outcome.attempts.empty() && !(entry.outcome.move && entry.stage >= Stage::preparing)) return;
   Outcome outcome = entry.outcome;
   outcome.failures = failures;

@@ -49,6 +49,12 @@ struct NotificationsRead {};
 struct MemoryMeasured {
   uint64_t bytes = 0;
 };
+// Its final HTTP answers to clients since the last such event, while CountAnswers is on. Never sent for none.
+struct Answered {
+  uint32_t answers = 0;
+  uint32_t errors = 0;   // how many of those were 5xx
+  bool earlier = false;  // these are all that it gave before CountAnswers was turned on
+};
 struct PortInUse {  // by the worker that it replaces
   uint16_t port = 0;
 };
@@ -82,11 +88,7 @@ struct Swept {
   size_t survivors = 0;  // processes that could not be killed
 };
 
-struct Answered {
-  uint32_t answers = 0;
-  uint32_t errors = 0;
-  bool earlier = false;
-};
+
 
 struct OfWorker {
   WorkerRef worker;

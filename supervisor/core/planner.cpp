@@ -164,7 +164,7 @@ Planned plan_restart(Services& services, const Names& names, const Command& comm
   std::vector<Target> rolled;
   ptrdiff_t drained = 0;
   for (const Names& wave : waves) {
-    task::Roll roll;
+    task::Roll roll{.kind = command.watched ? Rollout::Kind::watched : Rollout::Kind::judged};
     Names stopped;
     Names jobs;
     for (const std::string& name : wave) {

@@ -50,6 +50,7 @@ void accept(Service& service, int generation, Kind kind) {
   const auto found = state.likeness.find(generation);
   const Likeness likeness = found != state.likeness.end() ? found->second : Likeness::other_release;
   std::erase_if(state.likeness, [&](const auto& each) { return each.first <= generation; });
+  if (kind == Kind::watched) state.probation.reset();
   if (kind == Kind::back || likeness != Likeness::same_release) {
     const bool can_return =
         kind != Kind::back && likeness == Likeness::other_release && service.may_spawn(state.generation);
@@ -91,7 +92,11 @@ void begin_rollout(Service& service, int generation, Kind kind, bool in_reload) 
   kind == Kind::back ? state.probation.reset() : state.rejection.reset();
   if (state.mode != Mode::active || service.policy().oneshot || service.wanted() == 0)
     return accept(service, generation, kind);
-  state.rollout = {kind == Kind::back ? Stage::replacing : Stage::canary, generation, kind, in_reload};
+  // A rollout that this one cuts short may have changed slots, and its generation can start no more workers.
+  for (int i = 0; i < service.slot_count(); ++i) {
+    if (service.slots()[i].generation != state.generation) service.edit_slot(i).generation = state.generation;
+  }
+  state.rollout = {kind == Kind::judged ? Stage::canary : Stage::replacing, generation, kind, in_reload};
   service.report(report::RolloutStarted{generation, kind == Kind::back});
 }
 
@@ -104,7 +109,7 @@ int generation_for(const Service& service, int slot) {
 
 int batch_size(const Service& service) {
   const auto& rollout = service.state().rollout;
-  if (rollout && (rollout->kind == Kind::back || rollout->stage == Stage::rolling_back))
+  if (rollout && (rollout->kind != Kind::judged || rollout->stage == Stage::rolling_back))
     return service.wanted();
   const config::Batch batch = service.policy().batch;
   return batch.percent ? (service.wanted() * batch.amount + 99) / 100 : batch.amount;
@@ -115,8 +120,7 @@ std::optional<TimePoint> proven_at(const Service& service, int slot) {
   const auto* ready = next ? std::get_if<Ready>(&next->phase) : nullptr;
   if (ready == nullptr) return std::nullopt;
   const auto& rollout = service.state().rollout;
-  if (!service.is_on_trial(next->generation) || rollout->stage != Stage::canary ||
-      rollout->kind == Kind::unjudged)
+  if (!service.is_on_trial(next->generation) || rollout->stage != Stage::canary )
     return ready->since;
   const bool comparing = rollout->suspicion && rollout->suspicion->is<ending::TooManyErrors>();
   return ready->since + (comparing ? kComparison : service.policy().min_uptime);

@@ -114,9 +114,9 @@ struct Rollout {
   enum class Stage { canary, replacing, draining, rolling_back };
   enum class Kind {
     judged,
-    unjudged,  // any worker that gets ready will do
-    back,      // to an earlier release: unjudged, and every slot at once
-  };
+    watched,  // after a change to a watched file: unjudged, and every slot at once
+ back,  // the same, to an earlier release
+};
   Stage stage = Stage::canary;
   int target = 0;  // a generation
   Kind kind = Kind::judged;

@@ -159,7 +159,7 @@ class Checker {
 
 bool can_begin(const Task& task, const Services& services) {
   const auto* roll = std::get_if<task::Roll>(&task);
-  return roll == nullptr || roll->kind == Rollout::Kind::back ||
+  return roll == nullptr || roll->kind != Rollout::Kind::judged ||
          std::ranges::none_of(
              roll->targets, [&](const Target& target) { return is_rolling(*services.find(target.service)); });
 }

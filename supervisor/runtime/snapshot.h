@@ -4,6 +4,7 @@
 #include "runtime/releases.h"
 #include "runtime/sensors/schedules.h"
 #include "runtime/state/saved.h"
+#include "runtime/traffic/answers.h"
 #include "runtime/traffic/listeners.h"
 #include "runtime/traffic/proxied.h"
 #include "server/backend.h"
@@ -17,6 +18,7 @@ struct StatusSources {
   const keeper::Link& keeper;
   const WorkerProcesses& processes;
   const ProxiedTraffic& proxied;
+  const AnswerCounts& answers;
   const Listeners& listeners;
   const Schedules& schedules;
   const Releases& releases;

@@ -43,7 +43,7 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
           loop_, cluster_.commands().last_id(),
           [this](const server::Scope& scope) {
             return take_snapshot({cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(),
-                                  workers_.proxied(), listeners_, schedules_, releases_, host_->state_dir},
+                                  workers_.proxied(), workers_.answers(), listeners_, schedules_, releases_, host_->state_dir},
                                  scope);
           },
           [this](core::CommandId id, const Command& command) {
@@ -271,7 +271,8 @@ void Supervisor::step() {
 void Supervisor::perform(core::Action& performed) {
   std::visit(Overloaded{
                  [&](const action::OnWorker& each) { workers_.perform(each); },
-                 [&](const action::LoadConfig& each) { preparer_.load(each); },
+                 [&](const action::CountAnswers& each) { workers_.answers().set_reporting(each.service, each.on); },
+[&](const action::LoadConfig& each) { preparer_.load(each); },
                  [&](action::Prepare& each) {
                    const auto prepare = [this](action::Prepare ready) {
                      preparer_.prepare(std::move(ready));

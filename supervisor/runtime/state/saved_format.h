@@ -10,7 +10,7 @@ BOOST_DESCRIBE_ENUM(Command::Verb, start, stop, restart, scale, signal, reload, 
                     rollback)
 BOOST_DESCRIBE_ENUM(StartError::Step, other, enter_directory, find_program, execute)
 KUME_SAVED(Address, host, port, path)
-KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill, parallel, dir, link, keep, user)
+KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill, watched, parallel, dir, link, keep, user)
 KUME_SAVED(StartError, step, code, message)
 }  // namespace kume
 
@@ -83,7 +83,7 @@ BOOST_DESCRIBE_ENUM(Cause, crash, exit, start_timeout, health, watchdog, memory,
 BOOST_DESCRIBE_ENUM(FirstTry, pending, succeeded, failed)
 BOOST_DESCRIBE_ENUM(Mode, stopped, waiting, active, closing, ended)
 BOOST_DESCRIBE_ENUM(Rollout::Stage, canary, replacing, draining, rolling_back)
-BOOST_DESCRIBE_ENUM(Rollout::Kind, judged, unjudged, back)
+BOOST_DESCRIBE_ENUM(Rollout::Kind, judged, watched, back)
 BOOST_DESCRIBE_ENUM(Likeness, other_release, same_release, other_listeners)
 // Those that can end a command whose steps have begun.
 BOOST_DESCRIBE_ENUM(Failure::Kind, interrupted_by_stop, interrupted_by_rollback, interrupted_by_shutdown,
