@@ -5,7 +5,7 @@
 // Replacing a service's workers with another generation. Slot 0 goes first, as the canary.
 namespace kume::core {
 
-// Where there are no workers to replace, the service just takes the generation. One that goes `back` takes
+// Where there are no workers to replace, the service just takes the generation. One that is not `judged` takes
 // the place of a rollout that is under way.
 void begin_rollout(Service& service, int generation, Rollout::Kind kind, bool in_reload);
 // The generation that the slot should run now.

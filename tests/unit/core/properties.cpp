@@ -99,7 +99,7 @@ class RandomRun {
   bool command() {
     const auto& all = world_.services().all();
     const std::string name = std::next(all.begin(), pick(all.size()))->first;
-    const int choice = pick(14);
+    const int choice = pick(19);
     if (choice == 0) world_.run(Verb::stop, name);
     if (choice == 1 && world_[name].is_scheduled()) world_.send(event::ScheduleDue{name});
     if (choice == 2) world_.replace_supervisor();
@@ -109,9 +109,27 @@ class RandomRun {
     if (choice < 7) {
       world_.run(Verb::start, name);
     } else if (choice < 10) {
-      world_.run(Verb::restart, name);
+      const bool everything = pick(3) == 0;
+      world_.run({.verb = Verb::restart,
+                  .services = std::vector(everything ? 0 : 1, name),
+                  .all = everything,
+                  .parallel = pick(2) == 0});
     } else if (choice < 12) {
       world_.run({.verb = Verb::scale, .services = {name}, .number = pick(6)});
+    } else if (choice == 12) {
+      const bool restart = pick(2) == 0;
+      world_.run({.verb = restart ? Verb::restart : Verb::stop, .services = {name}, .slot = pick(3)});
+      return restart;
+    } else if (choice < 17) {
+      const Verb verb = choice < 15 ? Verb::deploy : Verb::rollback;
+      Move move{"/current", "/next", "", std::to_string(world_.last_command)};
+      for (const auto& [each, service] : all) {
+        const ServiceState& state = service.state();
+        if (pick(5) != 0)
+          move.services[each] = verb == Verb::deploy ? 0 : pick(2) == 0 ? state.previous : state.generation;
+      }
+      world_.send(event::Commanded{++world_.last_command, {.verb = verb}, move});
+      world_.outcomes[world_.last_command];
     } else {
       world_.outdated = {"a", "b", "c", "d"};
       std::vector<config::Service> next = configuration();
@@ -141,6 +159,8 @@ class RandomRun {
     } else if (choice == 2) {
       pick(2) == 0 ? world_.send(id, event::TriggeredWatchdog{})
                    : void(world_.processes.at(id).memory = kMemoryLimit + 1);
+    } else if (choice == 3) {
+      world_.send(id, event::Answered{20, pick(2) == 0 ? 20U : 0U});
     } else if (choice < 8 && process.probe) {
       world_.answer_probe(id, false);
     } else if (process.draining) {
@@ -192,6 +212,7 @@ class RandomRun {
                                                     service.slots().begin() + service.wanted_slots(),
                                                     std::mem_fn(&Slot::is_serving)));
       // Taking a surplus slot away may leave only ones that were not ready yet.
+      if (std::ranges::any_of(service.slots(), &Slot::is_stopped)) counts.erase(name);
       if (service.wanted() != std::exchange(wanted_[name], service.wanted())) counts.erase(name);
       if (service.state().mode != Mode::active) counts.erase(name);
     }

@@ -92,7 +92,7 @@ void World::perform(const Action& action) {
           },
           [&](const action::Prepare& each) {
             event::Prepared prepared{each.id, each.generations};
-            for (const auto& [wanted, number] : each.generations) {
+            for (const auto& [wanted, number, likeness] : each.generations) {
               closed_.erase({wanted.name, number});
               if (broken.contains(wanted.name)) prepared.refusal = {wanted.name, StartError(Error{"broken"})};
             }
