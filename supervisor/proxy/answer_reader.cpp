@@ -64,6 +64,16 @@ void AnswerReader::watch_errors(bool on) {
   if (!errors_) errors_.emplace(loop_, socket_, callbacks_.failed);
 }
 
+void AnswerReader::finish() {
+  for (auto& [name, service] : services_) {
+    if (service.untimed > 0) callbacks_.answered(name, {.latency = service.take_latency()});
+  }
+}
+
+Histogram AnswerReader::Service::take_latency() {
+  return recent != Histogram{} ? scaled(recent, std::exchange(untimed, 0)) : Histogram{};
+}
+
 void AnswerReader::send() {
   if (call_ != nullptr || queue_.empty()) return;
   std::vector<std::string> names;
@@ -119,8 +129,7 @@ void AnswerReader::report(const std::string& name, const ServiceStats& stats,
     added[*bucket] = static_cast<uint32_t>(*count - std::exchange(service.samples[*bucket], *count));
   }
   if (added != Histogram{}) service.recent = added;
-  if (table && service.recent != Histogram{})
-    news.latency = scaled(service.recent, std::exchange(service.untimed, 0));
+  if (table) news.latency = service.take_latency();
   if (!news.servers.empty() || news.latency != Histogram{}) callbacks_.answered(name, news);
 }
 

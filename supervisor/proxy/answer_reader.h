@@ -40,6 +40,8 @@ class AnswerReader {
   // Reads the service's counts now, ahead of others if `urgent`.
   void read(const std::string& service, bool urgent);
   void watch_errors(bool on);
+  // The instance can be read no more, so the answers that still lack a latency get that of the last samples.
+  void finish();
 
  private:
   struct Service {
@@ -49,6 +51,8 @@ class AnswerReader {
     Histogram recent{};                               // the last samples that were new
     uint64_t untimed = 0;                             // answers that are in no reported histogram yet
     bool queued = false;
+
+    Histogram take_latency();  // of the untimed answers, unless there has been no sample
   };
 
   void report(const std::string& name, const ServiceStats& stats, std::optional<std::string_view> table);

@@ -19,6 +19,10 @@ void Answers::on_stats(uint32_t instance, const Stats& stats) {
   if (const auto reader = readers_.find(instance); reader != readers_.end()) reader->second.on_stats(stats);
 }
 
+void Answers::remove_instance(uint32_t id) {
+  if (const auto reader = readers_.extract(id)) reader.mapped().finish();
+}
+
 void Answers::set_worker(uint32_t id, const std::string& service, const Address& address) {
   workers_[service][server_name(address)] = id;
   set_watched(service, watched_.contains(service));

@@ -28,7 +28,7 @@ class Answers {
 
   void add_instance(uint32_t id, const std::string& admin_socket);
   void on_stats(uint32_t instance, const Stats& stats);
-  void remove_instance(uint32_t id) { readers_.erase(id); }
+  void remove_instance(uint32_t id);
   // From now on, what this address answers is this worker's.
   void set_worker(uint32_t id, const std::string& service, const Address& address);
 

@@ -22,7 +22,8 @@ def counts(cluster):
 
 def expect(cluster, total, errors):
     """Every answer is also in the histogram."""
-    wait_for(lambda: (counts(cluster) or (0, 0, 0))[2] >= total, what=f"{total} answers")
+    with contextlib.suppress(AssertionError):  # the assertion below says more
+        wait_for(lambda: (counts(cluster) or (0, 0, 0))[2] >= total)
     assert counts(cluster) == (total, errors, total)
 
 
