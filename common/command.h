@@ -17,6 +17,7 @@ struct Command {
   bool dry_run = false;     // reload
   bool prune = false;       // reload
   bool kill = false;        // shutdown: SIGKILL at once
+  bool watched = false;     // restart: a watched file has changed, so nothing is proven or waited for
 };
 
 }  // namespace kume

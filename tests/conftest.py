@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
 from support.cluster import Cluster
+from support.services import as_nobody
 from support.stores import Redis
 from support.workers import Workers
 
@@ -32,3 +35,13 @@ def store(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:{tmp_path}/odunc.db"
     return request.getfixturevalue("redis").start().url()
+
+
+@pytest.fixture(params=["own user", "nobody"])
+def any_user(request, cluster):
+    """The cluster as we are and, under root, as an ordinary user too."""
+    if request.param == "nobody":
+        if os.geteuid() != 0:
+            pytest.skip("we are an ordinary user already")
+        as_nobody(cluster)
+    return cluster

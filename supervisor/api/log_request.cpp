@@ -7,6 +7,7 @@
 #include "api/client.h"
 #include "api/selection.h"
 #include "common/environment.h"
+#include "logs/words.h"
 
 namespace kume::api {
 namespace {
@@ -63,6 +64,10 @@ std::string query_string(const LogRequest& request) {
   for (const std::string& service : request.services) text += "&service=" + query_value(service);
   text += request.lines ? fmt::format("&lines={}", *request.lines) : "&lines=all";
   if (request.worker) text += fmt::format("&worker={}", *request.worker);
+  if (!request.until.empty()) text += "&until=" + query_value(request.until);
+  if (request.stream)
+    text += fmt::format("&stream={}", logs::kStreamWords[static_cast<int>(*request.stream)]);
+  if (request.raw) text += "&raw=1";
   return text;
 }
 
@@ -79,6 +84,13 @@ Result<LogRequest> parse_log_request(const net::Parameters& parameters) {
       request.worker = KUME_TRY(number(name, value));
     } else if (name == "since") {
       request.since = value;
+    } else if (name == "until") {
+      request.until = value;
+    } else if (name == "stream") {
+      request.stream = logs::from_word<logs::Stream>(logs::kStreamWords, value);
+      if (!request.stream) return error("stream must be out or err, not \"{}\"", value);
+    } else if (name == "raw") {
+      request.raw = yes;
     } else if (name == "grep") {
       request.grep = value;
     } else if (name == "follow") {
@@ -87,16 +99,38 @@ Result<LogRequest> parse_log_request(const net::Parameters& parameters) {
       request.events = yes;
     } else {
       return error(
-          "unknown parameter \"{}\"; there are service, lines, worker, since, grep, follow and events", name);
+          "unknown parameter \"{}\"; there are service, lines, worker, stream, since, until, grep, raw, "
+          "follow and events",
+          name);
     }
   }
   return request;
 }
 
+Result<Period> period_of(const LogRequest& request) {
+  const WallTime now = WallClock::now();
+  Period period;
+  if (!request.since.empty()) period.since = KUME_TRY(logs::parse_since(request.since, now));
+  if (request.until.empty()) return period;
+  if (request.follow) return error("until and follow do not go together");
+  // A time of day is the first such moment after `since`, which may be yet to come.
+  const bool time_of_day = request.until.find(':') != std::string::npos;
+  period.until = KUME_TRY(logs::parse_since(request.until, now));
+  if (time_of_day && period.until < period.since)
+    period.until = KUME_TRY(logs::parse_since(request.until, *period.since + std::chrono::days(1)));
+  if (period.until < period.since)
+    return error("until ({}) is before since ({})", request.until, request.since);
+  return period;
+}
+
 Result<logs::Query> log_query(const LogRequest& request, std::vector<LogDir> dirs) {
   logs::Query query{.last = request.lines, .grep = request.grep, .worker = request.worker};
   query.follow = request.follow;
-  if (!request.since.empty()) query.since = KUME_TRY(logs::parse_since(request.since, WallClock::now()));
+  query.stream = request.stream;
+  query.exact = request.raw;
+  const Period period = KUME_TRY(period_of(request));
+  query.since = period.since;
+  query.until = period.until;
   if (request.events) {
     KUME_TRY(check_event_selection(request.services, dirs));
     query.logs = {{dirs.front().dir, ""}};

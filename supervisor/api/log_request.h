@@ -20,7 +20,18 @@ struct LogRequest {
   std::string grep;
   std::optional<int> worker;
   bool follow = false;
+  std::string until;
+  std::optional<logs::Stream> stream;
+  bool raw = false;  // see logs::Query::exact
 };
+
+// The request's `since` and `until`.
+struct Period {
+  std::optional<WallTime> since;
+  std::optional<WallTime> until;
+  bool contains(WallTime time) const { return time >= since.value_or(time) && time <= until.value_or(time); }
+};
+Result<Period> period_of(const LogRequest& request);
 
 std::string query_string(const LogRequest& request);
 Result<LogRequest> parse_log_request(const net::Parameters& parameters);

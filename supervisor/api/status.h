@@ -171,6 +171,7 @@ struct ServiceStatus {
   bool stopped_by_command = false;
   bool oneshot = false;
   bool respawns = false;  // a killed worker is always replaced
+  bool tty = false;
   int generation = 0;
   std::optional<RolloutStatus> rollout;
   std::optional<WallTime> next_run;
@@ -203,6 +204,7 @@ struct ServiceStatus {
     visit("listen", self.listen);
     visit("protocols", self.protocols);
     visit("respawns", self.respawns);
+    visit.full_only("tty", self.tty);
     visit("queued", self.queued);
     visit("note", self.note);
     visit("as_configured", self.as_configured);

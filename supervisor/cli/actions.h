@@ -33,6 +33,9 @@ ExitStatus dashboard(const Arguments& arguments);
 ExitStatus show_logs(const Arguments& arguments);
 ExitStatus show_events(const Arguments& arguments);
 
+// attach.cpp
+ExitStatus attach(const Arguments& arguments);
+
 // top.cpp
 ExitStatus top(const Arguments& arguments);
 

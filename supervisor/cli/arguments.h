@@ -15,6 +15,9 @@ struct Arguments {
   std::string workers, name, status, lines, since, grep, worker, dir, path, input, overlap;
   bool help = false, version = false, detach = false, json = false, names = false, all = false;
   bool strict = false, tty = false;
+  std::vector<std::string> watch;
+  std::string until, stream;
+  bool raw = false;
   bool dry_run = false, prune = false, kill = false, follow = false, yes = false, markdown = false;
 
   // The configuration's absolute path: from -c, else $KUME_CONFIG, ./kume.yaml or /etc/kume/kume.yaml.

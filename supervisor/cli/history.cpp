@@ -30,11 +30,15 @@ ClientResult<LogRequest> request_from(const Arguments& arguments, bool events) {
   const char* usual_lines = arguments.follow && arguments.since.empty() ? "10" : "all";
   net::Parameters parameters{{"lines", arguments.lines.empty() ? usual_lines : arguments.lines}};
   if (!arguments.worker.empty()) parameters.emplace("worker", arguments.worker);
+  if (!arguments.stream.empty()) parameters.emplace("stream", arguments.stream);
+  if (arguments.raw && arguments.json) return api::bad_request(error("--raw and --json do not go together"));
   Result<LogRequest> request = api::parse_log_request(parameters);
   if (!request) return api::bad_request(request.error());
   request->events = events;
   request->services = arguments.operands;
   request->since = arguments.since;
+  request->until = arguments.until;
+  request->raw = !events && !arguments.json;
   request->grep = arguments.grep;
   request->follow = arguments.follow;
   return *request;
@@ -80,21 +84,24 @@ bool lacks_events(const std::string& dir) {
 
 class Printer {
  public:
-  explicit Printer(bool json) : json_(json) {}
+  explicit Printer(const Arguments& arguments) : json_(arguments.json), raw_(arguments.raw) {}
   void operator()(const logs::Record& record) const {
     if (logs::is_skip_note(record)) return print_stderr(logs::terminal_safe(record.text));
-    print(json_ ? logs::render_json(record) : logs::render_text(record, colour_));
+    // A note about dropped lines is ours, so it is not among the program's bytes.
+    if (raw_ && record.stream == logs::Stream::kume) return print_stderr(record.text);
+    print(raw_ ? record.text : json_ ? logs::render_json(record) : logs::render_text(record, colour_));
     print("\n");
   }
 
  private:
   bool json_;
+  bool raw_;
   bool colour_ = use_colour();
 };
 
 ClientResult<> read_files(const Arguments& arguments, const LogRequest& request,
                           const std::vector<LogDir>& dirs) {
-  const Printer show(arguments.json);
+  const Printer show(arguments);
   os::raise_file_limit();
   Result<logs::Query> query = api::log_query(request, dirs);
   if (!query) return api::bad_request(query.error());
@@ -145,7 +152,7 @@ ClientResult<> read_through(const api::Client& client, const std::string& path, 
 ClientResult<> show_history(const Arguments& arguments, bool events) {
   const LogRequest request = KUME_TRY(request_from(arguments, events));
   const std::vector<LogDir> dirs = KUME_TRY(find_log_dirs(arguments));
-  const Printer show(arguments.json);
+  const Printer show(arguments);
   // Where there is no event log, the supervisor still has the latest events in memory.
   if (events && (!dirs.front().files || (arguments.dir.empty() && lacks_events(dirs.front().dir)))) {
     const api::ClientResult<api::Client> client = find_supervisor(arguments);

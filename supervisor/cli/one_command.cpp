@@ -48,6 +48,11 @@ std::string configuration(const Arguments& arguments, const std::string& name, c
   if (!arguments.overlap.empty()) out.field("overlap", config::literal(arguments.overlap));
   if (!arguments.input.empty()) out.field("stdin", config::literal(arguments.input));
   if (arguments.tty) out.field("tty", true);
+  if (!arguments.watch.empty()) {
+    out.key("watch").open('[');
+    for (const std::string& glob : arguments.watch) out.value(config::literal(glob));
+    out.close(']');
+  }
   if (!arguments.listen.empty()) {
     out.key("listen").open('[');
     for (const std::string& address : arguments.listen) out.value(address_setting(address));

@@ -16,7 +16,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-void declare(CLI::App& parser, const Option& option, Arguments& arguments) {
+void declare(CLI::App& parser, const Option& option, Arguments& arguments, bool has_dashes) {
   const std::string names =
       fmt::format("--{}{}", option.name, option.letter != 0 ? fmt::format(",-{}", option.letter) : "");
   const auto add_value = [&](const std::function<void(const std::string&)>& take) {
@@ -32,6 +32,15 @@ void declare(CLI::App& parser, const Option& option, Arguments& arguments) {
                    add_value([&, one](const auto& value) { arguments.*one = value; });
                  },
                  [&](Words Arguments::* many) {
+                   // Without `--`, the word after an option whose value is optional would be the command.
+                   if (option.value.starts_with('[')) {
+                     CLI::Option* added =
+                         has_dashes ? parser.add_option(names)->expected(0, 1) : parser.add_flag(names);
+                     added->take_all()->allow_extra_args(false)->each([&, many](const std::string& value) {
+                       (arguments.*many).push_back(value.empty() || value == "true" ? "." : value);
+                     });
+                     return;
+                   }
                    add_value([&, many](const auto& value) { (arguments.*many).push_back(value); });
                  },
              },
@@ -45,14 +54,14 @@ Result<Words> take_options(const Verb& verb, const Words& words, Arguments& argu
   CLI::App parser;
   parser.set_help_flag();
   parser.allow_extras()->prefix_command(options_end_at_operand);
+  const auto dashes = std::find(words.begin(), words.end(), "--");
   Words known;
   for (const auto options : {std::span<const Option>(verb.options), common_options()}) {
     for (const Option& option : options) {
-      declare(parser, option, arguments);
+      declare(parser, option, arguments, dashes != words.end());
       known.push_back(fmt::format("--{}", option.name));
     }
   }
-  const auto dashes = std::find(words.begin(), words.end(), "--");
   try {
     parser.parse(Words(std::make_reverse_iterator(dashes), words.rend()));
   } catch (const CLI::ArgumentMismatch& failure) {

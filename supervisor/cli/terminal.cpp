@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/signalfd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -43,13 +42,7 @@ Result<std::unique_ptr<Terminal>> Terminal::open() {
       environment("TERM") == "dumb") {
     return error("top needs a terminal; use `status` in a script or a pipe");
   }
-  sigset_t taken;
-  ::sigemptyset(&taken);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH, SIGTSTP, SIGCONT})
-    ::sigaddset(&taken, signal);
-  ::sigprocmask(SIG_BLOCK, &taken, nullptr);
-  Fd signals(::signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK));
-  if (!signals) return errno_error("cannot create a signalfd");
+  Fd signals = KUME_TRY(os::read_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH, SIGTSTP, SIGCONT}));
   std::unique_ptr<Terminal> terminal(new Terminal(std::move(signals), saved));
   terminal->take();
   return terminal;

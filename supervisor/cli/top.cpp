@@ -69,7 +69,7 @@ class Top {
     api::ClientResult<api::Status> cluster = client_.status("/api/status");
     if (!cluster) return update([&] { screen_.lost = logs::terminal_safe(cluster.error().message); });
     auto lines = records(log_of.empty() ? "/api/events?lines=50"
-                                        : "/api/logs?lines=500&service=" + api::query_value(log_of));
+                                        : "/api/logs?lines=500&raw=1&service=" + api::query_value(log_of));
     update([&] {
       screen_.lost.clear();
       show(*std::move(cluster));

@@ -23,6 +23,7 @@ constexpr Option kLines{"lines", 'n', "N", &A::lines,
                         "Only the last N, or all; the default is all, but 10 with -f alone"};
 constexpr Option kSince{"since", 0, "WHEN", &A::since,
                         "From this time on: 10m, 09:55, 2027-01-02 09:55, or RFC 3339"};
+constexpr Option kUntil{"until", 0, "WHEN", &A::until, "Up to this time, written as for --since"};
 constexpr Option kJsonLines{"json", 0, "", &A::json, "One JSON object a line"};
 constexpr Option kDir{"dir", 0, "DIR", &A::dir,
                       "Read the files in this directory, whatever the configuration says"};
@@ -47,6 +48,7 @@ std::vector<Verb> declare() {
       {"overlap", 0, "yes|no", &A::overlap, "Whether restart starts a new copy before it stops the old one"},
       {"stdin", 0, "null|open", &A::input, "With open, the input is a silent pipe; the default is /dev/null"},
       {"tty", 0, "", &A::tty, "Make the output a terminal, so that the program flushes each line"},
+      {"watch", 0, "[GLOB]", &A::watch, "Restart when a file here changes, or one of these; a GLOB needs -- before CMD"},
       {"status", 0, "ADDR", &A::status, "Serve the dashboard and metrics at this loopback address"},
       kDetach},
      {{"run -n 4 --listen http://127.0.0.1:8000 -- node app.js", "Four copies of an app that listens on 8000"}}},
@@ -92,15 +94,23 @@ std::vector<Verb> declare() {
      {{"worker", 'w', "SLOT", &A::worker, "Only the worker in this slot"}},
      {{"signal web USR1", "Signal every worker"}, {"signal web KILL --worker 2", "Kill one, to see it replaced"}}},
     {"logs", "[SERVICE...]", show_logs, "Show the workers' output",
-     "This reads across rotated files, with or without a supervisor. Control characters are spelled out.",
-     {kFollow, kLines, kSince,
+     "This reads across rotated files, with or without a supervisor. Colours show on a terminal, and other "
+     "control characters are spelled out.",
+     {kFollow, kLines, kSince, kUntil,
+      {"stream", 0, "out|err", &A::stream, "Only standard output, or only standard error"},
+      {"raw", 0, "", &A::raw, "The program's own bytes, with no prefix and nothing escaped"},
       {"grep", 'g', "REGEX", &A::grep, "Only lines that match this POSIX extended regular expression"},
       {"worker", 'w', "SLOT", &A::worker, "Only the worker with this slot, or this pid"},
       kJsonLines, kDir},
      {{"logs web -f", "Follow one service"}, {"logs --since 1h --grep 'error|timeout'", "Search the last hour"}}},
     {"events", "[SERVICE...]", show_events, "Show starts, exits and rollouts, with their reasons", "",
-     {kFollow, kLines, kSince, kJsonLines, kDir},
+     {kFollow, kLines, kSince, kUntil, kJsonLines, kDir},
      {{"events web --since 03:00", "What happened in the night"}}},
+    {"attach", "SERVICE", attach, "Connect this terminal to a worker's, for a debugger's prompt",
+     "The service needs `tty: true`. Ctrl-] detaches, and every other key goes to the worker, Ctrl-C included. "
+     "When the worker is replaced, this follows the new one.",
+     {{"worker", 'w', "SLOT", &A::worker, "The worker in this slot, if there are several"}},
+     {{"attach web", "Type at the prompt of a breakpoint"}}},
     {"drill", "SERVICE", run_drill, "Kill and restart workers under load, and report what was lost",
      "This kills one worker, then all of them, then restarts the service. It exits with 1 if a promise was broken.",
      {{"path", 0, "PATH", &A::path, "What to ask the service for; the default is /"},

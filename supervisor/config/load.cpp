@@ -33,6 +33,7 @@ void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
   }
   if (draft.pass == Pass::automatic && std::ranges::any_of(draft.listen, needs_proxy))
     draft.pass = Pass::proxy;
+  if (!node.find("stdin") && draft.tty && draft.pass != Pass::standard_input) draft.input = Input::open;
   if (!node.find("stop_scope") && draft.command.shell) draft.stop_scope = StopScope::commands;
   for (Listen& listen : draft.listen) {
     if (listen.name.empty()) listen.name = name;

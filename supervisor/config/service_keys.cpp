@@ -2,6 +2,7 @@
 
 #include "config/cron.h"
 #include "config/dotenv.h"
+#include "config/globs.h"
 #include "config/keys.h"
 #include "config/text.h"
 #include "config/types.h"
@@ -86,6 +87,22 @@ Type<std::optional<std::vector<std::string>>> inherit_env() {
           }};
 }
 
+Type<std::vector<std::string>> watched_globs() {
+  const Type<bool> all = boolean();
+  const Type<std::vector<std::string>> some = list(text("glob"));
+  return {any_of("boolean, or globs", {all.shape, some.shape}),
+          [all, some](const Node& node, Reader& reader, std::vector<std::string>& globs) -> Result<> {
+            if (bool everything = false;
+                node.kind != Node::Kind::list && all.read(node, reader, everything)) {
+              globs.assign(everything ? 1 : 0, ".");
+              return {};
+            }
+            KUME_TRY(some.read(node, reader, globs));
+            for (const std::string& glob : globs) KUME_TRY(check_glob(glob));
+            return {};
+          }};
+}
+
 Type<std::string> schedule() {
   return {{"cron expression", R"({"type":"string"})"},
           [](const Node& node, Reader& reader, std::string& expression) -> Result<> {
@@ -139,9 +156,9 @@ std::vector<Key<ServiceDraft>> declarations() {
       {"nice", &Process::nice, optional(integer(-20, 19)), described("the supervisor's"),
        "The scheduling priority; a higher number yields to others."},
       {"limits", &Process::limits, limits_type(), described("the supervisor's"), "Resource limits."},
-      {"stdin", &Process::input, input(), "null",
+      {"stdin", &Process::input, input(), described("`null`, but `open` with `tty`"),
        "What the worker reads from: `/dev/null`, or a pipe that stays open and silent, for programs that "
-       "end when their input does."},
+       "end when their input does. With `tty`, that is the terminal, on which `attach` can type."},
       {"tty", &Process::tty, boolean(), "false",
        "Make the worker's output a terminal, so that programs flush each line and use colour."},
       {"autostart", &Policy::autostart, boolean(), "true", "Start with the supervisor, not only on `start`."},
@@ -181,6 +198,8 @@ std::vector<Key<ServiceDraft>> declarations() {
        "Replace a worker that sends no `WATCHDOG=1` for this long."},
       {"max_memory", &Policy::max_memory, optional(size(1'000'000)), kNone,
        "Replace a worker whose process tree outgrows this."},
+      {"watch", &Policy::watch, watched_globs(), kNone,
+       "Restart when one of these files changes; see [Developing](developing.md). `true` is all of `dir`."},
       {"type", &Policy::oneshot, choice<bool>({"service", "oneshot"}),
        described("`service`, but `oneshot` with `schedule`"), "A `oneshot` runs to completion."},
       {"timeout", &Policy::timeout, optional(duration(1ms)), kNone,

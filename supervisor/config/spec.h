@@ -132,6 +132,7 @@ struct Policy {
   Duration stop_timeout{};
   std::optional<Probe> health;
   std::optional<uint64_t> max_memory;
+  std::vector<std::string> watch;  // globs, from `dir`; one that starts with `!` excludes
   bool operator==(const Policy&) const = default;
 };
 

@@ -32,6 +32,7 @@ struct Drain {       // Drained
   Duration grace{};
   bool overdue = false;   // it has wound down for all of `drain_timeout`
   bool diagnose = false;  // first, while it still runs
+  bool hurry = false;     // wait for requests, but for idle connections and streams only `grace`
 };
 struct Stop {  // ClientsQueued, if `queued_for` is set and there are any
   int signal = 0;

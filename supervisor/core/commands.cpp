@@ -63,6 +63,11 @@ void Commands::submit(CommandId id, Command command) {
   }
   if (verb != Verb::stop && queue_.size() >= kMaxCommands) return finish(entry, {{Kind::too_many_commands}});
   for (Entry& before : queue_) {
+    // A later save takes over from an earlier one, however far that has come.
+    const Command& earlier = before.outcome.command;
+    if (entry.outcome.command.watched && earlier.watched &&
+        earlier.services == entry.outcome.command.services)
+      finish(before);
     if (verb != Verb::stop || before.verb() == Verb::stop || !before.touches || !before.meets(entry))
       continue;
     if (before.stage != Stage::running) {
@@ -93,8 +98,10 @@ bool Commands::must_wait(const Entry& entry, const std::set<std::string>& busy) 
   // A rollout or a stop may have no command here, if an earlier version of Kume began it.
   return std::ranges::any_of(services_.all(), [&](const auto& named) {
     const auto& [name, service] = named;
-    return entry.is_on(name) && ((busy.contains(name) && entry.verb() != Verb::upgrade) ||
-                                 service.state().rollout || (service.is_down() && service.has_processes()));
+    const bool takes_over = entry.outcome.command.watched && service.is_in_watched_rollout();
+    return entry.is_on(name) &&
+           ((busy.contains(name) && entry.verb() != Verb::upgrade) ||
+            (service.state().rollout && !takes_over) || (service.is_down() && service.has_processes()));
   });
 }
 
@@ -141,7 +148,8 @@ void Commands::begin(Entry& entry) {
       planned = plan_start(services_, *names, command.all);
       break;
     case Verb::restart:
-      planned = plan_restart(services_, *names);
+      if (command.watched && services_.at(names->front()).is_down()) return finish(entry);
+      planned = plan_restart(services_, *names, command.watched);
       break;
     case Verb::stop:
       planned.steps = {{task::Stop{*names, true}}};

@@ -30,7 +30,7 @@ void begin(const Task& step, Progress& progress, Services& services) {
             Service& service = services.edit(task.service);
             progress.was_down = service.is_down();
             if (service.state().generation != task.generation)
-              begin_rollout(service, task.generation, task.in_reload);
+              begin_rollout(service, task.generation, task.in_reload, task.watched);
           },
           [](const task::AwaitIdle&) {},
           [&](const task::Run& task) {

@@ -28,6 +28,7 @@ struct Roll {
   int generation = 0;
   bool in_reload = false;
   bool awaits_drain = true;  // otherwise it ends once every slot has its new worker
+  bool watched = false;      // see Command::watched
 };
 // Lets a running oneshot finish.
 struct AwaitIdle {

@@ -77,7 +77,7 @@ Planned plan_start(Services& services, const std::vector<std::string>& names, bo
   return planned;
 }
 
-Planned plan_restart(Services& services, const std::vector<std::string>& names) {
+Planned plan_restart(Services& services, const std::vector<std::string>& names, bool watched) {
   Planned planned{names};
   std::set<std::string> started;
   for (const std::string& name : names) {
@@ -86,7 +86,8 @@ Planned plan_restart(Services& services, const std::vector<std::string>& names) 
       add_start(planned, services, {name}, started);
       if (!service.is_scheduled()) continue;
     } else {
-      planned.steps.push_back({task::Roll{name, add_generation(planned, service)}});
+      planned.steps.push_back(
+          {task::Roll{.service = name, .generation = add_generation(planned, service), .watched = watched}});
     }
     if (service.policy().oneshot) add_run(planned, name);
   }

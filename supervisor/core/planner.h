@@ -17,7 +17,7 @@ struct Planned {
       kept;  // running generations that a step starts again if they have ended by then
 };
 Planned plan_start(Services& services, const std::vector<std::string>& names, bool all);
-Planned plan_restart(Services& services, const std::vector<std::string>& names);
+Planned plan_restart(Services& services, const std::vector<std::string>& names, bool watched);
 
 // Numbers a new generation of the service. One that could not be prepared gives its number back.
 int reserve_generation(Service& service);

@@ -6,7 +6,7 @@ namespace kume::core {
 
 using Stage = Rollout::Stage;
 
-void begin_rollout(Service& service, int generation, bool in_reload) {
+void begin_rollout(Service& service, int generation, bool in_reload, bool watched) {
   ServiceState& state = service.edit_state();
   state.rejection.reset();
   state.rejected_in_reload = in_reload;
@@ -14,7 +14,10 @@ void begin_rollout(Service& service, int generation, bool in_reload) {
     state.generation = generation;
     return;
   }
-  state.rollout = Rollout{.target = generation};
+  // An earlier save's rollout may have been under way, and its generation can start no more workers.
+  for (int i = 0; state.rollout && i < service.slot_count(); ++i)
+    service.edit_slot(i).generation = state.generation;
+  state.rollout = Rollout{watched ? Stage::replacing : Stage::canary, generation, watched};
   service.report(report::RolloutStarted{generation});
 }
 

@@ -6,7 +6,7 @@
 namespace kume::core {
 
 // Where there are no workers to replace, the service just takes the generation.
-void begin_rollout(Service& service, int generation, bool in_reload);
+void begin_rollout(Service& service, int generation, bool in_reload, bool watched);
 // The generation that the slot should run now.
 int generation_for(const Service& service, int slot);
 // When the slot's replacement may take over; unset until it is ready.

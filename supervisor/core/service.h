@@ -33,6 +33,7 @@ class Service {
   bool is_up() const { return state_.mode == Mode::active || state_.mode == Mode::closing; }
   bool is_down() const { return state_.mode == Mode::stopped || state_.mode == Mode::closing; }
   bool is_scheduled() const { return !policy().schedule.empty(); }
+  bool is_in_watched_rollout() const { return state_.rollout && state_.rollout->watched; }
   // Whether a rollout is still judging this generation.
   bool is_on_trial(int generation) const;
   // Whether workers of this generation may yet be started without a new command.

@@ -151,6 +151,7 @@ void reconcile(Service& service, TimePoint now) {
   }
   do {
     int budget = (serving + 3) / 4;  // a quarter of the slots may be replaced at once
+    if (service.is_in_watched_rollout()) budget = serving;
     for (int i = 0; i < serving; ++i) {
       promote(service, i, now);
       budget -= is_replacing(service, i) ? 1 : 0;

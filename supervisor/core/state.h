@@ -99,7 +99,8 @@ enum class Mode {
 struct Rollout {
   enum class Stage { canary, replacing, draining, rolling_back };
   Stage stage = Stage::canary;
-  int target = 0;  // a generation
+  int target = 0;        // a generation
+  bool watched = false;  // see Command::watched
 };
 
 // A service's state, apart from its slots.

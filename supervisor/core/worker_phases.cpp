@@ -13,6 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kLongQueue = 5s;  // clients that have waited longer are reported
+// After a save, a browser's open connection must not go on reaching the old code.
+constexpr Duration kWatchedGrace = 200ms;
 
 // The slot's failures in a row, with this worker's.
 int failures_with(const Service& service, int slot, const Worker& worker, TimePoint now) {
@@ -27,7 +29,7 @@ bool would_hold_up_clients(const Service& service, int slot, const Worker& worke
   const config::Service& spec = service.spec_of(worker);
   return !spec.policy.overlap && !spec.process.listen.empty() && spec.policy.drain_timeout > 0s &&
          service.is_up() && service.wanted() == 1 && slot == 0 && worker.is<Ready>() &&
-         !service.slots()[slot].is_last_exit_of(worker.id);
+         !service.slots()[slot].is_last_exit_of(worker.id) && !service.is_in_watched_rollout();
 }
 
 action::Stop stop_action(const config::Policy& policy) {
@@ -124,7 +126,9 @@ void drain(Service& service, int index, Worker& worker, TimePoint now, bool over
   // Why it never got ready is best seen while it still runs.
   const bool late = slot.is_last_exit_of(worker.id) && slot.last_exit->is<ending::TimedOut>();
   worker.phase = Draining{now + policy.drain_timeout};
-  service.emit(index, worker.id, action::Drain{policy.drain_grace, overdue, late});
+  const bool hurry = service.is_in_watched_rollout();
+  const Duration grace = hurry ? std::min(policy.drain_grace, kWatchedGrace) : policy.drain_grace;
+  service.emit(index, worker.id, action::Drain{grace, overdue, late, hurry});
 }
 
 void send_stop_signal(Service& service, int slot, Worker& worker, TimePoint now) {

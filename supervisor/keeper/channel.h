@@ -27,6 +27,11 @@ struct Message {
     dropped,
     // Supervisor to keeper.
     listen,  // its socket has been deleted
+    attach,  // the fd is a connection from `attach`, whose user may command the cluster
+    // On that connection.
+    choose,  // to the keeper, first: the key is a service and the value a slot
+    resize,  // to the keeper: the value is a struct winsize
+    bytes,   // what was typed, or what the worker wrote
   };
   Type type = Type::commit;
   std::string key;

@@ -9,6 +9,8 @@
 #include "common/environment.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "keeper/attachments.h"
+#include "keeper/connection.h"
 #include "keeper/record_store.h"
 #include "os/message_reader.h"
 #include "os/notify_socket.h"
@@ -22,23 +24,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using Type = Message::Type;
-
-struct Connection {
-  Connection(EventLoop& loop, Fd socket, std::function<void()> handle)
-      : channel(std::move(socket)),
-        watch(loop, channel.fd(), EPOLLIN, [this, handle = std::move(handle)](uint32_t) {
-          flush();
-          handle();
-        }) {}
-
-  void flush() {
-    channel.flush();
-    watch.change(channel.has_backlog() ? EPOLLIN | EPOLLOUT : EPOLLIN);
-  }
-
-  Channel channel;
-  Watch watch;
-};
 
 class Keeper {
  public:
@@ -81,8 +66,12 @@ class Keeper {
         log_line(fmt::format("{}: {}", kProgramName, listening.error().message));
     } else if (message.type == Type::quit) {
       done_ = true;
+    } else if (message.type == Type::attach) {
+      attachments_.add(std::move(message.fds["connection"]));
     } else if (message.type != Type::last_lines) {
+      const bool commits = message.type == Type::commit;
       store_.apply(std::move(message));
+      if (commits) attachments_.refresh();
     } else if (store_.capture() != nullptr) {
       const auto lines = store_.capture()->last_lines(whole_number(message.key).value_or(0));
       supervisor_->channel.send(Type::last_lines, message.key, encode(lines));
@@ -213,6 +202,7 @@ class Keeper {
   Fd inherited_{5};
   EventLoop loop_;
   RecordStore store_;
+  Attachments attachments_{loop_, store_};
   Fd signals_;
   Watch signal_watch_;
   std::unique_ptr<Connection> supervisor_;

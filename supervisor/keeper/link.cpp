@@ -248,6 +248,11 @@ void Link::ask_to_listen() {
   if (channel_) channel_->send(Type::listen);
 }
 
+void Link::pass_attachment(const Fd& connection) {
+  if (channel_) channel_->send(Type::attach, {}, {}, {{"connection", connection.get()}});
+  flush();
+}
+
 bool Link::confirm() {
   sync([](bool) {});
   const TimePoint deadline = Clock::now() + kPatience;

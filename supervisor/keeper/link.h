@@ -71,6 +71,8 @@ class Link {
   void sync(const std::function<void(bool answered)>& done);
   // Has the keeper bind its socket again.
   void ask_to_listen();
+  // Gives the keeper a connection from `attach` to serve.
+  void pass_attachment(const Fd& connection);
 
   // Waits until the keeper has everything, and gives what an upgrade passes on. Call it after a `sync` that
   // was answered, so that the wait is short.

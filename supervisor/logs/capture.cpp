@@ -101,6 +101,18 @@ class PipeCapture final : public Capture {
     return std::move(tail).take();
   }
 
+  Recent recent(uint64_t id) const override {
+    const auto found = sources_.find(id);
+    if (found == sources_.end()) return {};
+    Recent shown{Tail(found->second.tail).take()};
+    for (const Pipe& pipe : found->second.pipes) {
+      if (pipe.buffer != nullptr) shown.unfinished += pipe.buffer->bytes();
+    }
+    return shown;
+  }
+
+  void observe(Observer observer) override { observer_ = std::move(observer); }
+
   void detach(uint64_t id) override {
     const auto found = sources_.find(id);
     if (found == sources_.end()) return;
@@ -190,6 +202,10 @@ class PipeCapture final : public Capture {
     const ssize_t got =
         pipe.is_terminal ? spool_->fill_from_terminal(*pipe.buffer, pipe.fd) : pipe.buffer->fill(pipe.fd);
     const int code = errno;
+    if (got > 0 && observer_) {
+      const std::string_view held = pipe.buffer->bytes();
+      observer_(pipe.attached->source.id, held.substr(held.size() - got));
+    }
     if (got == 0) {
       end(pipe);
     } else {
@@ -257,6 +273,7 @@ class PipeCapture final : public Capture {
   mutable Outputs outputs_{*spool_};  // `dropped` first collects the console's counts
   std::map<std::pair<uint64_t, Stream>, PipeBuffer*> inherited_;
   std::map<uint64_t, AttachedSource> sources_;
+  Observer observer_;
   std::set<Pipe*> paused_;
   std::set<Pipe*> widened_;
   Timer unpause_{loop_, [this] { unpause(); }};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -48,6 +49,15 @@ class Capture {
   // Takes in what the source has written so far, and gives its last few lines, an unfinished one
   // included, cut to a length fit for a message.
   virtual std::vector<std::string> last_lines(uint64_t id) = 0;
+  // What a terminal would show of the source: its last few lines, and what it has written after them.
+  struct Recent {
+    std::vector<std::string> lines;
+    std::string unfinished;
+  };
+  virtual Recent recent(uint64_t id) const = 0;
+  // From now on `observer` is shown each source's bytes as they come, finished lines or not.
+  using Observer = std::function<void(uint64_t id, std::string_view bytes)>;
+  virtual void observe(Observer observer) = 0;
   // Takes in what the source has written so far, ends an unfinished line, and lets go of the pipes.
   virtual void detach(uint64_t id) = 0;
   // Before an exit: takes in what every pipe holds, and gives the console a bounded time to catch up.

@@ -18,16 +18,18 @@ Console::Console() : queue_(STDOUT_FILENO) {
   terminal_ = ::isatty(STDOUT_FILENO) != 0;
   colour_ = terminal_ && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
   journal_ = environment("JOURNAL_STREAM") == fmt::format("{}:{}", status.st_dev, status.st_ino);
+  if (journal_) queue_.use_journal();
 }
 
 Framing Console::framing(const Record& origin, config::LogFormat format) const {
+  const auto readable = colour_ ? Framing::Escape::coloured : Framing::Escape::plain;
   Framing made;
   if (format == config::LogFormat::text) {
-    made = {journal_ ? label(origin, false) : render_text(origin, colour_), Framing::Escape::terminal};
+    made = {journal_ ? label(origin, false) : render_text(origin, colour_), readable};
   } else {
     made = file_framing(origin, format);
   }
-  if (format == config::LogFormat::raw && terminal_) made.escape = Framing::Escape::terminal;
+  if (format == config::LogFormat::raw && terminal_) made.escape = readable;
   // As under systemd itself, standard error is no more urgent than standard output.
   if (journal_) made.priority = "643"[static_cast<int>(origin.level)];
   return made;

@@ -13,6 +13,7 @@
 
 #include "common/thread.h"
 #include "logs/framing.h"
+#include "logs/journal.h"
 
 namespace kume::logs {
 namespace {
@@ -43,6 +44,7 @@ struct ConsoleQueue::State {
 
   int fd = -1;
   bool is_file = false;
+  std::optional<Journal> journal;
   std::atomic<TimePoint> progress;
   std::mutex mutex;
   std::condition_variable changed;
@@ -54,7 +56,14 @@ struct ConsoleQueue::State {
   std::map<std::string, uint64_t> losses;
 
   // Gives what could not be written.
-  std::string_view write(std::string_view lines) {
+  std::string_view write(const Batch& batch) {
+    std::string_view lines = batch.lines;
+    while (journal && !batch.service.empty() && !lines.empty()) {
+      const size_t sent = journal->send(batch.service, lines);
+      if (sent == 0) break;  // a sandbox may hide its socket, and the descriptor still works
+      lines.remove_prefix(sent);
+      progress = Clock::now();
+    }
     while (!lines.empty()) {
       const std::string_view piece = is_file ? lines : next_piece(lines);
       if (const ssize_t put = ::write(fd, piece.data(), piece.size()); put > 0) {
@@ -85,7 +94,7 @@ struct ConsoleQueue::State {
       const Batch batch = std::move(batches.front());
       batches.pop_front();
       lock.unlock();
-      const std::string_view unwritten = write(batch.lines);
+      const std::string_view unwritten = write(batch);
       lock.lock();
       settle(batch, unwritten);
       if (total == 0) changed.notify_all();
@@ -104,6 +113,8 @@ ConsoleQueue::~ConsoleQueue() {
   state_->closed = true;
   state_->changed.notify_all();
 }
+
+void ConsoleQueue::use_journal() { state_->journal = Journal::behind(state_->fd); }
 
 bool ConsoleQueue::has_room(const std::string& service) const {
   const std::lock_guard lock(state_->mutex);
@@ -126,7 +137,7 @@ void ConsoleQueue::push(const std::string& service, std::string lines) {
   state_->total += batch.cost();
   state_->queued[service] += batch.cost();
   // A file is no slower than the logs themselves, and so need never lose a line.
-  if (state_->is_file) return state_->settle(batch, state_->write(batch.lines));
+  if (state_->is_file) return state_->settle(batch, state_->write(batch));
   batch.lines.shrink_to_fit();
   state_->batches.push_back(std::move(batch));
   state_->changed.notify_all();

@@ -18,6 +18,10 @@ class ConsoleQueue {
   ConsoleQueue& operator=(const ConsoleQueue&) = delete;
   ~ConsoleQueue();  // does not wait
 
+  // For a descriptor that leads to the journal, before the first `push`: each service's lines then get its
+  // name as their identifier.
+  void use_journal();
+
   // Each service has its own quota of the queue, so that one service's flood crowds out no other.
   bool has_room(const std::string& service) const;
   // Output is waiting, and none has been taken for some seconds.

@@ -1,5 +1,6 @@
 #include "logs/cursor.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -15,20 +16,33 @@ constexpr size_t kMaxBlock = size_t{64} << 10;
 
 }  // namespace
 
-Result<Cursor> Cursor::open(Log log, bool follow) {
-  Cursor cursor(std::move(log));
+Result<Cursor> Cursor::open(Log log, bool follow, std::vector<SegmentPtr> history) {
+  Cursor cursor(std::move(log), std::move(history));
   Position& at = cursor.at_;
-  at.segment = KUME_TRY(newest_segment(cursor.log_));
+  at.segment = cursor.history_.empty() ? KUME_TRY(newest_segment(cursor.log_)) : cursor.history_.back();
   if (at.segment) {
     // What follows the last newline is still being written.
-    const size_t unfinished = KUME_TRY(cursor.line_before(at.segment->size())).size();
-    at.offset = at.segment->size() - unfinished;
+    const uint64_t size = KUME_TRY(at.segment->size());
+    at.offset = size - KUME_TRY(cursor.line_before(size)).size();
   }
   if (!follow) cursor.end_ = at;
   return cursor;
 }
 
+Result<SegmentPtr> Cursor::older() const {
+  const auto here = std::ranges::find(history_, at_.segment);
+  if (here == history_.end()) return older_segment(log_, *at_.segment);
+  return here == history_.begin() ? nullptr : *std::prev(here);
+}
+
+Result<SegmentPtr> Cursor::newer() const {
+  const auto here = std::ranges::find(history_, at_.segment);
+  if (history_.end() - here > 1) return *std::next(here);
+  return newer_segment(log_, *at_.segment);
+}
+
 void Cursor::move_to(Position position) {
+  if (at_.segment && at_.segment != position.segment) at_.segment->leave();
   at_ = std::move(position);
   window_.clear();
   window_offset_ = 0;
@@ -38,13 +52,9 @@ void Cursor::move_to(Position position) {
 size_t Cursor::next_block_size() { return std::exchange(block_size_, std::min(2 * block_size_, kMaxBlock)); }
 
 Result<> Cursor::load(uint64_t offset, size_t length) {
-  window_.resize(length);
-  const ssize_t got = ::pread(at_.segment->fd.get(), window_.data(), length, static_cast<off_t>(offset));
-  window_.resize(std::max<ssize_t>(got, 0));
   window_offset_ = offset;
   window_checked_ = false;
-  if (got < 0) return errno_error("cannot read {}/{}", log_.dir, log_name(log_.service));
-  return {};
+  return at_.segment->read(offset, length, window_);
 }
 
 std::string_view Cursor::held_before(uint64_t offset) const {
@@ -74,9 +84,10 @@ Result<std::string_view> Cursor::line_before(uint64_t end) {
 Result<Cursor::Line> Cursor::previous() {
   if (!at_.segment) return Line();
   while (at_.offset == 0) {
-    const SegmentPtr older = KUME_TRY(older_segment(log_, *at_.segment));
-    if (!older) return Line();
-    move_to({older, older->size()});
+    const SegmentPtr before = KUME_TRY(older());
+    if (!before) return Line();
+    const uint64_t size = KUME_TRY(before->size());
+    move_to({before, size});
   }
   std::string_view line = KUME_TRY(line_before(at_.offset));
   if (line.empty()) line = KUME_TRY(line_before(--at_.offset));  // that was the line's own newline
@@ -106,15 +117,16 @@ Result<Cursor::Line> Cursor::line_here() {
 Result<bool> Cursor::advance_segment() {
   Segment& current = *at_.segment;
   const uint64_t seen = at_.offset + window_.size();
-  const SegmentPtr newer = KUME_TRY(newer_segment(log_, current));
+  const SegmentPtr after = KUME_TRY(newer());
   current.refresh();  // after the search: once a newer file exists, this one is complete
-  if (current.size() < at_.offset) {
+  const uint64_t size = KUME_TRY(current.size());
+  if (size < at_.offset) {
     move_to({at_.segment, 0});  // truncated from outside
     return !end_;
   }
-  if (current.size() > seen) return true;
-  if (!newer || (end_ && end_->segment->is(current.status))) return false;
-  move_to({newer, 0});
+  if (size > seen) return true;
+  if (!after || (end_ && end_->segment->is(current.status))) return false;
+  move_to({after, 0});
   return true;
 }
 
@@ -144,7 +156,8 @@ void Cursor::skip_ahead(const Wanted& wanted) {
 
 Result<> Cursor::rewind() {
   if (end_ && !end_->segment) return {};
-  move_to({KUME_TRY(oldest_segment(log_)), 0});
+  const SegmentPtr oldest = history_.empty() ? KUME_TRY(oldest_segment(log_)) : history_.front();
+  move_to({oldest, 0});
   return {};
 }
 
@@ -165,17 +178,28 @@ Result<bool> Cursor::starts_before(uint64_t offset, WallTime time) {
 Result<> Cursor::seek(WallTime time) {
   if (!at_.segment) return {};
   while (!KUME_TRY(starts_before(0, time))) {
-    const SegmentPtr older = KUME_TRY(older_segment(log_, *at_.segment));
-    move_to({older ? older : at_.segment, 0});
-    if (!older) return {};
+    const SegmentPtr before = KUME_TRY(older());
+    move_to({before ? before : at_.segment, 0});
+    if (!before) return {};
   }
   uint64_t low = 0;
-  for (uint64_t high = at_.segment->size(); high - low > 4096;) {
+  for (uint64_t high = KUME_TRY(at_.segment->size()); high - low > 4096;) {
     const uint64_t middle = low + (high - low) / 2;
     (KUME_TRY(starts_before(middle, time)) ? low : high) = middle;
   }
   at_.offset = low;
   if (low > 0) KUME_TRY(line_here());
+  return {};
+}
+
+Result<> Cursor::seek_past(WallTime time) {
+  KUME_TRY(seek(time));
+  while (const Line line = KUME_TRY(next())) {
+    if (parse_line(log_.service, *line).time <= time) continue;
+    at_.offset -= std::min<uint64_t>(at_.offset, line->size() + 1);
+    break;
+  }
+  move_to(at_);
   return {};
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "logs/segment.h"
 
@@ -19,8 +20,9 @@ class Cursor {
   // Valid until the next move.
   using Line = std::optional<std::string_view>;
 
-  // Starts after the last complete line. Unless `follow`, it never goes beyond that.
-  static Result<Cursor> open(Log log, bool follow);
+  // Starts after the last complete line. Unless `follow`, it never goes beyond that. For `history`, see
+  // `open_history`.
+  static Result<Cursor> open(Log log, bool follow, std::vector<SegmentPtr> history = {});
 
   Result<Line> previous();
   Result<Line> next();
@@ -32,17 +34,21 @@ class Cursor {
   // To the first line, or to a little before the first that is stamped `time` or later.
   Result<> rewind();
   Result<> seek(WallTime time);
+  // To just before the first line that is stamped later than `time`.
+  Result<> seek_past(WallTime time);
 
   const Log& log() const { return log_; }
   const Position& position() const { return at_; }
   void move_to(Position position);
 
  private:
-  explicit Cursor(Log log) : log_(std::move(log)) {}
+  Cursor(Log log, std::vector<SegmentPtr> history) : log_(std::move(log)), history_(std::move(history)) {}
 
   bool covers(uint64_t offset) const {
     return offset >= window_offset_ && offset <= window_offset_ + window_.size();
   }
+  Result<SegmentPtr> older() const;
+  Result<SegmentPtr> newer() const;
   Result<> load(uint64_t offset, size_t length);
   std::string_view held_before(uint64_t offset) const;
   std::string_view held_from(uint64_t offset) const;
@@ -53,6 +59,7 @@ class Cursor {
   size_t next_block_size();
 
   Log log_;
+  std::vector<SegmentPtr> history_;
   Position at_;
   std::optional<Position> end_;
   std::string window_;  // a piece of the current segment

@@ -1,15 +1,25 @@
 #include "logs/directory.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <climits>
+#include <memory>
 
 namespace kume::logs {
 
 std::string log_name(const std::string& service, int rotation) {
   const std::string name = (service.empty() ? "@events" : service) + ".log";
   return rotation == 0 ? name : fmt::format("{}.{}", name, rotation);
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(path.c_str()), ::closedir);
+  while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr)
+    names.emplace_back(entry->d_name);
+  return names;
 }
 
 Result<Fd> open_log_directory(const std::string& path) {

@@ -14,7 +14,7 @@ KUME_NAMED_ENUM(EventKind, start, ready, exit, crash, crash_loop, gave_up, stop,
                 rollout_started, rollout_done, rollout_failed, cut, killed, queued, port, hint, listener,
                 hook, command, supervisor, keeper, started, adopt, upgrade, reload, reload_failed, shutdown,
                 config, state_dir, status, leftovers, log_failed, log_dropped, console_dropped, dropped,
-                runtime_dir, certificate)
+                runtime_dir, certificate, watch, attach)
 
 // Something that the supervisor did or saw. It holds no environment, arguments or log text.
 struct Event {

@@ -6,6 +6,7 @@
 #include <clocale>
 #include <cstring>
 
+#include "logs/colours.h"
 #include "logs/text.h"
 
 namespace kume::logs {
@@ -64,11 +65,15 @@ Result<Filter> Filter::create(const Query& query) {
 }
 
 bool Filter::may_match(std::string_view lines) const {
-  return !stored_as_typed_ || contains_any(lines, texts_);
+  // A colour may stand in the middle of a match. The formats store its ESC as itself, `\x1b` or `\u001b`.
+  static const std::vector<std::string> kColourSigns = {"\x1b", "1b[", "1b("};
+  return !stored_as_typed_ || contains_any(lines, texts_) || contains_any(lines, kColourSigns);
 }
 
 bool Filter::matches(const Record& record, bool just_written) const {
   if (query_.since && (record.time ? *record.time < *query_.since : !just_written)) return false;
+  if (query_.until && (!record.time || *record.time > *query_.until)) return false;
+  if (query_.stream && record.stream != query_.stream) return false;
   if (query_.worker && record.slot != query_.worker && record.pid != query_.worker) return false;
   const auto names = [&](const std::string& glob) {
     return ::fnmatch(glob.c_str(), record.service.c_str(), 0) == 0;
@@ -82,7 +87,12 @@ bool Filter::matches(const Record& record, bool just_written) const {
     regmatch_t range{.rm_so = 0, .rm_eo = static_cast<regoff_t>(text.size())};
     return ::regexec(regex_.get(), text.c_str(), 1, &range, REG_STARTEND) == 0;
   };
-  return found_in(record.text) || (record.stream == Stream::event && found_in(record.kind));
+  if (query_.grep.empty()) return true;
+  // The text as it is shown, and as the program wrote it.
+  std::string shown;
+  append_coloured(shown, record.text, false);
+  return found_in(shown) || (shown != record.text && found_in(without_colours(record.text))) ||
+         (record.stream == Stream::event && found_in(record.kind));
 }
 
 }  // namespace kume::logs

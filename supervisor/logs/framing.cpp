@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "logs/colours.h"
 #include "logs/text.h"
 #include "logs/timestamp.h"
 
@@ -19,14 +20,21 @@ void append_priority(std::string& out, std::string_view& line, char usual) {
 void append_line(const Framing& framing, std::string_view line, bool plain, std::string& out) {
   if (framing.priority != 0) append_priority(out, line, framing.priority);
   out += framing.head;
+  const std::string_view text = line.substr(0, line.size() - line.ends_with('\r'));
   if (plain) {
     out += line;
   } else if (framing.escape == Framing::Escape::json) {
     append_json_escaped(out, line);
+  } else if (framing.escape == Framing::Escape::reversible) {
+    append_reversibly_escaped(out, text);
   } else {
-    append_terminal_safe(out, line.substr(0, line.size() - line.ends_with('\r')));
+    append_coloured(out, text, framing.escape == Framing::Escape::coloured);
   }
-  if (framing.escape == Framing::Escape::json) out += kJsonEnd;
+  if (framing.escape == Framing::Escape::json) {
+    out += '"';
+    append_nested_json(out, line);
+    out += '}';
+  }
   out += '\n';
 }
 
@@ -35,7 +43,7 @@ void append_line(const Framing& framing, std::string_view line, bool plain, std:
 Framing file_framing(const Record& origin, config::LogFormat format) {
   if (format == config::LogFormat::raw) return {};
   if (format == config::LogFormat::text) {
-    return {stamp(*origin.time) + ' ' + label(origin, false), Framing::Escape::terminal};
+    return {stamp(*origin.time) + ' ' + label(origin, false), Framing::Escape::reversible};
   }
   std::string head = render_json(origin);  // the text is its last member
   head.resize(head.size() - kJsonEnd.size());

@@ -10,7 +10,13 @@ namespace kume::logs {
 
 // The prefix and escaping for a batch of lines that share their time and origin.
 struct Framing {
-  enum class Escape { none, terminal, json };
+  enum class Escape {
+    none,
+    reversible,  // for a text file
+    plain,       // harmless on a terminal, with the program's colours left out
+    coloured,    // the same with them kept
+    json,
+  };
   std::string head;
   Escape escape = Escape::none;
   char priority = 0;  // the journal's digit, for a line that does not start with its own `<N>`

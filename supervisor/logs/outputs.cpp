@@ -118,7 +118,7 @@ Tail Outputs::read_tail(const Source& source) {
     const Cursor::Line text = line ? *line : Cursor::Line();
     if (!text) break;
     read += text->size() + 1;
-    Record record = parse_line(source.service, *text);
+    Record record = parse_line(source.service, *text, true);
     if (record.pid == source.pid && record.slot == source.slot)
       newest_first.push_back(std::move(record.text));
   }

@@ -1,9 +1,11 @@
 #include "logs/parse.h"
 
+#include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/value.hpp>
 #include <charconv>
 
+#include "logs/text.h"
 #include "logs/timestamp.h"
 #include "logs/words.h"
 
@@ -49,7 +51,7 @@ std::optional<int> take_number(std::string_view& text) {
   return number;
 }
 
-std::optional<Record> parse_text(const std::string& service, std::string_view line) {
+std::optional<Record> parse_text(const std::string& service, std::string_view line, bool exact) {
   Record record{.time = parse_stamp(line.substr(0, kStampLength)), .service = service};
   if (!record.time) return std::nullopt;
   line.remove_prefix(kStampLength);
@@ -61,7 +63,8 @@ std::optional<Record> parse_text(const std::string& service, std::string_view li
   const auto stream = from_word<Stream>(kStreamWords, line.substr(0, colon));
   if (!stream || colon == std::string_view::npos) return std::nullopt;
   record.stream = *stream;
-  record.text = line.substr(colon + 2);
+  record.text = unescaped(line.substr(colon + 2));
+  if (!exact) record.text = terminal_safe(record.text);
   return record;
 }
 
@@ -96,10 +99,21 @@ Result<Record> parse_event(std::string_view json) {
                 .kind = std::string(*kind)};
 }
 
-Record parse_line(const std::string& service, std::string_view line) {
+bool is_json_object(std::string_view text) {
+  if (!text.starts_with('{') || terminal_safe(text) != text) return false;
+  unsigned char memory[4096];
+  boost::json::monotonic_resource resource(memory);
+  boost::json::parse_options options;
+  --options.max_depth;  // so that the line around it can be read
+  boost::system::error_code failure;
+  return boost::json::parse(text, failure, &resource, options).is_object();
+}
+
+Record parse_line(const std::string& service, std::string_view line, bool exact) {
   if (service.empty()) {
     if (auto event = parse_event(line)) return *std::move(event);
-  } else if (auto record = line.starts_with('{') ? parse_json(service, line) : parse_text(service, line)) {
+  } else if (auto record =
+                 line.starts_with('{') ? parse_json(service, line) : parse_text(service, line, exact)) {
     return *std::move(record);
   }
   return {.service = service, .text = std::string(line)};

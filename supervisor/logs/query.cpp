@@ -1,11 +1,12 @@
 #include "logs/query.h"
 
-#include <dirent.h>
-
 #include <algorithm>
+#include <map>
 #include <queue>
 
+#include "logs/archives.h"
 #include "logs/cursor.h"
+#include "logs/directory.h"
 #include "logs/filter.h"
 #include "logs/parse.h"
 
@@ -27,20 +28,25 @@ class MergingReader final : public Reader {
   MergingReader(Query query, Filter filter) : query_(std::move(query)), filter_(std::move(filter)) {}
 
   Result<> start() {
+    std::map<std::string, std::vector<std::string>> rotated;  // by directory
     for (const Log& log : query_.logs) {
+      if (!rotated.contains(log.dir)) rotated[log.dir] = list_rotated_files(log.dir);
+      History history = open_history(log, rotated[log.dir]);
+      for (const Error& failure : history.unreadable) note(log, failure.message);
       waiting_.push_back(inputs_.size());
-      inputs_.push_back({KUME_TRY(Cursor::open(log, query_.follow))});
+      inputs_.push_back({KUME_TRY(Cursor::open(log, query_.follow, std::move(history.segments)))});
       auto& [cursor, head, skipped] = inputs_.back();
-      if (query_.since || query_.worker) skipped = KUME_TRY(is_raw(cursor));
+      if (query_.since || query_.until || query_.worker || query_.stream) skipped = KUME_TRY(is_raw(cursor));
       if (skipped) {
-        const std::string text = fmt::format(
-            "the log of {} is in the raw format, which records neither time nor worker", log.service);
-        notes_.push_back({.service = log.service, .stream = Stream::kume, .text = text});
+        note(log, fmt::format("the log of {} is in the raw format, which records {}", log.service,
+                              query_.stream ? "no stream" : "neither time nor worker"));
       } else if (!query_.last) {
         KUME_TRY(query_.since ? cursor.seek(*query_.since) : cursor.rewind());
+      } else if (query_.until) {
+        KUME_TRY(cursor.seek_past(*query_.until));
       }
     }
-    if (!notes_.empty() && notes_.size() == inputs_.size()) return Error{notes_.front().text};
+    if (!inputs_.empty() && std::ranges::all_of(inputs_, &Input::skipped)) return Error{notes_.back().text};
     std::reverse(notes_.begin(), notes_.end());
     return query_.last ? step_back(*query_.last) : Result<>();
   }
@@ -66,6 +72,10 @@ class MergingReader final : public Reader {
   }
 
  private:
+  void note(const Log& log, std::string text) {
+    notes_.push_back({.service = log.service, .stream = Stream::kume, .text = std::move(text)});
+  }
+
   // A few lines that another program has appended do not make a log raw.
   static Result<bool> is_raw(Cursor& cursor) {
     const Cursor::Position end = cursor.position();
@@ -90,12 +100,14 @@ class MergingReader final : public Reader {
   Result<> step_forward(size_t index) {
     auto& [cursor, head, skipped] = inputs_[index];
     while (const Cursor::Line line = KUME_TRY(cursor.next())) {
-      if (!filter_.may_match(*line)) {
+      if (!query_.until && !filter_.may_match(*line)) {
         cursor.skip_ahead(may_match_);
         continue;
       }
-      head = parse_line(cursor.log().service, *line);
+      head = parse_line(cursor.log().service, *line, true);
+      if (query_.until && head.time > query_.until) return {};
       if (!filter_.matches(head, skipped)) continue;
+      if (!query_.exact && line->find("\\x") != line->npos) head = parse_line(cursor.log().service, *line);
       ready_.push(key(index));
       return {};
     }
@@ -110,7 +122,7 @@ class MergingReader final : public Reader {
         input.cursor.skip_back(may_match_);
         continue;
       }
-      input.head = parse_line(input.cursor.log().service, *line);
+      input.head = parse_line(input.cursor.log().service, *line, true);
       if (query_.since && input.head.time && *input.head.time < *query_.since) break;
       if (filter_.matches(input.head)) return true;
     }
@@ -157,12 +169,10 @@ Result<std::unique_ptr<Reader>> Reader::open(Query query) {
 
 std::vector<std::string> logged_services(const std::string& dir) {
   std::vector<std::string> names;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(dir.c_str()), ::closedir);
-  while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
-    std::string_view name = entry->d_name;
-    if (name.ends_with(".log.1")) name.remove_suffix(2);
-    if (name.ends_with(".log") && name != "@events.log" && name[0] != '.')
-      names.emplace_back(name, 0, name.size() - 4);
+  for (const std::string& name : list_directory(dir)) {
+    const size_t end = name.rfind(".log");
+    if (end == name.npos || name[0] == '.' || name.starts_with("@events.log")) continue;
+    if (end + 4 == name.size() || is_rotated_file(name)) names.push_back(name.substr(0, end));
   }
   std::sort(names.begin(), names.end());
   names.erase(std::unique(names.begin(), names.end()), names.end());

@@ -1,5 +1,7 @@
 #include "logs/record.h"
 
+#include "logs/colours.h"
+#include "logs/parse.h"
 #include "logs/text.h"
 #include "logs/timestamp.h"
 #include "logs/words.h"
@@ -36,6 +38,7 @@ class JsonLine {
   void add(std::string_view key, std::optional<int> number) {
     start(key, number ? std::to_string(*number) : "null");
   }
+  void add_nested(std::string_view text) { append_nested_json(out_, text); }
   std::string finish() { return std::move(out_ += '}'); }
 
  private:
@@ -82,7 +85,7 @@ std::string render_text(const Record& record, bool colour) {
   out += label(record, colour);
   std::string_view text = record.text;
   if (text.ends_with('\r')) text.remove_suffix(1);
-  append_terminal_safe(out, text);
+  append_coloured(out, text, colour);
   return out;
 }
 
@@ -103,7 +106,13 @@ std::string render_json(const Record& record) {
     line.add("stream", known ? Text(kStreamWords[static_cast<int>(record.stream)]) : Text());
   }
   line.add(event ? "message" : "text", record.text);
+  if (!event) line.add_nested(record.text);
   return line.finish();
+}
+
+void append_nested_json(std::string& out, std::string_view text) {
+  if (text.ends_with('\r')) text.remove_suffix(1);
+  if (is_json_object(text)) out.append(R"(,"json":)").append(text);
 }
 
 std::string to_json(const Event& event) { return render_json(to_record(event)); }

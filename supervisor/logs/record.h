@@ -37,9 +37,12 @@ Result<Record> parse_event(std::string_view json);
 std::string label(const Record& record, bool colour);
 
 // Both give one line, without the newline, that is valid UTF-8 and safe for a terminal.
-// `2027-01-02 09:55:23.123 web.0[3070] out: text`, in local time.
+// `2027-01-02 09:55:23.123 web.0[3070] out: text`, in local time. The text's own colours are
+// shown if `colour`, and otherwise left out.
 std::string render_text(const Record& record, bool colour);
 // {"time","service","slot","pid","stream","text"}; an event as `to_json` gives it.
 std::string render_json(const Record& record);
+// `,"json":{...}` if a worker's line is a JSON object itself. It follows "text" in `render_json`.
+void append_nested_json(std::string& out, std::string_view text);
 
 }  // namespace kume::logs

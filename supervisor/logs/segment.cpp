@@ -19,20 +19,10 @@ std::optional<struct stat> stat_file(const Log& log, int rotation) {
   return status;
 }
 
-Result<SegmentPtr> open_segment(const Log& log, int rotation) {
-  const std::string path = path_of(log, rotation);
-  Fd fd(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-  if (!fd && (errno == ENOENT || errno == ELOOP || errno == ENXIO)) return SegmentPtr();
-  if (!fd) return errno_error("cannot read {}", path);
-  auto segment = std::make_shared<Segment>(Segment{.fd = std::move(fd), .rotation = rotation});
-  segment->refresh();
-  return S_ISREG(segment->status.st_mode) ? segment : nullptr;
-}
-
 // The first file from `rotation` on, in the direction of `step`.
 Result<SegmentPtr> first_from(const Log& log, int rotation, int step) {
   for (int gap = 0; gap <= kMaxGap && rotation >= 0; ++gap, rotation += step) {
-    if (SegmentPtr found = KUME_TRY(open_segment(log, rotation))) return found;
+    if (SegmentPtr found = KUME_TRY(open_segment(path_of(log, rotation), rotation))) return found;
   }
   return SegmentPtr();
 }
@@ -82,7 +72,7 @@ Result<SegmentPtr> oldest_that(const Log& log, Predicate wanted) {
       return false;
     });
     if (!oldest) return SegmentPtr();
-    SegmentPtr opened = KUME_TRY(open_segment(log, oldest->rotation));
+    SegmentPtr opened = KUME_TRY(open_segment(path_of(log, oldest->rotation), oldest->rotation));
     if (opened && opened->is(oldest->status)) return opened;
   }
 }
@@ -90,6 +80,28 @@ Result<SegmentPtr> oldest_that(const Log& log, Predicate wanted) {
 }  // namespace
 
 WallTime Segment::modified() const { return modified_at(status); }
+
+Result<> Segment::read(uint64_t offset, size_t length, std::string& out) const {
+  if (gzip) {
+    out = KUME_TRY(gzip->read(offset, length));
+    return {};
+  }
+  out.resize(length);
+  const ssize_t got = ::pread(fd.get(), out.data(), length, static_cast<off_t>(offset));
+  out.resize(std::max<ssize_t>(got, 0));
+  if (got < 0) return errno_error("cannot read {}", path);
+  return {};
+}
+
+Result<SegmentPtr> open_segment(const std::string& path, int rotation) {
+  Fd fd(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  if (!fd && (errno == ENOENT || errno == ELOOP || errno == ENXIO)) return SegmentPtr();
+  if (!fd) return errno_error("cannot read {}", path);
+  auto segment = std::make_shared<Segment>(Segment{.path = path, .fd = std::move(fd), .rotation = rotation});
+  if (path.ends_with(".gz")) segment->gzip = std::make_unique<GzipFile>(segment->fd.get(), path);
+  segment->refresh();
+  return S_ISREG(segment->status.st_mode) ? segment : nullptr;
+}
 
 Result<SegmentPtr> newest_segment(const Log& log) { return first_from(log, 0, 1); }
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 
 namespace kume::logs {
 namespace {
@@ -30,14 +31,26 @@ bool is_control(std::string_view character) {
   return character.size() == 1 ? last < 0x20 || last == 0x7F : character[0] == '\xC2' && last < 0xA0;
 }
 
+constexpr std::string_view kDigits = "0123456789abcdef";
+
+// The byte that `text` starts with an escape for, if it is one of those that we escape.
+std::optional<char> escaped_byte(std::string_view text) {
+  if (text.size() < 4 || !text.starts_with("\\x")) return std::nullopt;
+  const size_t high = kDigits.find(text[2]);
+  const size_t low = kDigits.find(text[3]);
+  if (high == kDigits.npos || low == kDigits.npos) return std::nullopt;
+  const size_t byte = high << 4 | low;
+  if (byte == '\t' || byte == '\n' || (byte >= 0x20 && byte < 0x7F && byte != '\\')) return std::nullopt;
+  return static_cast<char>(byte);
+}
+
 void append_hex(std::string& out, std::string_view prefix, char byte) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   out += prefix;
   out += kDigits[byte >> 4 & 15];
   out += kDigits[byte & 15];
 }
 
-// Copies `bytes`, but leaves each control character (and, for `json`, quote and backslash) to `escape`.
+// Copies `bytes`, but leaves each control character and backslash (and, for `json`, quote) to `escape`.
 template <class Escape>
 void copy_escaped(std::string& out, std::string_view bytes, bool json, Escape escape) {
   size_t copied = 0;
@@ -67,8 +80,8 @@ void copy_escaped(std::string& out, std::string_view bytes, bool json, Escape es
 size_t plain_length(std::string_view bytes, bool json) {
   // Every captured byte passes through here. The test suits one signed byte and a vector of them alike.
   const auto special = [json](auto byte) {
-    const auto unprintable = (byte < 0x20) | (byte == 0x7F);
-    return json ? unprintable | (byte == '"') | (byte == '\\') : unprintable;
+    const auto always = (byte < 0x20) | (byte == 0x7F) | (byte == '\\');
+    return json ? always | (byte == '"') : always;
   };
   using Block = signed char __attribute__((vector_size(16)));
   size_t at = 0;
@@ -86,7 +99,7 @@ size_t plain_length(std::string_view bytes, bool json) {
 
 void append_terminal_safe(std::string& out, std::string_view bytes) {
   copy_escaped(out, bytes, false, [&](std::string_view control) {
-    if (control == "\t") {
+    if (control == "\t" || control == "\\") {
       out += control;
     } else {
       for (const char byte : control) append_hex(out, "\\x", byte);
@@ -98,6 +111,30 @@ std::string terminal_safe(std::string_view bytes) {
   std::string out;
   append_terminal_safe(out, bytes);
   return out;
+}
+
+void append_reversibly_escaped(std::string& out, std::string_view bytes) {
+  size_t copied = 0;
+  for (size_t at = 0; (at = bytes.find("\\x", at)) != bytes.npos; ++at) {
+    if (!escaped_byte(bytes.substr(at))) continue;
+    append_terminal_safe(out, bytes.substr(copied, at - copied));
+    append_hex(out, "\\x", '\\');
+    copied = at + 1;
+  }
+  append_terminal_safe(out, bytes.substr(copied));
+}
+
+std::string unescaped(std::string_view text) {
+  if (text.find("\\x") == text.npos) return std::string(text);
+  std::string bytes;
+  for (size_t at = 0; at < text.size();) {
+    const std::optional<char> escaped = escaped_byte(text.substr(at));
+    bytes += escaped.value_or(text[at]);
+    at += escaped ? 4 : 1;
+  }
+  std::string again;
+  append_reversibly_escaped(again, bytes);
+  return again == text ? bytes : std::string(text);
 }
 
 std::string valid_utf8(std::string_view bytes) {

@@ -19,6 +19,7 @@ struct RuntimeDir {
 
   std::string control_socket() const { return path + "/control.sock"; }
   std::string keeper_socket() const { return path + "/keeper.sock"; }
+  std::string attach_socket() const { return path + "/attach.sock"; }
   std::string pid_table() const { return path + "/ledger"; }
   std::string proxy_dir() const { return path + "/@proxy"; }
   std::string notify_socket(uint32_t worker) const { return fmt::format("{}/{}.notify", path, worker); }

@@ -106,6 +106,16 @@ void fill_standard_fds() {
   while (next && next.get() <= STDERR_FILENO) next.reset(::dup(next.release()));
 }
 
+Result<Fd> read_signals(std::initializer_list<int> numbers) {
+  sigset_t taken;
+  ::sigemptyset(&taken);
+  for (const int signal : numbers) ::sigaddset(&taken, signal);
+  ::sigprocmask(SIG_BLOCK, &taken, nullptr);
+  Fd signals(::signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!signals) return errno_error("cannot create a signalfd");
+  return signals;
+}
+
 Result<Fd> take_signals() {
   sigset_t taken;
   ::sigemptyset(&taken);

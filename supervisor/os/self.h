@@ -39,6 +39,9 @@ void fill_standard_fds();
 // signalfd on which they arrive instead. Call it before any thread starts.
 Result<Fd> take_signals();
 
+// Blocks these signals, and returns the signalfd on which they arrive instead.
+Result<Fd> read_signals(std::initializer_list<int> numbers);
+
 struct Signal {
   int number = 0;  // 0 if none is waiting
   pid_t pid = 0;   // the sender; one SIGCHLD may stand for several children

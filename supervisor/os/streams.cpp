@@ -45,6 +45,8 @@ Result<Pipe> output_terminal() {
   if (!slave || !leaves_reserve(slave) || ::tcgetattr(slave.get(), &modes) != 0)
     return errno_error("cannot open a terminal");
   modes.c_oflag &= ~OPOST;
+  modes.c_iflag =
+      (modes.c_iflag | IUTF8) & ~IXON;  // a stray Ctrl-S in `attach` would block the worker's output
   const winsize size{.ws_row = 40, .ws_col = 120};
   if (::tcsetattr(slave.get(), TCSANOW, &modes) != 0 || ::ioctl(slave.get(), TIOCSWINSZ, &size) != 0 ||
       ::fchmod(slave.get(), 0600) != 0) {

@@ -77,14 +77,17 @@ bool Drain::is_winding_down() {
          std::ranges::any_of(entries, [&](Entry entry) { return sampled_.contains(entry.key); });
 }
 
-void Drain::retire(bool overdue) {
+void Drain::retire(bool overdue, bool hurry) {
   table_.retired = 1;
   if (retired_at_ == TimePoint{}) retired_at_ = Clock::now();
-  overdue_ = overdue;
+  overdue_ = overdue || hurry;
+  hurry_ = hurry;
   open_.reset_rate_limit();
 }
 
-bool Drain::is_overdue(Entry entry) const {
+bool Drain::is_overdue(Entry entry, Duration grace) const {
+  if (const auto& conversation = table_.connections[entry.index].conversation; hurry_)
+    return !conversation.awaits_answer() && Clock::now() - retired_at_ > grace;
   return original_.contains(entry.key) || (!table_.connections[entry.index].conversation.awaits_answer() &&
                                            Clock::now() - retired_at_ > kIdleWaitWhenOverdue);
 }
@@ -93,7 +96,7 @@ bool Drain::is_done(Duration grace, const Session::HeldSockets& held) {
   if (table_.accepting != 0 && Clock::now() - retired_at_ < kLongestAccept) return false;
   open_.update_sharing(table_, listeners_, retired_at_);
   if (table_.overflowed != 0 || (table_.used > 0 && !overdue_)) return false;
-  if (!std::ranges::all_of(entries_of(table_), [this](Entry entry) { return is_overdue(entry); }))
+  if (!std::ranges::all_of(entries_of(table_), [&](Entry entry) { return is_overdue(entry, grace); }))
     return false;
   const uint32_t last_active = table_.last_active;
   const std::chrono::milliseconds quiet(since(last_active));

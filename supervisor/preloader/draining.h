@@ -21,14 +21,14 @@ class Drain {
 
   bool wind_down();
   bool is_winding_down();
-  void retire(bool overdue);
+  void retire(bool overdue, bool hurry);
   bool is_done(Duration grace, const Session::HeldSockets& held);
   void note_signal(const Session::HeldSockets& held);
   Losses losses(bool succeeded) const;
 
  private:
   bool may_be_web_server(const std::vector<Entry>& entries) const;
-  bool is_overdue(Entry entry) const;
+  bool is_overdue(Entry entry, Duration grace) const;
   void count_unseen(const Session::HeldSockets& held);
 
   preload::ConnectionTable& table_;
@@ -40,6 +40,7 @@ class Drain {
   std::set<uint32_t> sampled_;
   TimePoint next_sample_;
   bool overdue_ = false;
+  bool hurry_ = false;
   TimePoint retired_at_;
   int unseen_ = 0;  // connections that the program has accepted without the library
   TimePoint next_count_;

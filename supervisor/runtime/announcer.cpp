@@ -198,7 +198,13 @@ void Announcer::add(const core::action::Finish& finish) {
   const auto say = [&](logs::Level level, Kind kind, std::string line) {
     then([this, level, kind, line = std::move(line)] { log_.write(level, kind, "", line); });
   };
-  if (outcome.began && outcome.failures.empty()) {
+  if (outcome.command.watched) {
+    // It has no client. Once it has begun, the service's own events tell how it went.
+    if (!outcome.began && !outcome.failures.empty() && !services_.exit_status())
+      then([this, name = outcome.command.services[0], text] {
+        log_.write(error, Kind::watch, name, text.message);
+      });
+  } else if (outcome.began && outcome.failures.empty()) {
     std::string line = text.message;
     for (size_t at = 0; (at = line.find('\n', at)) != std::string::npos;) line.replace(at, 1, "; ");
     say(info, verb == Command::Verb::reload ? Kind::reload : Kind::command, std::move(line));

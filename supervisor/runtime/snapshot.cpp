@@ -164,6 +164,7 @@ api::ServiceStatus view_of(const core::Service& service, const StatusSources& so
   view.wanted = service.wanted();
   view.stopped_by_command = state.stopped_by_command;
   view.oneshot = policy.oneshot;
+  view.tty = service.spec().process.tty;
   view.respawns = policy.restart != config::Restart::never && !policy.backoff.max_restarts && !policy.oneshot;
   view.generation = state.generation;
   for (const auto& [cause, count] : state.restarts) view.restarts.emplace(name_of(cause), count);

@@ -251,6 +251,8 @@ void Supervisor::step() {
     const core::Service* service = cluster_.services().find(name);
     changed_.insert(name);
     workers_.on_service_changed(name, changed);
+    file_changes_.on_service_changed(name);
+    if (service != nullptr && service->spec().process.tty) attach_socket_.open();
     if (service == nullptr || changed.spec)
       schedules_.set(name, service != nullptr ? service->policy().schedule : "",
                      state_.upgraded_at.value_or(WallClock::now()));
@@ -301,6 +303,7 @@ Result<bool> Supervisor::repair_runtime_dir() {
   }
   KUME_TRY(workers_.restore_files());
   if (is_missing(dir.keeper_socket())) keeper_.ask_to_listen();
+  attach_socket_.restore();
   if (lost_socket) KUME_TRY(clients_.rebind_control_socket());
   return lost_socket || lost_table;
 }

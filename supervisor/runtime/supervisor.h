@@ -1,9 +1,11 @@
 #pragma once
 
 #include "runtime/announcer.h"
+#include "runtime/attach_socket.h"
 #include "runtime/preparer.h"
 #include "runtime/process/hooks.h"
 #include "runtime/runtime_dir_watch.h"
+#include "runtime/sensors/file_changes.h"
 #include "runtime/sensors/schedules.h"
 #include "runtime/systemd_status.h"
 #include "runtime/upgrade.h"
@@ -74,6 +76,11 @@ class Supervisor {
   Clients clients_;
   Announcer announcer_{loop_, cluster_.services(), workers_.processes(), log_, clients_};
   Preparer preparer_{pool_, host_, cluster_.services(), listeners_, releases_, clients_, log_, events_};
+  FileChanges file_changes_{loop_, pool_, host_, cluster_, releases_, log_, [this](Command command) {
+                              events_.push(core::event::Commanded{clients_.next_id(), std::move(command)});
+                            }};
+  AttachSocket attach_socket_{loop_, instance_.runtime_dir, keeper_, log_,
+                              [this] { return clients_.settings().control_group; }};
   RuntimeDirWatch runtime_dir_watch_;
   Watch signal_watch_{loop_, own_.signals.get(), EPOLLIN, [this](uint32_t) { read_signal(); }};
   Timer wake_timer_{loop_, [] {}};

@@ -22,6 +22,7 @@ std::string redacted_message(const logs::Record& event) {
   const auto kind = logs::from_word<logs::EventKind>(logs::kEventKindNames, event.kind);
   if (!kind) return kDetails;  // only another version writes it
   if (kind == hint) return fmt::format("has a worker that needs attention; {}", kDetails);
+  if (kind == watch) return fmt::format("has news of its watched files; {}", kDetails);
   const bool supervisor_error = event.service.empty() && event.level == logs::Level::error;
   if (!supervisor_error && std::ranges::count(kMayQuote, *kind) == 0) return event.text;
   return fmt::format("had an error ({}); {}", event.kind, kDetails);

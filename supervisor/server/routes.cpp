@@ -229,10 +229,10 @@ void Routes::log(net::Exchange& exchange) {
 void Routes::recent_events(net::Exchange& exchange) {
   const Result<api::LogRequest> request = api::parse_log_request(exchange.parameters);
   if (!request) return exchange.refuse(400, request.error().message);
-  if (!request->grep.empty() || request->worker) return exchange.refuse(400, "events take no grep or worker");
-  const auto since =
-      request->since.empty() ? WallTime{} : logs::parse_since(request->since, WallClock::now());
-  if (!since) return exchange.refuse(400, since.error().message);
+  if (!request->grep.empty() || request->worker || request->stream)
+    return exchange.refuse(400, "events take no grep or worker, and no stream");
+  const Result<api::Period> period = api::period_of(*request);
+  if (!period) return exchange.refuse(400, period.error().message);
   const auto snapshot = snapshot_or_refuse(exchange, {.all = false, .names = request->services});
   if (!snapshot) return;
   if (snapshot->logs.files) events.load_earlier(snapshot->logs.dir);
@@ -244,7 +244,8 @@ void Routes::recent_events(net::Exchange& exchange) {
 
   const auto lines = [&](std::vector<RecentEvent> batch, std::optional<uint64_t> last) {
     std::erase_if(batch, [&](const RecentEvent& event) {
-      return event.record.time < *since || !api::is_selected(request->services, event.record.service);
+      return !period->contains(*event.record.time) ||
+             !api::is_selected(request->services, event.record.service);
     });
     std::string text;
     for (size_t i = batch.size() - std::min<uint64_t>(last.value_or(batch.size()), batch.size());

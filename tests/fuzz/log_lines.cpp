@@ -32,6 +32,9 @@ void check_writing(config::LogFormat format, std::string_view line, const std::s
   require(read.time == kNow && read.slot == 1 && read.pid == 42 && read.stream == Stream::err,
           "no text can forge its origin", file);
   require(read.text == expected, "a line reads back", file);
+  require(format != config::LogFormat::text ||
+              parse_line("web", file, true).text == line.substr(0, line.size() - line.ends_with('\r')),
+          "a text file gives the program's bytes back", file);
 }
 
 }  // namespace

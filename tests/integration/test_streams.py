@@ -65,7 +65,7 @@ def test_lines_appear_at_once(cluster):
 def test_a_terminal_has_a_size_and_changes_no_byte(cluster):
     cluster.env.pop("TERM", None)
     line = r"test -t 1 && test -t 2 && ! test -t 0 && stty size <&1; printf 'a\tb\r\n\003\004\n'; echo $TERM >&2"
-    cluster.start({"app": shell(line, tty=True, type="oneshot")}, logs={"format": "json"})
+    cluster.start({"app": shell(line, tty=True, stdin="null", type="oneshot")}, logs={"format": "json"})
     wait_for(lambda: logged(cluster, "app").count("\n") == 4)
     lines = [json.loads(line) for line in logged(cluster, "app").splitlines()]
     assert [line["text"] for line in lines if line["stream"] == "out"] == ["40 120", "a\tb\r", "\3\4"]

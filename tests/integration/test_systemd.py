@@ -80,8 +80,8 @@ def assert_stop_leaves_nothing(machine):
     assert "unsupervised" not in machine.run("kume", "status", check=3).output
 
 
-def journal(machine):
-    lines = machine.run("journalctl", "-t", "kume", "-o", "json").stdout.splitlines()
+def journal(machine, identifier="kume"):
+    lines = machine.run("journalctl", "-t", identifier, "-o", "json").stdout.splitlines()
     return [(int(entry["PRIORITY"]), entry["MESSAGE"]) for entry in map(json.loads, lines)]
 
 
@@ -179,7 +179,10 @@ def test_journal_lines_have_a_priority_and_no_time_of_their_own(machine):
     configure(machine, {"talk": shell("echo plain; echo '<2>grave'; exit 7", restart="never")})
     machine.systemctl("start", "kume")
     wait_for(lambda: any("start-up has ended" in message for _, message in journal(machine)))
-    entries = journal(machine)
+    wait_for(lambda: len(journal(machine, "talk")) == 2)
+    entries = journal(machine) + journal(machine, "talk")
+    assert sum(message.endswith(" plain") for _, message in entries) == 1
+    assert "out: plain" in machine.run("journalctl", "-u", "kume").stdout
 
     def priority(pattern):
         return next(priority for priority, message in entries if re.search(pattern, message))

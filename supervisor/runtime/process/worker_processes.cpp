@@ -83,7 +83,8 @@ Result<> WorkerProcesses::open_streams(core::WorkerId id, os::SpawnRequest& requ
     give(number, std::move(pipe.write));
   }
   if (release.process.input == config::Input::open && request.fds[STDIN_FILENO] < 0)
-    give(STDIN_FILENO, KUME_TRY(os::silent_input()));
+    release.process.tty ? void(request.fds[STDIN_FILENO] = request.fds[STDOUT_FILENO])
+                        : give(STDIN_FILENO, KUME_TRY(os::silent_input()));
   // Python holds back what it prints to a pipe, and loses that when a signal ends it.
   request.environment.try_emplace("PYTHONUNBUFFERED", "1");
   if (release.process.tty) request.environment.try_emplace("TERM", "xterm-256color");

@@ -9,7 +9,7 @@ namespace kume {
 BOOST_DESCRIBE_ENUM(Command::Verb, start, stop, restart, scale, signal, reload, upgrade, shutdown)
 BOOST_DESCRIBE_ENUM(StartError::Step, other, enter_directory, find_program, execute)
 KUME_SAVED(Address, host, port, path)
-KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill)
+KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill, watched)
 KUME_SAVED(StartError, step, code, message)
 }  // namespace kume
 
@@ -36,7 +36,7 @@ KUME_SAVED(Process, command, dir, user, group, umask, nice, limits, inherit_env,
 KUME_SAVED(Backoff, min, max, reset, max_restarts)
 KUME_SAVED(Policy, workers, autostart, oneshot, schedule, timeout, depends_on, after, essential, restart,
            success_codes, restart_delay, backoff, overlap, min_uptime, start_timeout, drain_timeout,
-           drain_grace, stop_signal, stop_scope, stop_timeout, health, max_memory)
+           drain_grace, stop_signal, stop_scope, stop_timeout, health, max_memory, watch)
 KUME_SAVED(Service, name, process, policy, logs)
 KUME_SAVED(Status, listen, token_file, tls_cert, tls_key)
 KUME_SAVED(Hook, on, command, dir, timeout)
@@ -57,7 +57,7 @@ namespace kume::core::task {
 KUME_SAVED(Launch, service, generation)
 KUME_SAVED(Start, launches, only_wait)
 KUME_SAVED(Stop, services, by_command, unless_generation)
-KUME_SAVED(Roll, service, generation, in_reload, awaits_drain)
+KUME_SAVED(Roll, service, generation, in_reload, awaits_drain, watched)
 KUME_SAVED(AwaitIdle, service)
 KUME_SAVED(Run, service)
 KUME_SAVED(Scale, service, workers)
@@ -88,7 +88,7 @@ KUME_SAVED(Backoff, until)
 KUME_SAVED(NoRestart, succeeded)
 KUME_SAVED(Slot, current, replacement, leaving, restart, generation, restarts, failures, restart_cause,
            first_try, last_exit)
-KUME_SAVED(Rollout, stage, target)
+KUME_SAVED(Rollout, stage, target, watched)
 KUME_SAVED(ServiceState, mode, stopped_by_command, scale, rank, generation, last_generation, rollout,
            rejection, rejected_in_reload, other_specs, restarts, rollouts_done, rollouts_failed,
            connections_cut, work_lost)
