@@ -21,7 +21,7 @@ using api::ClientResult;
 using Type = keeper::Message::Type;
 
 constexpr char kDetachKey = '\x1d';  // Ctrl-]
-constexpr int kRetryMs = 100;
+constexpr std::chrono::milliseconds kRetry{100};
 
 struct Target {
   std::string service;
@@ -65,15 +65,15 @@ class Relay {
     send_size();
   }
 
-  // Goes on while there is a connection, and for a moment after. False once the user has detached.
+  // Goes on while there is a connection, and at least for a moment. False once the user has detached.
   bool run() {
-    for (int waited = 1; waited != 0;) {
+    for (const TimePoint retry = Clock::now() + kRetry; channel_ || Clock::now() < retry;) {
       if (channel_) channel_->flush();
       const short wanted = channel_ && channel_->has_backlog() ? POLLIN | POLLOUT : POLLIN;
       pollfd waits[] = {{STDIN_FILENO, POLLIN, 0},
                         {signals_.get(), POLLIN, 0},
                         {channel_ ? channel_->fd() : -1, wanted, 0}};
-      waited = ::poll(waits, std::size(waits), channel_ ? -1 : kRetryMs);
+      ::poll(waits, std::size(waits), channel_ ? -1 : static_cast<int>(kRetry.count()));
       while (const int signal = os::next_signal(signals_).number) {
         if (signal != SIGWINCH) return false;
         send_size();

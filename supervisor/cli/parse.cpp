@@ -34,8 +34,9 @@ void declare(CLI::App& parser, const Option& option, Arguments& arguments, bool 
                  [&](Words Arguments::* many) {
                    // Without `--`, the word after an option whose value is optional would be the command.
                    if (option.value.starts_with('[')) {
-                     CLI::Option* added =
-                         has_dashes ? parser.add_option(names)->expected(0, 1) : parser.add_flag(names);
+                     CLI::Option* added = has_dashes
+                                              ? parser.add_option(names)->expected(0, 1)->default_str(".")
+                                              : parser.add_flag(names);
                      added->take_all()->allow_extra_args(false)->each([&, many](const std::string& value) {
                        (arguments.*many).push_back(value.empty() || value == "true" ? "." : value);
                      });

@@ -56,6 +56,7 @@ void TreeWatch::scan(WallTime since) {
 
 // Each directory is watched before it is listed, so that no file slips between the two.
 void TreeWatch::walk(const std::string& root, WallTime since) {
+  bool changed = false;
   for (std::vector<std::string> pending{root}; !pending.empty();) {
     const std::string dir = std::move(pending.back());
     pending.pop_back();
@@ -71,7 +72,9 @@ void TreeWatch::walk(const std::string& root, WallTime since) {
         pending.push_back(std::move(path));
       } else if (match == Match::yes && (type == DT_REG || type == DT_LNK)) {
         directories_.at(dir).has_files = true;
-        if (!findings_.changed && is_newer(path, since)) note_change(path);
+        if (changed || !is_newer(path, since)) continue;
+        changed = true;
+        note_change(path);
       }
     }
   }
@@ -124,8 +127,8 @@ TreeWatch::Findings TreeWatch::read() {
 
 void TreeWatch::handle(const inotify_event& event) {
   if ((event.mask & IN_Q_OVERFLOW) != 0) {
-    note_change("");  // the kernel has dropped events, which may have been about anything
-    return scan(kAlways);
+    scan(kAlways);
+    return note_change("");  // the kernel has dropped events, which may have been about anything
   }
   const auto known = by_watch_.find(event.wd);
   if (known == by_watch_.end()) return;

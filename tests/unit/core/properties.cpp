@@ -109,7 +109,7 @@ class RandomRun {
     if (choice < 7) {
       world_.run(Verb::start, name);
     } else if (choice < 10) {
-      world_.run(Verb::restart, name);
+      world_.run({.verb = Verb::restart, .services = {name}, .watched = pick(2) == 0});
     } else if (choice < 12) {
       world_.run({.verb = Verb::scale, .services = {name}, .number = pick(6)});
     } else {
