@@ -10,6 +10,7 @@ from pathlib import Path
 
 from support.basics import wait_for
 from support.services import all_ready, events, idle, install_copy, kill, needs_root, shell
+from support.status_port import control_socket
 from support.terminal import Terminal
 
 DETACH = b"\x1d"
@@ -105,9 +106,7 @@ def test_only_those_who_may_command_the_cluster(cluster):
     with Terminal(cluster, "attach", "app", **stranger) as terminal:
         terminal.ends_as_it_began(1)
 
-    sockets = Path(f"/proc/{cluster.process.pid}/net/unix").read_text()
-    inodes = {os.readlink(fd)[8:-1] for fd in Path(f"/proc/{cluster.process.pid}/fd").iterdir()}
-    path, = [path for inode, path in re.findall(r"(\d+) (\S+/attach\.sock)", sockets) if inode in inodes]
+    path = str(Path(control_socket(cluster)).with_name("attach.sock"))
     with socket.socket(socket.AF_UNIX) as direct:
         os.seteuid(nobody.pw_uid)
         try:

@@ -1,9 +1,11 @@
 """What `logs` shows: colours, the program's own bytes, periods, nested JSON and logrotate's files."""
 
 import gzip
+import http.client
 import json
 import re
 import shutil
+import socket
 import subprocess
 from datetime import datetime, timedelta
 
@@ -11,6 +13,7 @@ import pytest
 
 from support.basics import wait_for
 from support.services import shell
+from support.status_port import control_socket
 from support.terminal import Terminal
 
 COLOURED = b"\x1b[1;31mERROR\x1b[m\x1b[K: disk \x1b[38;5;208mfull"
@@ -88,6 +91,25 @@ def test_until(cluster):
     assert numbers(cluster, "--until", "1s", "-n", 1) == [1999]
     for options in (["-f", "--until", "1m"], ["--since", "1m", "--until", "2m"], ["--until", "soon"]):
         cluster.run("logs", "--dir", cluster.dir, *options, check=2)
+
+
+def test_the_api_takes_the_same_filters(cluster):
+    print_once(cluster, OUTPUT)
+
+    def get(target):
+        with socket.socket(socket.AF_UNIX) as control:
+            control.connect(str(control_socket(cluster)))
+            connection = http.client.HTTPConnection("localhost")
+            connection.sock = control
+            connection.request("GET", target)
+            return [json.loads(line) for line in connection.getresponse().read().splitlines()]
+
+    assert [line["text"] for line in get("/api/logs?stream=err&until=0s")] == ["oops"]
+    assert get("/api/logs?stream=out&raw=1")[0]["text"] == COLOURED.decode()
+    assert get("/api/logs?stream=out")[0]["text"].startswith(r"\x1b[1;31mERROR")
+    assert get("/api/logs?until=1h") == get("/api/events?until=1h") == []
+    first = get("/api/events")[0]
+    assert get(f"/api/events?until={first['time']}") == [first]
 
 
 def test_compressed_files_are_read_in_order(cluster):

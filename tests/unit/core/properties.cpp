@@ -99,6 +99,8 @@ class RandomRun {
   bool command() {
     const auto& all = world_.services().all();
     const std::string name = std::next(all.begin(), pick(all.size()))->first;
+    // Saves come whatever else is under way.
+    if (pick(4) == 0) world_.run({.verb = Verb::restart, .services = {name}, .watched = true});
     const int choice = pick(14);
     if (choice == 0) world_.run(Verb::stop, name);
     if (choice == 1 && world_[name].is_scheduled()) world_.send(event::ScheduleDue{name});
@@ -109,7 +111,7 @@ class RandomRun {
     if (choice < 7) {
       world_.run(Verb::start, name);
     } else if (choice < 10) {
-      world_.run({.verb = Verb::restart, .services = {name}, .watched = pick(2) == 0});
+      world_.run(Verb::restart, name);
     } else if (choice < 12) {
       world_.run({.verb = Verb::scale, .services = {name}, .number = pick(6)});
     } else {
