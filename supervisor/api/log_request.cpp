@@ -107,6 +107,11 @@ Result<LogRequest> parse_log_request(const net::Parameters& parameters) {
   return request;
 }
 
+bool Period::contains(WallTime time) const {
+  const WallTime shown = std::chrono::floor<std::chrono::microseconds>(time);
+  return shown >= since.value_or(shown) && shown <= until.value_or(shown);
+}
+
 Result<Period> period_of(const LogRequest& request) {
   const WallTime now = WallClock::now();
   Period period;

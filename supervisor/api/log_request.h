@@ -29,7 +29,7 @@ struct LogRequest {
 struct Period {
   std::optional<WallTime> since;
   std::optional<WallTime> until;
-  bool contains(WallTime time) const { return time >= since.value_or(time) && time <= until.value_or(time); }
+  bool contains(WallTime time) const;
 };
 Result<Period> period_of(const LogRequest& request);
 

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <set>
 
+#include "logs/colours.h"
 #include "logs/outputs.h"
 #include "logs/spool.h"
 #include "logs/tail.h"
@@ -98,7 +99,9 @@ class PipeCapture final : public Capture {
     for (const Pipe& pipe : attached.pipes) {
       if (pipe.buffer != nullptr) tail.add(pipe.buffer->bytes());
     }
-    return std::move(tail).take();
+    std::vector<std::string> lines = std::move(tail).take();
+    for (std::string& line : lines) line = without_colours(line);
+    return lines;
   }
 
   Recent recent(uint64_t id) const override {

@@ -47,7 +47,7 @@ class Capture {
   virtual void resume() = 0;
 
   // Takes in what the source has written so far, and gives its last few lines, an unfinished one
-  // included, cut to a length fit for a message.
+  // included, without colours and cut to a length fit for a message.
   virtual std::vector<std::string> last_lines(uint64_t id) = 0;
   // What a terminal would show of the source: its last few lines, and what it has written after them.
   struct Recent {

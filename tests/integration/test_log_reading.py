@@ -23,7 +23,7 @@ OUTPUT = [COLOURED, b"\x1b]0;title\x07\x1b[2J\xc2\x9b31m", rb"typed \x1b[31m \x5
 def print_once(cluster, lines, **logs):
     (cluster.dir / "lines").write_bytes(b"".join(line + b"\n" for line in lines))
     cluster.start({"app": shell("cat lines; echo oops >&2", type="oneshot")}, logs=logs)
-    wait_for(lambda: cluster.log("app").count("\n") == len(lines) + 1)
+    wait_for(lambda: (cluster.dir / "state/logs/app.log").read_bytes().count(b"\n") == len(lines) + 1)
 
 
 def raw(cluster, *options):

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 // A restart waits for a pause twice as long as the changes have gone on, within these bounds. So one save is
 // quick, and a checkout or a build gives one or two restarts.
-constexpr Duration kShortestPause = 15ms;
+constexpr Duration kShortestPause = 5ms;
 constexpr Duration kLongestPause = 250ms;
 constexpr Duration kLongestDelay = 3s;  // for changes that never pause
 
@@ -79,18 +79,19 @@ class FileChanges::ServiceWatch {
                          .message = fault_,
                          .public_message = "not every file is watched"});
     }
-    if (found.changed) delay_restart(*found.changed);
+    if (found.changed) delay_restart(*found.changed, found.removed);
     if (tree_->fd() < 0) return;
     readable_.emplace(owner_.loop_, tree_->fd(), EPOLLIN,
                       [this](uint32_t) { on_pool([tree = tree_] { return tree->read(); }); });
   }
 
-  void delay_restart(const std::string& path) {
+  void delay_restart(const std::string& path, bool removed) {
     const TimePoint now = Clock::now();
     if (now - std::exchange(last_change_, now) > kLongestPause) burst_began_ = now;
     if (!timer_.armed()) deadline_ = now + kLongestDelay;
-    timer_.at(std::min(deadline_,
-                       now + std::clamp<Duration>(2 * (now - burst_began_), kShortestPause, kLongestPause)));
+    // Editors and builds remove a file before they write it anew.
+    const Duration pause = removed ? kLongestPause : 2 * (now - burst_began_);
+    timer_.at(std::min(deadline_, now + std::clamp(pause, kShortestPause, kLongestPause)));
     changed_ = path;
   }
 

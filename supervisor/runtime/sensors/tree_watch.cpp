@@ -107,7 +107,7 @@ void TreeWatch::remove(const std::string& dir) {
       ++each;
       continue;
     }
-    if (each->second.has_files) note_change(dir);
+    if (each->second.has_files) note_change(dir, true);
     ::inotify_rm_watch(fd(), each->second.watch);
     by_watch_.erase(each->second.watch);
     each = directories_.erase(each);
@@ -142,8 +142,9 @@ void TreeWatch::handle(const inotify_event& event) {
   const std::string path = fmt::format("{}/{}", dir, static_cast<const char*>(event.name));
   const Match match = paths_->match(path);
   if (match == Match::no) return;
+  const bool removed = (event.mask & (IN_DELETE | IN_MOVED_FROM)) != 0;
   if ((event.mask & IN_ISDIR) != 0) {
-    if ((event.mask & (IN_DELETE | IN_MOVED_FROM)) != 0) remove(path);
+    if (removed) remove(path);
     // Its new mode may let us in.
     const bool opened_up = (event.mask & IN_ATTRIB) != 0 && !directories_.contains(path);
     if ((event.mask & (IN_CREATE | IN_MOVED_TO)) != 0 || opened_up) walk(path, kAlways);
@@ -156,11 +157,12 @@ void TreeWatch::handle(const inotify_event& event) {
   };
   if (match != Match::yes || ((event.mask & IN_CREATE) != 0 && !is_link())) return;
   directories_.at(dir).has_files = true;
-  note_change(path);
+  note_change(path, removed);
 }
 
 // The last is kept, since an editor writes a temporary file first.
-void TreeWatch::note_change(const std::string& path) {
+void TreeWatch::note_change(const std::string& path, bool removed) {
+  findings_.removed = removed;
   const bool inside = path != settings_.dir && is_within(path, settings_.dir);
   findings_.changed = path.substr(inside ? settings_.dir.size() + 1 : 0);
 }

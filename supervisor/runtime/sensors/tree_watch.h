@@ -26,6 +26,7 @@ class TreeWatch {
   };
   struct Findings {
     std::optional<std::string> changed;  // a path, from `dir` if it lies there; empty if not known
+    bool removed = false;                // that path has gone
     std::optional<Error> fault;          // why some of the tree is not watched
   };
 
@@ -48,7 +49,7 @@ class TreeWatch {
   bool add(const std::string& dir);
   void remove(const std::string& dir);
   void handle(const inotify_event& event);
-  void note_change(const std::string& path);
+  void note_change(const std::string& path, bool removed = false);
 
   Settings settings_;
   Fd inotify_;

@@ -13,6 +13,7 @@ from ..sampling import Samples, interleaved, milliseconds
 NODEMON_VERSION = "3.1.10"
 APP = "require('http').createServer((_, response) => response.end('%d')).listen(%d, '127.0.0.1');\n"
 ROW = "A Node app"
+FLOOR = "Node's start alone"
 
 
 class Watcher:
@@ -26,6 +27,8 @@ class Watcher:
             trial.start(prepare_kume(trial, {"app": service}))
         elif name == "PM2":
             trial.run(prepare_pm2(trial, {"script": "app.js", "cwd": dir, "watch": True}))
+        elif name == FLOOR:
+            self.process = trial.start(["node", self.script])
         else:
             nodemon = npm_package("nodemon", NODEMON_VERSION) / ".bin/nodemon"
             trial.start([nodemon, "--no-update-notifier", "--no-stdin", "--cwd", dir, "app.js"])
@@ -47,18 +50,23 @@ class Watcher:
     def save(self):
         self.version += 1
         self.write()
+        if self.name == FLOOR:
+            self.process = self.trial.start(["node", self.script])
         self.await_version()
 
 
 def save_to_answer(settings, results):
     samples = Samples()
     with Trial() as trial:
-        watchers = [Watcher(trial, name) for name in ("Kume", "PM2", "nodemon")]
+        watchers = [Watcher(trial, name) for name in ("Kume", "PM2", "nodemon", FLOOR)]
         for watcher in interleaved(watchers, settings.rounds(9)):
+            if watcher.name == FLOOR:
+                watcher.process.kill()
             time.sleep(1)  # for the last restart to end
             samples.add(ROW, watcher.name, milliseconds(watcher.save))
     results.medians("From a saved file to the new code answering, ms", samples)
     others = samples.medians(ROW)
+    del others[FLOOR]
     results.ratio("A saved file to the new code answering", others.pop("Kume"), "ms", "at most", 0.5, others)
 
 
