@@ -223,7 +223,8 @@ def test_a_job_runs_again_and_a_missing_program_is_reported(cluster):
 
 def test_the_limit_on_watches_is_named(cluster):
     # The limit is lowered in a user namespace of our own.
-    limited = ["unshare", "-Ur", "sh", "-c", 'echo 5 > /proc/sys/user/max_inotify_watches && exec "$@"', "-"]
+    limited = ["unshare", "-c", "--keep-caps", "sh", "-c",
+               'echo 5 > /proc/sys/user/max_inotify_watches && exec "$@"', "-"]
     if subprocess.run([*limited, "true"], capture_output=True).returncode != 0:
         pytest.skip("needs user namespaces")
     for number in range(10):
