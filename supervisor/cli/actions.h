@@ -38,6 +38,9 @@ ExitStatus show_events(const Arguments& arguments);
 // releases.cpp
 ExitStatus show_history(const Arguments& arguments);
 
+// attach.cpp
+ExitStatus attach(const Arguments& arguments);
+
 // top.cpp
 ExitStatus top(const Arguments& arguments);
 

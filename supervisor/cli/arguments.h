@@ -17,6 +17,9 @@ struct Arguments {
   bool strict = false, tty = false;
   std::string link, keep;
   bool parallel = false;
+  std::vector<std::string> watch;
+  std::string until, stream;
+  bool raw = false;
   bool dry_run = false, prune = false, kill = false, follow = false, yes = false, markdown = false;
 
   // The configuration's absolute path: from -c, else $KUME_CONFIG, ./kume.yaml or /etc/kume/kume.yaml.

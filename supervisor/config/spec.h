@@ -143,6 +143,7 @@ struct Policy {
   std::optional<uint64_t> max_memory;
   Duration probation = std::chrono::seconds(30);
   Batch batch;
+  std::vector<std::string> watch;  // globs, from `dir`; one that starts with `!` excludes
   bool operator==(const Policy&) const = default;
 };
 

@@ -42,7 +42,7 @@ KUME_SAVED(Backoff, min, max, reset, max_restarts)
 KUME_SAVED(Batch, amount, percent)
 KUME_SAVED(Policy, workers, autostart, oneshot, schedule, timeout, depends_on, after, essential, restart,
            success_codes, restart_delay, backoff, overlap, min_uptime, start_timeout, drain_timeout,
-           drain_grace, stop_signal, stop_scope, stop_timeout, health, max_memory, probation, batch)
+           drain_grace, stop_signal, stop_scope, stop_timeout, health, max_memory, probation, batch, watch)
 KUME_SAVED(Service, name, process, policy, logs)
 KUME_SAVED(Status, listen, token_file, tls_cert, tls_key)
 KUME_SAVED(Hook, on, command, dir, timeout)

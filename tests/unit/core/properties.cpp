@@ -99,6 +99,8 @@ class RandomRun {
   bool command() {
     const auto& all = world_.services().all();
     const std::string name = std::next(all.begin(), pick(all.size()))->first;
+    // Saves come whatever else is under way.
+    if (pick(4) == 0) world_.run({.verb = Verb::restart, .services = {name}, .watched = true});
     const int choice = pick(19);
     if (choice == 0) world_.run(Verb::stop, name);
     if (choice == 1 && world_[name].is_scheduled()) world_.send(event::ScheduleDue{name});
