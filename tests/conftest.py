@@ -1,6 +1,7 @@
 import pytest
 
 from support.cluster import Cluster
+from support.isolated import isolate
 from support.stores import Redis
 from support.workers import Workers
 
@@ -32,3 +33,15 @@ def store(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:{tmp_path}/odunc.db"
     return request.getfixturevalue("redis").start().url()
+
+
+@pytest.fixture
+def shell_of():
+    with isolate() as made:
+        yield made
+
+
+@pytest.fixture(params=["root", "nobody"])
+def me(request, shell_of):
+    """The shell of root, or of an ordinary user, on a machine that has no other test's clusters."""
+    return shell_of(request.param)

@@ -25,6 +25,14 @@ ExitStatus signal(const Arguments& arguments);
 ExitStatus upgrade(const Arguments& arguments);
 ExitStatus shutdown(const Arguments& arguments);
 
+// Each in a file of its own
+ExitStatus list(const Arguments& arguments);
+ExitStatus describe(const Arguments& arguments);
+ExitStatus exec(const Arguments& arguments);
+ExitStatus delete_service(const Arguments& arguments);
+ExitStatus startup(const Arguments& arguments);
+ExitStatus init(const Arguments& arguments);
+
 // status.cpp
 ExitStatus status(const Arguments& arguments);
 ExitStatus dashboard(const Arguments& arguments);

@@ -7,16 +7,21 @@
 
 namespace kume::cli {
 
+bool is_in_use(const std::string& config) {
+  return ::access(config.c_str(), F_OK) == 0 || os::find_runtime_dir(config);
+}
+
 std::string Arguments::config() const {
   const std::string named = config_option.empty() ? std::string(environment("KUME_CONFIG")) : config_option;
   if (!named.empty()) return os::absolute_path(named);
-  // A file that has been deleted still names the supervisor that runs it.
-  const auto in_use = [](const std::string& file) {
-    return ::access(file.c_str(), F_OK) == 0 || os::find_runtime_dir(file);
-  };
-  const std::string here = os::absolute_path("kume.yaml");
-  const std::string system = "/etc/kume/kume.yaml";
-  return in_use(here) || !in_use(system) ? here : system;
+  std::string here = os::absolute_path("kume.yaml");
+  if (is_in_use(here)) return here;
+  if (std::string procfile = os::absolute_path("Procfile");
+      ::access(procfile.c_str(), F_OK) == 0 && os::find_runtime_dir(procfile))
+    return procfile;
+  return is_in_use(kSystemConfig) ? kSystemConfig : here;
 }
+
+bool Arguments::names_config() const { return !config_option.empty() || !environment("KUME_CONFIG").empty(); }
 
 }  // namespace kume::cli

@@ -13,7 +13,9 @@ std::vector<Option> options_of(const Verb& verb) {
   return options;
 }
 
-bool takes_services(const Verb& verb) { return verb.operands.find("SERVICE") != std::string_view::npos; }
+bool takes_services(const Verb& verb) {
+  return verb.operands.find("SERVICE") != std::string_view::npos || verb.operands == "[NAME]";
+}
 bool takes_files(const Verb& verb) { return verb.operands == "FILE" || verb.operands == "CMD..."; }
 bool takes_path(const Option& option) { return option.value == "FILE" || option.value == "DIR"; }
 
@@ -59,7 +61,7 @@ std::string bash_script() {
   [[ $now == -* ]] && kind=words words=$flags
   [[ $before == @(-c|--config|--dir) ]] && kind=files
   [[ $kind == files ]] && { compopt -o default 2>/dev/null; return; }
-  [[ $kind == services ]] && words=$("$1" "${config[@]}" status --names 2>/dev/null)
+  [[ $kind == services ]] && words=$("$1" "${config[@]}" ls --names 2>/dev/null)
   for word in $words; do [[ $word == "$now"* ]] && COMPREPLY+=("$word"); done
 }
 complete -F _kume supervisor kume
@@ -90,7 +92,7 @@ std::string zsh_script() {
   }
   return R"zsh(#compdef supervisor kume
 _kume_services() {
-  compadd -- ${(f)"$($program $config status --names 2>/dev/null)"}
+  compadd -- ${(f)"$($program $config ls --names 2>/dev/null)"}
 }
 _kume() {
   local program=$words[1] at=${words[(I)(-c|--config)]} context state state_descr line
@@ -114,7 +116,7 @@ std::string fish_script() {
     set -l words (commandline -opc)
     argparse --ignore-unknown 'c/config=' d/detach -- $words[2..] 2>/dev/null
     if test "$wanted" = --services
-        $words[1] --config=(string replace -r '^~' $HOME -- $_flag_config) status --names 2>/dev/null
+        $words[1] --config=(string replace -r '^~' $HOME -- $_flag_config) ls --names 2>/dev/null
     else
         test "$argv[1]" = "$wanted"
     end

@@ -1,6 +1,7 @@
 #include "cli/help.h"
 
 #include "cli/actions.h"
+#include "cli/habits.h"
 #include "cli/output.h"
 #include "cli/table.h"
 #include "config/text.h"
@@ -61,7 +62,8 @@ std::string roff_examples(const Verb& verb) {
 std::string usage_line(const Verb& verb) {
   if (verb.name.empty()) return fmt::format("{} [-c FILE] [COMMAND]", program_name());
   return fmt::format("{} {}{}{}{}", program_name(), verb.name, verb.options.empty() ? "" : " [OPTIONS]",
-                     verb.operands.empty() ? "" : (verb.operands == "CMD..." ? " -- " : " "), verb.operands);
+                     verb.operands.empty() ? "" : " ",
+                     config::replace_all(verb.operands, "CMD...", "-- CMD..."));
 }
 
 std::string help_text(const Verb& verb) {
@@ -87,7 +89,9 @@ std::string help_text(const Verb& verb) {
 ExitStatus unknown_verb(std::string_view name) {
   std::vector<std::string> names;
   for (const Verb& verb : verbs().subspan(1)) names.emplace_back(verb.name);
-  const bool file = name.ends_with(".yaml") || name.ends_with(".yml");
+  if (const std::string_view advice = advice_for(name); !advice.empty())
+    return fail(ExitStatus::bad_input, fmt::format("unknown command {}; {}", config::quote(name), advice));
+  const bool file = name.starts_with("Procfile") || name.ends_with(".yaml") || name.ends_with(".yml");
   const std::string way_out =
       file ? "; put -c before a configuration file" : config::suggestion(name, names, "; see --help");
   return fail(ExitStatus::bad_input, fmt::format("unknown command {}{}", config::quote(name), way_out));

@@ -12,7 +12,10 @@ namespace kume::cli {
 
 // The supervisor may exit with any status, such as that of an essential service.
 ExitStatus supervise(const Arguments& arguments) {
-  return static_cast<ExitStatus>(runtime::run(arguments.config(), arguments.detach));
+  const std::string config = arguments.config();
+  if (!arguments.names_config() && !is_in_use(config))
+    print_stderr("note: `init` writes a kume.yaml, `-c Procfile` runs a Procfile, and `run` needs no file");
+  return static_cast<ExitStatus>(runtime::run(config, arguments.detach));
 }
 
 ExitStatus check(const Arguments& arguments) {
@@ -36,7 +39,7 @@ ExitStatus check(const Arguments& arguments) {
 }
 
 ExitStatus import_file(const Arguments& arguments) {
-  const Result<importer::Imported> imported = importer::import_file(arguments.operands[0]);
+  const Result<importer::Imported> imported = importer::import_file(arguments.operands[0], arguments.env);
   if (!imported) return fail(ExitStatus::bad_input, imported.error().message);
   print(imported->yaml);
   for (const std::string& note : imported->notes) print_stderr("note: " + note);

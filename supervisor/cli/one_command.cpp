@@ -62,7 +62,7 @@ ExitStatus supervise_file(const std::string& path, const std::string& name, bool
   if (!checked->missing.empty()) return fail(ExitStatus::bad_input, checked->missing.front());
   print(
       fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"
-                  "  {0} -c {1} restart {2}\n",
+                  "  {0} restart {2}\n",
                   program_name(), path, name));
   flush_output();
   return static_cast<ExitStatus>(runtime::run(path, detach));

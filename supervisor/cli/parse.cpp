@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "cli/by_name.h"
+#include "cli/habits.h"
 #include "cli/help.h"
 #include "cli/main.h"
 #include "cli/output.h"
@@ -41,7 +43,7 @@ void declare(CLI::App& parser, const Option& option, Arguments& arguments) {
 // Takes the verb's options into `arguments`, and gives the other words. CLI11 is not asked to take the
 // operands, as it would split a glob such as [a,b].
 Result<Words> take_options(const Verb& verb, const Words& words, Arguments& arguments) {
-  const bool options_end_at_operand = verb.name.empty() || verb.operands == "CMD...";
+  const bool options_end_at_operand = verb.name.empty() || verb.operands.ends_with("CMD...");
   CLI::App parser;
   parser.set_help_flag();
   parser.allow_extras()->prefix_command(options_end_at_operand);
@@ -116,9 +118,17 @@ ExitStatus dispatch(const Words& words) {
   const Verb* verb = &verbs().front();
   Result<Words> rest = take_options(*verb, words, arguments);
   if (rest && !rest->empty()) {
+    if (const Words ours = find_verb(rest->front()) ? Words() : synonym_of(rest->front()); !ours.empty())
+      rest->insert(rest->erase(rest->begin()), ours.begin(), ours.end());
     verb = find_verb(rest->front());
     if (verb == nullptr) return unknown_verb(rest->front());
     rest = take_options(*verb, Words(rest->begin() + 1, rest->end()), arguments);
+    // Options may also stand between the service and its command.
+    if (rest && !rest->empty() && verb->operands == "SERVICE CMD...") {
+      const std::string service = rest->front();
+      rest = take_options(*verb, Words(rest->begin() + 1, rest->end()), arguments);
+      if (rest) rest->insert(rest->begin(), service);
+    }
   }
   if (!rest) return misused(*verb, rest.error());
   if (arguments.help || arguments.version) {
@@ -131,6 +141,15 @@ ExitStatus dispatch(const Words& words) {
   }
   if (const Result<> counted = check_operands(*verb, *rest); !counted) return misused(*verb, counted.error());
   arguments.operands = *std::move(rest);
+  if (const Result<> known = translate_operands(*verb, arguments); !known)
+    return fail(ExitStatus::bad_input, known.error().message);
+  // With --dir, logs are read without any cluster.
+  if (const Words services = verb->services_in(arguments.operands);
+      !services.empty() && arguments.dir.empty()) {
+    const api::ClientResult<std::string> config = config_with(arguments, services);
+    if (!config) return fail(config.error());
+    arguments.config_option = *config;
+  }
   return verb->run(arguments);
 }
 

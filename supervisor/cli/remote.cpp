@@ -19,7 +19,7 @@ api::ClientResult<api::Client> find_supervisor(const Arguments& arguments) {
         "; it died with its keeper, and workers may be left unsupervised: starting it again or `shutdown` "
         "stops them";
   } else if (::access(config.c_str(), F_OK) != 0 && errno == ENOENT) {
-    message += ", and there is no such file; name the configuration with -c";
+    message += ", and there is no such file; name a service, or the configuration with -c; `ls` shows both";
   }
   return api::ClientError(Error{message}, api::ClientError::Kind::no_supervisor);
 }

@@ -35,6 +35,15 @@ Cell state_cell(auto state) { return {std::string(name_of(state)), style_of(stat
 Cell number_cell(uint64_t number) { return {std::to_string(number)}; }
 Cell cpu_cell(double percent) { return {fmt::format("{:.1f}%", percent)}; }
 
+std::vector<Cell> service_cells(const api::ServiceStatus& service, const Totals& totals) {
+  return {{service.name, Style::bold},
+          state_cell(service.state),
+          {fmt::format("{}/{}", service.ready_pids().size(), service.wanted)},
+          totals.rss_bytes > 0 ? cpu_cell(totals.cpu_percent) : Cell{"-"},
+          {totals.rss_bytes > 0 ? config::size_text(totals.rss_bytes) : "-"},
+          {config::join(service.listen, ",")}};
+}
+
 std::string exit_text(const api::ExitInfo& exit, bool with_detail) {
   std::string text = exit.summary.empty() ? exit.reason : exit.summary;  // 0.1.1 sends no summary
   if (with_detail && !exit.detail.empty()) text += ": " + exit.detail;
@@ -45,6 +54,24 @@ bool in_trouble(const api::WorkerStatus& worker) {
   using enum WorkerState;
   const bool down = worker.state == backoff || worker.state == starting || worker.state == exited;
   return worker.last_exit && (worker.state == failed || (down && worker.failures > 0));
+}
+
+std::string trouble_heading(const api::ServiceStatus& service, const api::WorkerStatus& worker, int others) {
+  std::string text =
+      fmt::format("{}.{}{}: {}", service.name, worker.slot,
+                  others > 0 ? fmt::format(" and {} more", others) : "", exit_text(*worker.last_exit, true));
+  if (worker.failures > 1) text += fmt::format("; {} failures in a row", worker.failures);
+  if (worker.retry_in) return text + "; next try in " + span_text(*worker.retry_in);
+  if (service.state == ServiceState::scheduled) return text;
+  return text + (worker.pid || worker.state == api::WorkerState::starting ? "; trying again now"
+                                                                          : "; no further try until `start`");
+}
+
+}  // namespace
+
+std::string span_text(Duration span) {
+  const int64_t tenths = span / std::chrono::milliseconds(100);
+  return config::duration_text(std::chrono::milliseconds(100 * (tenths < 100 ? tenths : tenths / 10 * 10)));
 }
 
 std::string notes_text(const api::ServiceStatus& service) {
@@ -72,43 +99,46 @@ std::string notes_text(const api::ServiceStatus& service) {
   return config::join(notes, "; ");
 }
 
-std::string trouble_heading(const api::ServiceStatus& service, const api::WorkerStatus& worker, int others) {
-  std::string text =
-      fmt::format("{}.{}{}: {}", service.name, worker.slot,
-                  others > 0 ? fmt::format(" and {} more", others) : "", exit_text(*worker.last_exit, true));
-  if (worker.failures > 1) text += fmt::format("; {} failures in a row", worker.failures);
-  if (worker.retry_in) return text + "; next try in " + span_text(*worker.retry_in);
-  if (service.state == ServiceState::scheduled) return text;
-  return text + (worker.pid || worker.state == api::WorkerState::starting ? "; trying again now"
-                                                                          : "; no further try until `start`");
-}
-
-}  // namespace
-
-std::string span_text(Duration span) {
-  const int64_t tenths = span / std::chrono::milliseconds(100);
-  return config::duration_text(std::chrono::milliseconds(100 * (tenths < 100 ? tenths : tenths / 10 * 10)));
+Totals totals_of(const api::ServiceStatus& service) {
+  Totals totals;
+  std::map<int, int> restarts;  // by slot, which may have two workers
+  for (const api::WorkerStatus& worker : service.workers) {
+    restarts[worker.slot] = worker.restarts;
+    if (!worker.pid) continue;
+    totals.uptime = totals.pids.empty() ? worker.uptime : std::min(totals.uptime, worker.uptime);
+    totals.pids.push_back(*worker.pid);
+    totals.cpu_percent += worker.cpu_percent;
+    totals.rss_bytes += worker.rss_bytes;
+  }
+  for (const auto& [slot, count] : restarts) totals.restarts += count;
+  return totals;
 }
 
 Table service_table(const api::Status& cluster) {
   Table table({"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">QUEUED", "NOTE"});
   for (const api::ServiceStatus& service : cluster.services) {
-    double cpu = 0;
-    uint64_t memory = 0;
-    for (const api::WorkerStatus& worker : service.workers) {
-      cpu += worker.cpu_percent;
-      memory += worker.rss_bytes;
-    }
-    table.add({{service.name, Style::bold},
-               state_cell(service.state),
-               {fmt::format("{}/{}", service.ready_pids().size(), service.wanted)},
-               memory > 0 ? cpu_cell(cpu) : Cell{"-"},
-               {memory > 0 ? config::size_text(memory) : "-"},
-               {config::join(service.listen, ",")},
-               service.listen.empty() ? Cell{} : number_cell(service.queued),
-               {notes_text(service), Style::yellow}});
+    std::vector<Cell> row = service_cells(service, totals_of(service));
+    row.insert(row.end(), {service.listen.empty() ? Cell{} : number_cell(service.queued),
+                           {notes_text(service), Style::yellow}});
+    table.add(std::move(row));
   }
   return table;
+}
+
+Table machine_table() {
+  return Table(
+      {"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">RESTARTS", ">UPTIME", "USER", "CONFIG"});
+}
+
+void add_service(Table& table, const api::ServiceStatus& service, const std::string& user,
+                 const std::string& config) {
+  const Totals totals = totals_of(service);
+  std::vector<Cell> row = service_cells(service, totals);
+  row.insert(row.end(), {number_cell(totals.restarts),
+                         {totals.pids.empty() ? "-" : span_text(totals.uptime)},
+                         {user},
+                         {config, Style::dim}});
+  table.add(std::move(row));
 }
 
 Table worker_table() {

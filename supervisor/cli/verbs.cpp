@@ -1,6 +1,7 @@
 #include "cli/verbs.h"
 
 #include "cli/actions.h"
+#include "config/text.h"
 
 namespace kume::cli {
 namespace {
@@ -9,7 +10,7 @@ using A = Arguments;
 
 constexpr Option kCommon[] = {
     {"config", 'c', "FILE", &A::config_option,
-     "The configuration; else $KUME_CONFIG, ./kume.yaml or /etc/kume/kume.yaml"},
+     "The configuration, or a Procfile; else $KUME_CONFIG, ./kume.yaml or /etc/kume/kume.yaml"},
     {"help", 'h', "", &A::help, "Show the help"},
     {"version", 'V', "", &A::version, "Show the version"},
 };
@@ -24,6 +25,7 @@ constexpr Option kLines{"lines", 'n', "N", &A::lines,
 constexpr Option kSince{"since", 0, "WHEN", &A::since,
                         "From this time on: 10m, 09:55, 2027-01-02 09:55, or RFC 3339"};
 constexpr Option kJsonLines{"json", 0, "", &A::json, "One JSON object a line"};
+constexpr Option kEnv{"env", 0, "NAME", &A::env, "For a PM2 file: apply env_NAME, as PM2's --env does"};
 constexpr Option kDir{"dir", 0, "DIR", &A::dir,
                       "Read the files in this directory, whatever the configuration says"};
 
@@ -32,7 +34,7 @@ std::vector<Verb> declare() {
   return {
     {"", "", supervise, "Run the services of a configuration, in the foreground",
      "Kume keeps programs running, and replaces them without losing a request. A command finds its supervisor "
-     "from the configuration's path alone. A SERVICE may be a glob, such as 'web-*'.",
+     "from the configuration's path or, with none, from the services that it names. A SERVICE may be a glob, such as 'web-*'.",
      {kDetach},
      {{"-c kume.yaml", "Run the services in kume.yaml"},
       {"run -n 4 --listen http://127.0.0.1:8000 -- node app.js", "Run four copies of an app, with no file"},
@@ -63,6 +65,19 @@ std::vector<Verb> declare() {
      {{"json", 0, "", &A::json, "Print the /durum document"},
       {"names", 0, "", &A::names, "Print only the services' names"}},
      {{"status", "Everything"}, {"status 'web-*' --json", "Some services, for a script"}}},
+    {"ls", "[GLOB...]", list, "List every service on this machine that you may see",
+     "That is those of your own supervisors, and of those whose control.group you are in. Root sees them all.",
+     {{"json", 0, "", &A::json, "Print a JSON array"},
+      {"names", 0, "", &A::names, "Print only the services' names"}},
+     {{"ls", "Everything"}, {"ls 'web*' --json", "Some services, for a script"}}},
+    {"describe", "SERVICE", describe, "Show a service's release, command, user, limits and environment",
+     "The values of env files are masked, as is whatever else looks like a secret.",
+     {{"secrets", 0, "", &A::secrets, "Mask nothing"}, {"json", 0, "", &A::json, "Print a JSON object"}},
+     {{"describe web", "See what its workers are given"}}},
+    {"exec", "SERVICE CMD...", exec, "Run a command as a service's user, in its directory and environment",
+     "It has the service's limits too, and your input, output and terminal. The exit status is the command's. "
+     "This is for the supervisor's user and root.",
+     {}, {{"exec web -- ./manage.py shell", "Open a shell in the running release"}}},
     {"top", "", top, "Watch and steer the cluster in the terminal",
      "Arrows or j and k choose a service. l shows its log, r restarts it, + and - scale it, s stops or starts it, "
      "and q quits.",
@@ -79,6 +94,9 @@ std::vector<Verb> declare() {
      "does not stop the rollout.",
      {{"all", 'a', "", &A::all, "Every service but the scheduled and the stopped"}},
      {{"restart web", "Deploy one service"}, {"restart migrate web", "Deploy only if the migration succeeds"}}},
+    {"delete", "SERVICE", delete_service, "End for good what `run` started",
+     "This shuts its supervisor down, and undoes `startup`. A file's service is removed from the file instead.",
+     {}, {{"delete api", "Stop it and forget it"}}},
     {"reload", "", reload, "Read the configuration again, and apply what has changed",
      "All of the changes are applied, or none. SIGHUP does the same.",
      {{"dry-run", 0, "", &A::dry_run, "Only say what would change"},
@@ -117,9 +135,19 @@ std::vector<Verb> declare() {
      "This returns when the supervisor has ended. It also stops workers whose supervisor has died.",
      {{"kill", 0, "", &A::kill, "Send SIGKILL to the workers at once"}},
      {{"shutdown", "Let the workers finish, and end"}}},
-    {"import", "FILE", import_file, "Print the kume.yaml for a supervisord, Procfile or PM2 file",
+    {"startup", "[NAME]", startup, "Bring the cluster back after each reboot",
+     "This installs and enables a systemd unit: a system unit for root, or else a user unit. NAME is any of the "
+     "cluster's services. What is running is left as it is.",
+     {{"undo", 0, "", &A::undo, "Disable and remove the unit"},
+      {"restore", 0, "FILE", &A::restore, "For the unit itself: put back the file that `run` made"}},
+     {{"startup", "For ./kume.yaml"}, {"startup api", "For what `run --name api` started"}}},
+    {"init", "", init, "Write a kume.yaml for the project in this directory",
+     "It knows package.json, manage.py, Gemfile, go.mod, a Procfile, and supervisord and PM2 files. A JavaScript "
+     "file of PM2's is run by node. Nothing is overwritten.",
+     {kEnv}, {{"init", "Start from a tested recipe"}}},
+    {"import", "FILE", import_file, "Print the kume.yaml for a supervisord, Procfile, PM2 or systemd file",
      "Whatever has no equivalent is named on stderr and in a comment. A JavaScript file is run by node.",
-     {}, {{"import ecosystem.config.js > kume.yaml", "Move in from PM2"}}},
+     {kEnv}, {{"import ecosystem.config.js > kume.yaml", "Move in from PM2"}}},
     {"schema", "", schema, "Print the configuration's JSON Schema", "",
      {{"markdown", 0, "", &A::markdown, "Print a reference of the keys instead"}},
      {{"schema > kume.schema.json", "For an editor's completion and checks"}}},
@@ -134,6 +162,16 @@ std::vector<Verb> declare() {
 // clang-format on
 
 }  // namespace
+
+std::vector<std::string> Verb::services_in(const std::vector<std::string>& given) const {
+  const std::vector<std::string_view> words = config::split(operands, ' ');
+  std::vector<std::string> services;
+  for (size_t i = 0; i < given.size() && !words.empty(); ++i) {
+    if (words[std::min(i, words.size() - 1)].find("SERVICE") != std::string_view::npos)
+      services.push_back(given[i]);
+  }
+  return services;
+}
 
 std::span<const Verb> verbs() {
   static const std::vector<Verb> all = declare();

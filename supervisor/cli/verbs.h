@@ -33,6 +33,9 @@ struct Verb {
   std::string_view details;
   std::vector<Option> options;
   std::vector<Example> examples;
+
+  // Those of the operands given that stand for SERVICE. They decide which cluster the command goes to.
+  std::vector<std::string> services_in(const std::vector<std::string>& given) const;
 };
 
 // The first has no name.

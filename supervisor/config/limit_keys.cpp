@@ -1,5 +1,7 @@
 #include <sys/resource.h>
 
+#include <algorithm>
+
 #include "config/keys.h"
 #include "config/text.h"
 #include "config/types.h"
@@ -71,6 +73,11 @@ Type<std::vector<Limit>> limit(const Resource& resource) {
 }
 
 }  // namespace
+
+std::string_view limit_name(int resource) {
+  const auto* found = std::ranges::find(kResources, resource, &Resource::number);
+  return found != std::end(kResources) ? found->name : "unknown";
+}
 
 Type<std::vector<Limit>> limits_type() {
   static const Table<std::vector<Limit>> table("limits", "Limit keys", [] {

@@ -49,8 +49,9 @@ class Loader {
   }
 
   Result<Config> load(std::string text) {
-    const Node* root =
-        documents_.parse({config_.path, std::move(text), reader_.host.generated_file}, problems_);
+    const Node* root = documents_.parse(
+        {config_.path, std::move(text), reader_.host.generated_file || reader_.host.translate != nullptr},
+        problems_);
     if (root == nullptr) return problems_.error();
     read_settings(*root);
     add_services(config_.service_map);
@@ -186,7 +187,7 @@ class Loader {
 
 Result<Config> load(const std::string& path, const Host& host, std::vector<std::string>* warnings) {
   Loader loader(path, host);
-  const std::string text = KUME_TRY(read_source(path)).text;
+  const std::string text = host.translate ? KUME_TRY(host.translate(path)) : KUME_TRY(read_source(path)).text;
   Result<Config> config = loader.load(text);
   if (warnings != nullptr) *warnings = loader.warnings();
   if (config || !host.allow_incomplete) return config;

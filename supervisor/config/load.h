@@ -20,6 +20,8 @@ struct Host {
   // A service with an env file that cannot be opened is no error, but loads as incomplete.
   bool allow_incomplete = false;
   bool generated_file = false;  // errors name no place in it
+  // If set, it gives the YAML for a file in another format.
+  Result<std::string> (*translate)(const std::string& path) = nullptr;
 };
 
 // Whether the service was loaded without one of its env files (see Host::allow_incomplete). Any setting may

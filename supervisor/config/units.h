@@ -21,4 +21,6 @@ Result<bool> parse_boolean(std::string_view text);  // `true`, `yes`, `on`, `1`,
 Result<int> parse_signal(std::string_view text);  // `TERM`, `sigterm` or `15`
 std::string signal_name(int signal);              // `SIGTERM`
 
+std::string_view limit_name(int resource);  // `nofile` for RLIMIT_NOFILE
+
 }  // namespace kume::config

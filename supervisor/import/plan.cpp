@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "config/source.h"
+#include "config/templates.h"
 #include "config/text.h"
 
 namespace kume::importer {
@@ -158,6 +159,14 @@ std::string Plan::add(Service service) {
   return name;
 }
 
+void Plan::make_relative_to(const std::string& dir) {
+  for (Service& service : services_) {
+    std::erase(service.settings, Pairs::value_type{"dir", scalar(literal(dir))});
+    if (holds(service.settings, {"env_file", scalar(literal(path_from(dir, ".env")))}))
+      service.set("env_file", ".env");
+  }
+}
+
 // The settings that all services share, if there are enough to be worth writing once.
 Pairs Plan::common_settings() const {
   Pairs common;
@@ -171,7 +180,7 @@ Pairs Plan::common_settings() const {
 }
 
 Imported Plan::render(const std::string& source_path) const {
-  Imported result{.yaml = comment("Imported from " + source_path, "")};
+  Imported result{.yaml = source_path.empty() ? "" : comment("Imported from " + source_path, "")};
   for (const std::string& text : notes_) {
     result.yaml += comment(text, "");
     result.notes.push_back(printable(text));

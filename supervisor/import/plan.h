@@ -54,6 +54,10 @@ class Plan {
   bool empty() const { return services_.empty(); }
   size_t size() const { return services_.size(); }
 
+  // Shortens the paths of a file that is to be saved in `dir`, so that it can move with that.
+  void make_relative_to(const std::string& dir);
+
+  // An empty path gives no heading.
   Imported render(const std::string& source_path) const;
 
  private:

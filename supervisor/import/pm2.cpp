@@ -117,7 +117,7 @@ void keep_other_environments(App& app, Service& service) {
     }
     service.set("x-" + key, block_map(app.variables(key)));
     service.note(
-        fmt::format("{0} is kept as x-{0}, which is ignored; if PM2 ran with --env {1}, move it into env",
+        fmt::format("{0} is kept as x-{0}, which is ignored; if PM2 ran with --env {1}, give import that too",
                     key, key.substr(4)));
   }
 }
@@ -210,9 +210,37 @@ json::array apps_of(const json::value& root, Plan& plan) {
   return apps->is_array() ? apps->get_array() : json::array(1, *apps);
 }
 
+// As `pm2 --env NAME`: the variables of deploy.NAME.env, then those of env_NAME, go on top of each app's env.
+Result<> choose_environment(const json::value& root, const std::string& name, json::array& apps) {
+  boost::system::error_code ignored;
+  const json::value* deployed = root.find_pointer("/deploy/" + name + "/env", ignored);
+  bool found = false;
+  std::set<std::string> choices;
+  for (json::value& value : apps) {
+    json::object* app = value.if_object();
+    if (app == nullptr) continue;
+    json::value env = app->contains("env") ? app->at("env") : json::object();
+    for (const json::value* layer : {deployed, std::as_const(*app).if_contains("env_" + name)}) {
+      if (layer == nullptr || !layer->is_object()) continue;
+      found = true;
+      if (!env.is_object()) continue;  // reported with the app's other errors
+      for (const auto& member : layer->get_object()) env.get_object()[member.key()] = member.value();
+    }
+    (*app)["env"] = std::move(env);
+    for (auto member = app->begin(); member != app->end();) {
+      const bool is_choice = member->key().starts_with("env_") && member->value().is_object();
+      if (is_choice) choices.emplace(member->key().substr(4));
+      member = is_choice ? app->erase(member) : std::next(member);
+    }
+  }
+  if (found) return {};
+  return error("no app has env_{}; the choices for --env are: {}", name,
+               choices.empty() ? "none" : join({choices.begin(), choices.end()}, ", "));
+}
+
 }  // namespace
 
-Result<Plan> from_pm2(const Source& source, Syntax syntax) {
+Result<Plan> from_pm2(const Source& source, Syntax syntax, const std::string& env) {
   const json::value root = KUME_TRY(read_pm2_file(source, syntax));
   Plan plan;
   if (syntax == Syntax::javascript) {
@@ -222,7 +250,10 @@ Result<Plan> from_pm2(const Source& source, Syntax syntax) {
   std::vector<std::string> errors;
   std::set<std::string> ports;
   size_t position = 0;
-  for (const json::value& value : apps_of(root, plan)) {
+  json::array apps = apps_of(root, plan);
+  if (const Result<> chosen = env.empty() ? Result<>() : choose_environment(root, env, apps); !chosen)
+    return Error{printable(source.path + ": " + chosen.error().message)};
+  for (const json::value& value : apps) {
     const json::object nothing;
     App app(value.is_object() ? value.get_object() : nothing);
     if (holds_nul(value)) app.errors.emplace_back("it holds a NUL character, which no process can be given");

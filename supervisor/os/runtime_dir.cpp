@@ -5,10 +5,13 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <set>
+#include <sstream>
 #include <thread>
 #include <vector>
 
 #include "common/clock.h"
+#include "common/environment.h"
 #include "common/file.h"
 #include "os/unix_socket.h"
 
@@ -64,6 +67,37 @@ Error taken(const RuntimeDir& runtime_dir) {
                who, runtime_dir.config);
 }
 
+// Root's, ours, and those of the other users who have a directory for runtime directories.
+std::set<uid_t> users_with_roots() {
+  std::set<uid_t> users{0, ::geteuid()};
+  std::error_code ignored;
+  for (const char* parent : kSharedParents) {
+    for (const auto& entry : fs::directory_iterator(parent, ignored)) {
+      const std::string name = entry.path().filename();
+      if (const auto user = name.starts_with("kume-") ? whole_number(name.substr(5)) : std::nullopt)
+        users.insert(static_cast<uid_t>(*user));
+    }
+  }
+  return users;
+}
+
+// Another user's directory cannot be listed, but the kernel shows everyone the sockets that are bound in it.
+std::set<std::string> dirs_with_control_sockets() {
+  std::set<std::string> dirs;
+  const Result<std::string> table = read_file("/proc/net/unix", size_t{256} << 20);
+  std::istringstream words(table ? *table : "");
+  for (std::string word; words >> word;) {
+    if (word.ends_with("/control.sock")) dirs.insert(fs::path(word).parent_path());
+  }
+  return dirs;
+}
+
+// For those who list the runtime directories, whose names do not tell it.
+std::string config_link(const std::string& dir) { return dir + "/config"; }
+void record_config(const RuntimeDir& runtime_dir) {
+  std::ignore = ::symlink(runtime_dir.config.c_str(), config_link(runtime_dir.path).c_str());
+}
+
 }  // namespace
 
 std::string absolute_path(const std::string& path) {
@@ -111,16 +145,33 @@ std::optional<RuntimeDir> find_runtime_dir(const std::string& config) {
   if (::stat(config.c_str(), &file) == 0) {
     if (auto owners = runtime_dir_of(file.st_uid, config)) return owners;
   }
-  std::error_code ignored;
-  for (const char* parent : kSharedParents) {
-    for (const auto& entry : fs::directory_iterator(parent, ignored)) {
-      struct stat status{};
-      if (!entry.path().filename().native().starts_with("kume-")) continue;
-      if (::lstat(entry.path().c_str(), &status) != 0) continue;
-      if (auto runtime_dir = runtime_dir_of(status.st_uid, config)) return runtime_dir;
-    }
+  for (const uid_t user : users_with_roots()) {
+    if (auto runtime_dir = runtime_dir_of(user, config)) return runtime_dir;
   }
   return std::nullopt;
+}
+
+std::vector<RuntimeDir> list_runtime_dirs() {
+  std::vector<RuntimeDir> found;
+  std::optional<std::set<std::string>> bound;
+  for (const uid_t user : users_with_roots()) {
+    for (const std::string& root : roots_of(user)) {
+      if (!belongs_to(root, user)) continue;
+      std::error_code failure;
+      std::set<std::string> paths;
+      for (const auto& entry : fs::directory_iterator(root, failure)) paths.insert(entry.path());
+      if (failure && !bound) bound = dirs_with_control_sockets();
+      for (const fs::path path : failure ? *bound : paths) {
+        if (path.parent_path() != root || path.filename().native().size() != instance_name("").size() ||
+            !belongs_to(path, user))
+          continue;
+        std::error_code ignored;
+        const std::string config = fs::read_symlink(config_link(path), ignored);
+        found.push_back({instance_name(config) == path.filename() ? config : "", path, user});
+      }
+    }
+  }
+  return found;
 }
 
 Presence presence(const RuntimeDir& runtime_dir) {
@@ -155,6 +206,7 @@ Result<InstanceLock> lock_instance(const std::string& config) {
       return errno_error("cannot create the directory {}", runtime_dir->path);
     Fd lock(::open(runtime_dir->path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 && is_same_file(lock.get(), runtime_dir->path)) {
+      record_config(*runtime_dir);
       return InstanceLock{*runtime_dir, std::move(lock)};
     }
     // A supervisor that was killed a moment ago may still have its socket.
@@ -171,8 +223,9 @@ Result<> make_runtime_dir(const RuntimeDir& runtime_dir) {
 
 Result<> renew_lock(InstanceLock& instance) {
   const std::string& path = instance.runtime_dir.path;
-  if (is_same_file(instance.lock.get(), path)) return {};
   KUME_TRY(make_runtime_dir(instance.runtime_dir));
+  record_config(instance.runtime_dir);
+  if (is_same_file(instance.lock.get(), path)) return {};
   Fd lock(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return errno_error("cannot lock {}", path);
   instance.lock = std::move(lock);

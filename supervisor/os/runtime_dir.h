@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/fd.h"
 #include "common/result.h"
@@ -44,6 +45,9 @@ Result<std::string> runtime_root();
 
 // The runtime directory in use for this configuration: the caller's own, else root's, else another user's.
 std::optional<RuntimeDir> find_runtime_dir(const std::string& config);
+// Every runtime directory that the caller can find, in use or not. A `config` is empty if it was not
+// recorded.
+std::vector<RuntimeDir> list_runtime_dirs();
 Presence presence(const RuntimeDir& runtime_dir);
 
 struct InstanceLock {

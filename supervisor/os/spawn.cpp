@@ -104,25 +104,14 @@ KUME_CHILD void write_pid(char* digits) {
   for (; length > 0; pid /= 10) digits[--length] = static_cast<char>('0' + pid % 10);
 }
 
-// Returns only on failure.
-KUME_CHILD Failure become_program(ChildMemory& child) {
+// What a worker and the command of `exec` have in common. Returns only on failure.
+KUME_CHILD Failure set_up_and_execute(ChildMemory& child) {
   const SpawnRequest& request = child.request;
   Failure failure;
   const auto fails = [&](Step step, long result) KUME_CHILD {
     failure = {step, static_cast<int>(-result)};
     return result < 0;
   };
-  // Takes a table of its own, with the low descriptors alone.
-  if (fails(Step::unshare,
-            call(SYS_close_range, child.staged[child.fd_count - 1] + 1, ~0U, CLOSE_RANGE_UNSHARE)) ||
-      fails(Step::session, call(SYS_setsid)))
-    return failure;
-  const rlimit mark{request.tag.value_or(0), RLIM_INFINITY};
-  if (request.tag && fails(Step::tag, call(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark))) return failure;
-  __atomic_store_n(&child.shares_fds, 0, __ATOMIC_RELEASE);
-  if (!child.request.hurry) call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
-
-  if (fails(Step::descriptors, place_descriptors(child))) return failure;
   for (const ResourceLimit& limit : request.limits) {
     if (fails(Step::limits, call(SYS_prlimit64, 0, limit.resource, &limit.value))) return failure;
   }
@@ -146,6 +135,28 @@ KUME_CHILD Failure become_program(ChildMemory& child) {
            : call(SYS_execve, request.program.c_str(), child.arguments.data(), child.environment.data());
   const bool exists = result == -ENOENT && call(SYS_faccessat, AT_FDCWD, request.program.c_str(), F_OK) == 0;
   return {exists ? Step::interpreter : Step::execute, static_cast<int>(-result)};
+}
+
+// Returns only on failure.
+KUME_CHILD Failure become_program(ChildMemory& child) {
+  const SpawnRequest& request = child.request;
+  Failure failure;
+  const auto fails = [&](Step step, long result) KUME_CHILD {
+    failure = {step, static_cast<int>(-result)};
+    return result < 0;
+  };
+  // Takes a table of its own, with the low descriptors alone.
+  if (fails(Step::unshare,
+            call(SYS_close_range, child.staged[child.fd_count - 1] + 1, ~0U, CLOSE_RANGE_UNSHARE)) ||
+      fails(Step::session, call(SYS_setsid)))
+    return failure;
+  const rlimit mark{request.tag.value_or(0), RLIM_INFINITY};
+  if (request.tag && fails(Step::tag, call(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark))) return failure;
+  __atomic_store_n(&child.shares_fds, 0, __ATOMIC_RELEASE);
+  if (!child.request.hurry) call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
+
+  if (fails(Step::descriptors, place_descriptors(child))) return failure;
+  return set_up_and_execute(child);
 }
 
 // Its last descriptor is the pipe, which closes if it executes.
@@ -227,7 +238,24 @@ std::vector<char*> pointers(std::vector<std::string>& strings, char* extra = nul
   return list;
 }
 
+std::unique_ptr<ChildMemory> memory_for(SpawnRequest request) {
+  auto memory = std::make_unique_for_overwrite<ChildMemory>();
+  ChildMemory& child = *memory;
+  child.assignments.reserve(request.environment.size());
+  for (const auto& [name, value] : std::exchange(request.environment, {}))
+    child.assignments.emplace_back(name).append("=").append(value);
+  child.request = std::move(request);
+  child.arguments = pointers(child.request.arguments);
+  child.environment = pointers(child.assignments, child.request.listen_pid ? child.listen_pid : nullptr);
+  return memory;
+}
+
 }  // namespace
+
+StartError execute(SpawnRequest request) {
+  const auto memory = memory_for(std::move(request));
+  return *explain(set_up_and_execute(*memory), memory->request);
+}
 
 Child::Child(pid_t pid, Fd pipe, std::unique_ptr<ChildMemory> memory)
     : pid_(pid), pipe_(std::move(pipe)), memory_(std::move(memory)) {
@@ -278,14 +306,8 @@ Result<std::unique_ptr<Child>> Spawner::spawn(SpawnRequest request) {
   if (request.program_fd >= 0) sources.push_back(request.program_fd);
   sources.push_back(pipe.write.get());
 
-  auto memory = std::make_unique_for_overwrite<ChildMemory>();
+  auto memory = memory_for(std::move(request));
   ChildMemory& child = *memory;
-  child.assignments.reserve(request.environment.size());
-  for (const auto& [name, value] : std::exchange(request.environment, {}))
-    child.assignments.emplace_back(name).append("=").append(value);
-  child.request = std::move(request);
-  child.arguments = pointers(child.request.arguments);
-  child.environment = pointers(child.assignments, child.request.listen_pid ? child.listen_pid : nullptr);
   child.fd_count = sources.size();
   for (size_t i = 0; i < sources.size(); ++i) {
     child.staged[i] = stage_[i].get();

@@ -39,6 +39,10 @@ struct SpawnRequest {
   pid_t* pid_record = nullptr;  // the kernel writes the pid here before the child first runs
 };
 
+// Makes this very process the program, set up as a child would be. It keeps its session and descriptors, and
+// gets no tag. Returns only on failure.
+StartError execute(SpawnRequest request);
+
 struct ChildMemory;
 
 // A process on its way to executing its program. That can take for ever, on a mount that hangs or if its

@@ -80,14 +80,23 @@ void Clients::answer_all(const api::Outcome& outcome) {
   while (!clients_.empty()) answer(clients_.begin()->first, outcome);
 }
 
-std::optional<api::Status> Clients::snapshot(const server::Scope& scope) {
-  const auto promise = std::make_shared<std::promise<api::Status>>();
+template <class T>
+std::optional<T> Clients::ask_loop(std::function<T()> function) {
+  const auto promise = std::make_shared<std::promise<T>>();
   auto future = promise->get_future();
-  loop_.post([this, promise, scope] { promise->set_value(snapshot_(scope)); });
+  loop_.post([promise, function = std::move(function)] { promise->set_value(function()); });
   for (const TimePoint deadline = Clock::now() + 10s; !closing_ && Clock::now() < deadline;) {
     if (future.wait_for(10ms) == std::future_status::ready) return future.get();
   }
   return std::nullopt;
+}
+
+std::optional<api::Status> Clients::snapshot(const server::Scope& scope) {
+  return ask_loop<api::Status>([this, scope] { return snapshot_(scope); });
+}
+
+std::optional<std::string> Clients::setup(const std::string& service, bool with_variables) {
+  return ask_loop<std::string>([this, service, with_variables] { return setup_(service, with_variables); });
 }
 
 void Clients::submit(Command command, server::Reply reply) {

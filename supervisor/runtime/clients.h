@@ -13,12 +13,14 @@ namespace kume::runtime {
 class Clients final : public server::Backend {
  public:
   using Snapshot = std::function<api::Status(const server::Scope&)>;
+  using Setup = std::function<std::string(const std::string& service, bool with_variables)>;
 
   // Commands get ids above `last_id`.
   Clients(EventLoop& loop, EventQueue& events, core::CommandId last_id, Snapshot snapshot)
       : loop_(loop), events_(events), last_id_(last_id), snapshot_(std::move(snapshot)) {}
   ~Clients() override { close(); }
 
+  void set_setup(Setup setup) { setup_ = std::move(setup); }
   Result<> open(const os::RuntimeDir& runtime_dir);
   Result<> configure(const server::Settings& settings);
   const server::Settings& settings() const { return settings_; }
@@ -41,6 +43,7 @@ class Clients final : public server::Backend {
   std::string shutdown_losses() const { return shutdown_losses_.text(); }
 
   std::optional<api::Status> snapshot(const server::Scope& scope) override;
+  std::optional<std::string> setup(const std::string& service, bool with_variables) override;
   void submit(Command command, server::Reply reply) override;
 
  private:
@@ -63,10 +66,15 @@ class Clients final : public server::Backend {
     LossReport losses;
   };
 
+  // Runs the function on the loop's thread, and waits a while for its result.
+  template <class T>
+  std::optional<T> ask_loop(std::function<T()> function);
+
   EventLoop& loop_;
   EventQueue& events_;
   core::CommandId last_id_;
   Snapshot snapshot_;
+  Setup setup_;
   std::map<core::CommandId, Client> clients_;
   bool shutting_down_ = false;
   LossReport shutdown_losses_;

@@ -9,6 +9,7 @@
 #include "common/overloaded.h"
 #include "keeper/exec_state.h"
 #include "os/self.h"
+#include "runtime/service_setup.h"
 #include "runtime/snapshot.h"
 #include "runtime/state/state_lock.h"
 #include "runtime/words.h"
@@ -54,6 +55,12 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
             return !worker || workers_.may_need_socket(*worker);
           }) {
   signal_watch_.put_first();
+  clients_.set_setup([this](const std::string& name, bool with_variables) {
+    const core::Service* service = cluster_.services().find(name);
+    if (service == nullptr) return std::string();
+    return encode_setup(service->spec(), releases_.find(name, service->state().generation).get(), *host_,
+                        with_variables);
+  });
   log_.subscribe([this](const logs::Event& event) { clients_.publish(event); });
 }
 

@@ -34,6 +34,11 @@ class Backend {
  public:
   virtual ~Backend() = default;
   virtual std::optional<api::Status> snapshot(const Scope& scope) = 0;
+  // The answer to /api/setup; see runtime/service_setup.h. Empty if there is no such service. It waits as
+  // `snapshot` does.
+  virtual std::optional<std::string> setup(const std::string& /*service*/, bool /*with_variables*/) {
+    return "";
+  }
   virtual void submit(api::Command command, Reply reply) = 0;
 };
 

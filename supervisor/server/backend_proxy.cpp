@@ -50,6 +50,11 @@ std::shared_ptr<const api::Status> BackendProxy::snapshot(const Scope& scope) {
   return latest_;
 }
 
+std::optional<std::string> BackendProxy::setup(const std::string& service, bool with_variables) {
+  const std::lock_guard lock(snapshot_mutex_);
+  return backend_ != nullptr ? backend_->setup(service, with_variables) : std::nullopt;
+}
+
 std::shared_ptr<ReplyQueue> BackendProxy::submit(api::Command command) {
   const std::lock_guard lock(submit_mutex_);
   if (backend_ == nullptr) return nullptr;

@@ -44,6 +44,7 @@ class BackendProxy {
   // A snapshot taken after this call began, or null if the supervisor does not answer. Only one is taken at
   // a time, and one that holds every service is shared by all the callers that were waiting.
   std::shared_ptr<const api::Status> snapshot(const Scope& scope);
+  std::optional<std::string> setup(const std::string& service, bool with_variables);
   // Null once closed.
   std::shared_ptr<ReplyQueue> submit(api::Command command);
 

@@ -32,6 +32,17 @@ Result<std::string> dashboard_link(const Settings& status) {
                      api::query_value(status.access.token));
 }
 
+// For `exec` and `describe`, on the control socket alone. The members of control.group get no variables.
+void serve_setup(net::Exchange& exchange, BackendProxy& backend, uid_t owner) {
+  const auto service = exchange.parameters.find("service");
+  const std::optional<std::string> setup =
+      backend.setup(service != exchange.parameters.end() ? service->second : "",
+                    peer_may_command(exchange.socket, owner, std::nullopt));
+  if (!setup) return exchange.refuse(503, "the supervisor is not answering");
+  setup->empty() ? exchange.refuse(409, "there is no such service")
+                 : exchange.answer(200, net::kJson, *setup);
+}
+
 class Servers final : public Server {
  public:
   Servers(Backend& backend, os::RuntimeDir runtime_dir)
@@ -68,6 +79,8 @@ class Servers final : public Server {
  private:
   net::HttpServer::Service control_service(std::optional<gid_t> group) const {
     return {[routes = routes_, owner = runtime_dir_.owner, group](net::Exchange& exchange) {
+      if (exchange.path == "/api/setup" && peer_may_command(exchange.socket, owner, group))
+        return serve_setup(exchange, routes->backend, owner);
       routes->handle(exchange, [&](AccessLevel) -> std::optional<Refusal> {
         if (peer_may_command(exchange.socket, owner, group)) return std::nullopt;
         return Refusal{403, "only its user, root and the members of control.group may use this supervisor"};

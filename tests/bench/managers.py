@@ -32,11 +32,11 @@ def pm2():
     return npm_package("pm2", PM2_VERSION) / ".bin/pm2"
 
 
-def prepare_pm2(trial, app):
-    """Gives the command that starts PM2's daemon and the app."""
+def prepare_pm2(trial, *apps):
+    """Gives the command that starts PM2's daemon and the apps."""
     trial.write(".pm2/touch", "0")  # or else its first start shows a banner and asks online for updates
     trial.env["PM2_DISABLE_VERSION_CHECK"] = "true"
-    return [pm2(), "start", trial.write("pm2.json", json.dumps({"apps": [app]}))]
+    return [pm2(), "start", trial.write("pm2.json", json.dumps({"apps": apps}))]
 
 
 def pm2_daemon(trial):

@@ -8,6 +8,7 @@
 
 #include "common/environment.h"
 #include "common/file.h"
+#include "import/import.h"
 #include "os/runtime_dir.h"
 #include "os/self.h"
 
@@ -65,6 +66,7 @@ config::Host describe_host(const std::string& config) {
                     .state_dir = default_state_dir(config),
                     .cpus = os::usable_cpus(),
                     .is_init = ::getpid() == 1};
+  if (importer::is_procfile(config)) host.translate = importer::procfile_yaml;
   // These describe our own descriptors and process.
   for (const char* name :
        {"JOURNAL_STREAM", "SYSTEMD_EXEC_PID", "NODE_CHANNEL_FD", "KUME_PEERS", "KUME_PEER"})

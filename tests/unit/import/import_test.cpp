@@ -226,7 +226,7 @@ TEST_CASE_METHOD(Importing, "what supervisord refuses is refused, with every pla
 }
 
 TEST_CASE_METHOD(Importing, "a systemd unit is told from a supervisord file") {
-  CHECK_HAS(refusal("a.service", "[Unit]\nAfter=b\n[Service]\nExecStart=/bin/a\n"), "is a systemd unit");
+  CHECK_HAS(refusal("a.conf", "[Unit]\nAfter=b\n[Service]\nType=simple\n"), "no ExecStart");
 }
 
 TEST_CASE_METHOD(Importing, "a pasted no-break space changes no setting unseen") {

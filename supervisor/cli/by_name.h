@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "api/client.h"
+#include "cli/arguments.h"
+
+namespace kume::cli {
+
+// The configuration that a command on these services, or globs, is meant for. See docs/commands.md. A name
+// that several clusters have is an error.
+api::ClientResult<std::string> config_with(const Arguments& arguments, const std::vector<std::string>& globs);
+
+// The services of a configuration: its supervisor's, or if that does not answer, the file's.
+std::vector<std::string> services_of(const std::string& config);
+
+}  // namespace kume::cli

@@ -1,0 +1,79 @@
+#include "cli/clusters.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <future>
+#include <thread>
+
+#include "os/account.h"
+
+namespace kume::cli {
+namespace {
+
+constexpr std::chrono::seconds kPatience{3};
+
+std::optional<Cluster> ask(const os::RuntimeDir& runtime_dir) {
+  const uid_t caller = ::geteuid();
+  const bool ours = caller == 0 || caller == runtime_dir.owner;
+  if (!ours && ::access(runtime_dir.control_socket().c_str(), W_OK) != 0) return std::nullopt;
+  Cluster cluster{runtime_dir};
+  if (api::ClientResult<api::Status> status = api::Client(runtime_dir).status("/api/status")) {
+    cluster.status = *std::move(status);
+    // Kume 0.1.1 leaves no link to its configuration.
+    if (runtime_dir.config.empty()) cluster.runtime_dir.config = cluster.status.supervisor.config;
+    return cluster;
+  } else {
+    cluster.trouble = status.error().message;
+  }
+  switch (os::presence(runtime_dir)) {
+    case os::Presence::none:
+      return std::nullopt;
+    case os::Presence::supervised:
+      break;
+    case os::Presence::unsupervised:
+      cluster.trouble = "its supervisor has died; start it again to adopt the workers, or use `shutdown`";
+      break;
+    case os::Presence::abandoned:
+      if (::access(runtime_dir.config.c_str(), F_OK) != 0) return std::nullopt;
+      cluster.trouble = "its supervisor and keeper have died; start it again, or use `shutdown`";
+  }
+  return cluster;
+}
+
+}  // namespace
+
+std::string Cluster::user() const {
+  const std::string number = std::to_string(runtime_dir.owner);
+  const Result<os::Account> account = os::find_account(number, "");
+  return account ? account->name : number;
+}
+
+std::vector<Cluster> ask_clusters(const std::vector<os::RuntimeDir>& runtime_dirs) {
+  // The threads are never joined, so a supervisor that is stuck, or answers slowly on purpose, holds up
+  // nobody.
+  std::vector<std::future<std::optional<Cluster>>> answers;
+  for (const os::RuntimeDir& runtime_dir : runtime_dirs) {
+    std::packaged_task<std::optional<Cluster>()> task([runtime_dir] { return ask(runtime_dir); });
+    answers.push_back(task.get_future());
+    std::thread(std::move(task)).detach();
+  }
+  const TimePoint deadline = Clock::now() + kPatience;
+  std::vector<Cluster> clusters;
+  for (size_t i = 0; i < answers.size(); ++i) {
+    if (answers[i].wait_until(deadline) != std::future_status::ready) {
+      clusters.push_back({runtime_dirs[i], {}, fmt::format("no answer in {}s", kPatience.count())});
+    } else if (std::optional<Cluster> cluster = answers[i].get()) {
+      clusters.push_back(*std::move(cluster));
+    }
+  }
+  std::ranges::sort(clusters, {}, [](const Cluster& each) -> auto& { return each.runtime_dir.config; });
+  return clusters;
+}
+
+std::vector<Cluster> ask_cluster_of(const std::string& config) {
+  const std::optional<os::RuntimeDir> runtime_dir = os::find_runtime_dir(config);
+  return runtime_dir ? ask_clusters({*runtime_dir}) : std::vector<Cluster>();
+}
+
+}  // namespace kume::cli
