@@ -12,6 +12,7 @@ bool is_in_use(const std::string& config) {
 }
 
 std::string Arguments::config() const {
+  if (!lookup_error.empty()) return "";
   const std::string named = config_option.empty() ? std::string(environment("KUME_CONFIG")) : config_option;
   if (!named.empty()) return os::absolute_path(named);
   std::string here = os::absolute_path("kume.yaml");

@@ -17,12 +17,17 @@ struct Arguments {
   std::string config_option;
   std::vector<std::string> operands;
   std::string env, restore;
-  bool undo = false, secrets = false;
+  bool undo = false, secrets = false, if_idle = false;
   std::vector<std::string> listen;
   std::string workers, name, status, lines, since, grep, worker, dir, path, input, overlap;
   bool help = false, version = false, detach = false, json = false, names = false, all = false;
   bool strict = false, tty = false;
   bool dry_run = false, prune = false, kill = false, follow = false, yes = false, markdown = false;
+
+  // Why the services named lead to no one cluster. `config` is then empty, and `find_supervisor` gives this
+  // error, so that a command can first complain of its other arguments.
+  std::string lookup_error;
+  bool nothing_found = false;
 
   // The configuration's absolute path: from -c, else $KUME_CONFIG, ./kume.yaml, a ./Procfile that is running,
   // or /etc/kume/kume.yaml. For a command that names services, by_name.h has put their cluster in

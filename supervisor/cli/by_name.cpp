@@ -147,6 +147,17 @@ api::ClientResult<std::string> config_with(const Arguments& arguments, const Nam
   return not_found(candidates, globs);
 }
 
+void choose_cluster(Arguments& arguments, const Names& globs) {
+  if (globs.empty()) return;
+  const api::ClientResult<std::string> config = config_with(arguments, globs);
+  if (config) {
+    arguments.config_option = *config;
+  } else {
+    arguments.lookup_error = config.error().message;
+    arguments.nothing_found = config.error().kind == api::ClientError::Kind::no_supervisor;
+  }
+}
+
 Names services_of(const std::string& config) {
   const std::vector<Cluster> running = ask_cluster_of(config);
   return running.empty() ? names_in_file(config) : names_in(running[0]);

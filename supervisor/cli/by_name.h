@@ -12,6 +12,9 @@ namespace kume::cli {
 // that several clusters have is an error.
 api::ClientResult<std::string> config_with(const Arguments& arguments, const std::vector<std::string>& globs);
 
+// Puts that configuration, or the error, into `arguments`.
+void choose_cluster(Arguments& arguments, const std::vector<std::string>& globs);
+
 // The services of a configuration: its supervisor's, or if that does not answer, the file's.
 std::vector<std::string> services_of(const std::string& config);
 

@@ -3,6 +3,7 @@
 #include "cli/actions.h"
 #include "cli/by_name.h"
 #include "cli/output.h"
+#include "cli/remote.h"
 #include "cli/units.h"
 #include "config/text.h"
 
@@ -11,7 +12,8 @@ namespace kume::cli {
 ExitStatus delete_service(const Arguments& arguments) {
   const std::string config = arguments.config();
   const std::string& name = arguments.operands[0];
-  const api::ClientResult<api::Client> client = api::Client::find(config);
+  // Workers whose supervisor has died can be ended too.
+  const auto client = config.empty() ? find_supervisor(arguments) : api::Client::find(config);
   if (!client) return fail(client.error());
   if (!os::runs_one_command(client->runtime_dir())) {
     return fail(

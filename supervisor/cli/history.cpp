@@ -53,6 +53,7 @@ ClientResult<std::vector<LogDir>> find_log_dirs(const Arguments& arguments) {
       return errno_error("cannot read {}", arguments.dir);
     return log_dirs_in(arguments.dir);
   }
+  if (!arguments.lookup_error.empty()) return find_supervisor(arguments).error();
   if (const auto answer = get_for_services(arguments, "/api/log-dirs"))
     return KUME_TRY(api::parse_log_dirs(*answer));
   const Result<config::Config> config = runtime::load_config(arguments.config());

@@ -144,12 +144,7 @@ ExitStatus dispatch(const Words& words) {
   if (const Result<> known = translate_operands(*verb, arguments); !known)
     return fail(ExitStatus::bad_input, known.error().message);
   // With --dir, logs are read without any cluster.
-  if (const Words services = verb->services_in(arguments.operands);
-      !services.empty() && arguments.dir.empty()) {
-    const api::ClientResult<std::string> config = config_with(arguments, services);
-    if (!config) return fail(config.error());
-    arguments.config_option = *config;
-  }
+  if (arguments.dir.empty()) choose_cluster(arguments, verb->services_in(arguments.operands));
   return verb->run(arguments);
 }
 

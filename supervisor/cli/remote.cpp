@@ -5,6 +5,11 @@
 namespace kume::cli {
 
 api::ClientResult<api::Client> find_supervisor(const Arguments& arguments) {
+  if (!arguments.lookup_error.empty()) {
+    using enum api::ClientError::Kind;
+    return api::ClientError(Error{arguments.lookup_error},
+                            arguments.nothing_found ? no_supervisor : bad_request);
+  }
   const std::string config = arguments.config();
   api::ClientResult<api::Client> client = api::Client::find(config);
   const os::Presence presence = client ? os::presence(client->runtime_dir()) : os::Presence::none;

@@ -1,3 +1,4 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include "cli/actions.h"
 #include "cli/by_name.h"
 #include "cli/output.h"
+#include "cli/remote_service.h"
 #include "cli/systemctl.h"
 #include "cli/units.h"
 #include "common/file.h"
@@ -77,36 +79,40 @@ std::string existing_unit(const Target& target, const os::Account& user) {
   return by_hand && unit_property(shipped, "UnitFileState") != "enabled" ? "" : shipped;
 }
 
-Result<config::Environment> environment_of(int pid) {
-  if (pid == 0) return os::own_environment();
-  const std::string text = KUME_TRY(read_file(fmt::format("/proc/{}/environ", pid), size_t{8} << 20));
-  config::Environment variables;
-  for (const std::string_view entry : config::split(text, '\0')) {
-    if (const size_t equals = entry.find('='); equals != std::string_view::npos)
-      variables.emplace(entry.substr(0, equals), entry.substr(equals + 1));
-  }
-  return variables;
-}
-
-ClientResult<std::string> write_own_unit(const Target& target) {
-  // A running supervisor may have variables that the file needs and this shell lacks.
+// With what the workers inherit from the supervisor, or from this shell if none is running.
+ClientResult<Unit> unit_for(const Target& target) {
+  Unit unit{unit_name(fs::path(target.config).parent_path().filename(), target.config), target.config};
   if (target.supervisor == 0) {
     if (const auto checked = runtime::check_config(target.config); !checked)
       return api::bad_request(checked.error());
+    unit.environment = os::own_environment();
+    ::umask(unit.umask = ::umask(0));
+    ::getrlimit(RLIMIT_NOFILE, &unit.open_files);
   }
+  std::vector<std::string> services = services_of(target.config);
+  std::erase_if(services, [](const std::string& name) { return name.starts_with('@'); });
+  if (services.empty()) return error("{} has no services", target.config);
+  if (target.supervisor != 0) {
+    RemoteService service =
+        KUME_TRY(fetch_service({.config_option = target.config, .operands = {services[0]}}));
+    unit.environment = std::move(service.setup.host.host.environment);
+    unit.umask = service.setup.umask;
+    unit.open_files = service.setup.host.open_files;
+  }
+  // A running cluster's file may have been deleted.
   const std::string text = KUME_TRY(read_file(target.config, config::kMaxFileSize));
-  const fs::path path = target.config;
-  const std::vector<std::string> services =
-      target.one_command ? services_of(target.config) : std::vector<std::string>();
-  const auto own_service =
-      std::ranges::find_if(services, [](const auto& name) { return !name.starts_with('@'); });
-  const std::string label =
-      own_service != services.end() ? *own_service : path.parent_path().filename().string();
-  const Unit unit{unit_name(label, target.config), target.config, KUME_TRY(environment_of(target.supervisor)),
-                  target.one_command ? text : ""};
+  if (target.one_command) {
+    unit.name = unit_name(services[0], target.config);
+    unit.run_file = text;
+  }
+  return unit;
+}
+
+ClientResult<std::string> write_own_unit(const Target& target) {
+  const Unit unit = KUME_TRY(unit_for(target));
   const std::string file = KUME_TRY(install_unit(unit));
-  say(fmt::format("Wrote {}, with the environment of {} in {}.d/environment.", file,
-                  target.supervisor != 0 ? "the running supervisor" : "this shell", unit.name));
+  say(fmt::format("Wrote {}, and beside it the environment of {}.", file,
+                  target.supervisor != 0 ? "the running supervisor" : "this shell"));
   return unit.name;
 }
 
@@ -194,7 +200,15 @@ Result<> restore_run_file(const std::string& saved, const std::string& config) {
   return replace_file(config, KUME_TRY(read_file(saved)), 0600);
 }
 
+// Another user's supervisor does not count, as anyone can run one for any path.
+ClientResult<> check_idle(const std::string& config) {
+  const std::optional<os::RuntimeDir> found = os::find_runtime_dir(config);
+  if (!found || found->owner != ::geteuid() || os::presence(*found) != os::Presence::supervised) return {};
+  return error("a supervisor is already running {}, so the unit starts none", config);
+}
+
 ClientResult<> carry_out(const Arguments& arguments) {
+  if (arguments.if_idle) return check_idle(arguments.config());
   if (!arguments.restore.empty()) return KUME_TRY(restore_run_file(arguments.restore, arguments.config()));
   if (::access("/run/systemd/system", F_OK) != 0) {
     return error("this machine was not started by systemd; have its init system run `{} -c FILE`",

@@ -67,8 +67,10 @@ Description=Kume process manager for {description}
 [Service]
 Type=notify
 EnvironmentFile={environment}
+UMask={umask:04o}
+LimitNOFILE={soft}:{hard}
 # Nothing is started while a supervisor that was started by hand runs this file.
-ExecCondition=:/bin/sh -c '"$0" -c "$1" status >/dev/null 2>&1; test $? = 3' {program} {config}
+ExecCondition=:{program} -c {config} startup --if-idle
 {restore}ExecStart=:{program} -c {config}
 ExecReload=:{program} -c {config} reload
 ExecStopPost=-:/bin/sh {after_stop} %n {config}
@@ -132,7 +134,8 @@ Result<std::string> unit_text(const Unit& unit, const std::string& path) {
   return fmt::format(
       kUnitText, fmt::arg("description", argument(unit.config)),
       fmt::arg("after", system ? "After=network.target nss-user-lookup.target remote-fs.target\n" : ""),
-      fmt::arg("environment", without_specifiers(path + kEnvironmentFile)),
+      fmt::arg("environment", without_specifiers(path + kEnvironmentFile)), fmt::arg("umask", unit.umask),
+      fmt::arg("soft", unit.open_files.rlim_cur), fmt::arg("hard", unit.open_files.rlim_max),
       fmt::arg("program", argument(program)), fmt::arg("config", argument(unit.config)),
       fmt::arg("restore", unit.run_file.empty() ? "" : restore), fmt::arg("after_stop", argument(after_stop)),
       fmt::arg("target", system ? "multi-user.target" : "default.target"));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/resource.h>
+
 #include <string>
 #include <vector>
 
@@ -13,6 +15,8 @@ struct Unit {
   std::string name;
   std::string config;
   config::Environment environment;
+  unsigned umask = 0;
+  rlimit open_files{};
   std::string run_file;  // the content of `config`, if `run` made that; it does not outlast a boot
 };
 

@@ -139,6 +139,7 @@ std::vector<Verb> declare() {
      "This installs and enables a systemd unit: a system unit for root, or else a user unit. NAME is any of the "
      "cluster's services. What is running is left as it is.",
      {{"undo", 0, "", &A::undo, "Disable and remove the unit"},
+      {"if-idle", 0, "", &A::if_idle, "For the unit itself: only exit with 1 if a supervisor is running"},
       {"restore", 0, "FILE", &A::restore, "For the unit itself: put back the file that `run` made"}},
      {{"startup", "For ./kume.yaml"}, {"startup api", "For what `run --name api` started"}}},
     {"init", "", init, "Write a kume.yaml for the project in this directory",

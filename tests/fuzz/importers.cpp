@@ -54,6 +54,10 @@ void procfile(std::string_view input) {
   check_quoting(source->text);
 }
 
+void unit(std::string_view input) {
+  if (const auto source = as_source(input, "app@one.service")) check_import(importer::from_systemd(*source));
+}
+
 void pm2(std::string_view input) {
   if (const auto source = as_source(input, "ecosystem")) {
     check_import(importer::from_pm2(*source, input.starts_with("apps") ? Syntax::yaml : Syntax::json));

@@ -23,6 +23,7 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"notifications", notifications},
     {"pm2", pm2},
     {"procfile", procfile},
+    {"unit", unit},
     {"requests", requests},
     {"state", state},
     {"supervisord", supervisord},

@@ -25,6 +25,7 @@ void messages(std::string_view input);
 void notifications(std::string_view input);
 void pm2(std::string_view input);
 void procfile(std::string_view input);
+void unit(std::string_view input);
 void requests(std::string_view input);
 void state(std::string_view input);
 void supervisord(std::string_view input);

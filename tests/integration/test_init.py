@@ -34,7 +34,7 @@ def test_init_writes_a_file_that_serves_and_overwrites_nothing(me):
 
 
 def recipe(name):
-    return re.search("command: (.*)", (SOURCE / f"conf/examples/{name}.yaml").read_text())[1]
+    return re.search("  command: (.*)", (SOURCE / f"conf/examples/{name}.yaml").read_text())[1]
 
 
 @pytest.mark.parametrize("files, expected", [

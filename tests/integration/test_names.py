@@ -36,6 +36,7 @@ def test_an_ambiguous_name_lists_the_choices_and_changes_nothing(me):
     for operands in (["web"], ["*"], ["mail", "seed"]):
         refusal = me.kume("stop", *operands, check=2).stderr
         assert f"-c {live}" in refusal and f"-c {test}" in refusal
+    assert "ambiguous" in me.kume("logs", "web", check=2).stderr
     assert f"-c {live}" in me.kume("stop", "mail", cwd=f"{me.home}/test", check=2).stderr
     me.kume("stop", "mail", env={"KUME_CONFIG": test}, check=2)
     me.kume("stop", "--all", check=3)

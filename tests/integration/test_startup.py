@@ -72,7 +72,8 @@ def test_a_file_and_a_run_come_back_after_a_reboot_until_that_is_undone(user):
         project = f"{me.home}/my $hop 100%"
         me.machine.write(f"{project}/kume.yaml", json.dumps({"services": {"web": {**IDLE, "workers": 2}}}))
         me.run("kume", "--detach", cwd=project)
-        me.run(f"ODD={ODD}", "SSH_AUTH_SOCK=/gone", "kume", "run", "--name", "api", "--detach", "--", *APP)
+        me.run(f"ODD={ODD}", "SSH_AUTH_SOCK=/gone", "sh", "-c", 'umask 027; ulimit -Sn 777; exec "$@"', "sh",
+               "kume", "run", "--name", "api", "--detach", "--", *APP)
         before = me.running()
         if user != "root":
             assert "as that user" in me.machine.run("kume", "startup", "api", check=1).stderr
@@ -88,8 +89,8 @@ def test_a_file_and_a_run_come_back_after_a_reboot_until_that_is_undone(user):
         wait_for(lambda: me.systemctl("is-active", *units, check=None).split() == ["active"] * 2, 60)
         after = me.running()
         assert (len(after["web"]), len(after["api"])) == (2, 1)
-        report = 'printf %s "$ODD${SSH_AUTH_SOCK-}"; cat "$KUME_STATE_DIR/starts"'
-        assert me.run("kume", "exec", "api", "--", "sh", "-c", report).stdout == ODD + "\n\n"
+        report = 'printf %s "$ODD${SSH_AUTH_SOCK-}"; cat "$KUME_STATE_DIR/starts"; umask; ulimit -n'
+        assert me.run("kume", "exec", "api", "--", "sh", "-c", report).stdout == ODD + "\n\n0027\n777\n"
 
         me.run("kume", "startup", "--undo", "web")
         first = me.systemctl("show", "--value", "-p", "MainPID", units[0])
