@@ -1,12 +1,11 @@
 #include "cli/clusters.h"
 
+#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <future>
 #include <thread>
-
-#include "os/account.h"
 
 namespace kume::cli {
 namespace {
@@ -44,9 +43,14 @@ std::optional<Cluster> ask(const os::RuntimeDir& runtime_dir) {
 }  // namespace
 
 std::string Cluster::user() const {
-  const std::string number = std::to_string(runtime_dir.owner);
-  const Result<os::Account> account = os::find_account(number, "");
-  return account ? account->name : number;
+  // Each look-up may ask a directory server.
+  static std::map<uid_t, std::string> names;
+  const auto [entry, is_new] = names.try_emplace(runtime_dir.owner);
+  if (is_new) {
+    const passwd* account = ::getpwuid(runtime_dir.owner);
+    entry->second = account != nullptr ? account->pw_name : std::to_string(runtime_dir.owner);
+  }
+  return entry->second;
 }
 
 std::vector<Cluster> ask_clusters(const std::vector<os::RuntimeDir>& runtime_dirs) {

@@ -87,14 +87,20 @@ Result<> check_operands(const Verb& verb, const Words& operands) {
   }
   if (operands.size() <= most) return {};
   // In other process managers `reload APP` deploys that app, so point to `restart`.
-  return error(
-      "{} does not expect {}{}", verb.name, config::quote(operands[most]),
-      verb.name == "reload" ? ": it reads the whole file again; `restart` replaces a service's workers" : "");
+  const char* advice =
+      verb.name == "reload" ? ": it reads the whole file again; `restart` replaces a service's workers"
+      : verb.name == "shutdown"
+          ? ": it ends a whole cluster; `stop` stops a service, and `delete` ends what `run` started"
+          : "";
+  return error("{} does not expect {}{}", verb.name, config::quote(operands[most]), advice);
 }
 
 ExitStatus misused(const Verb& verb, const Error& failure) {
+  // PM2's `start` takes a program and its options.
+  const char* advice =
+      verb.name == "start" ? "\nto start a new program, use `run --name NAME --detach -- CMD...`" : "";
   return fail(ExitStatus::bad_input,
-              fmt::format("{}\nusage: {}; see --help", failure.message, usage_line(verb)));
+              fmt::format("{}\nusage: {}; see --help{}", failure.message, usage_line(verb), advice));
 }
 
 // A command's own options may stand before it too. The command is then the first word that has nothing but
