@@ -7,6 +7,7 @@
 #include "api/selection.h"
 #include "cli/clusters.h"
 #include "cli/output.h"
+#include "cli/shell_word.h"
 #include "config/text.h"
 #include "runtime/run.h"
 
@@ -74,7 +75,7 @@ std::string choices(const Candidates& candidates, const Names& globs) {
     Names matched = each.names;
     std::erase_if(matched, [&](const std::string& name) { return !api::is_selected(globs, name); });
     if (matched.empty()) continue;
-    text += fmt::format("\n  -c {}  ({}, run by {})", config::printable(each.config()),
+    text += fmt::format("\n  -c {}  ({}, run by {})", config::printable(shell_word(each.config())),
                         config::join(matched, ", "), each.cluster.user());
   }
   return text;

@@ -6,6 +6,7 @@
 #include "cli/remote_service.h"
 #include "cli/rows.h"
 #include "cli/secrets.h"
+#include "cli/shell_word.h"
 #include "config/text.h"
 #include "config/units.h"
 #include "logs/directory.h"
@@ -19,10 +20,7 @@ using Facts = std::vector<std::pair<std::string_view, std::string>>;  // an empt
 // As the file has it, so that no variable's value shows.
 std::string command_text(const config::Command& command) {
   std::vector<std::string> words = command.words;
-  for (std::string& word : words) {
-    if (word.empty() || word.find_first_of(" \t\n\"'\\") != std::string::npos)
-      word = "'" + config::replace_all(word, "'", "'\\''") + "'";
-  }
+  for (std::string& word : words) word = shell_word(word);
   return command.line + config::join(words, " ");
 }
 

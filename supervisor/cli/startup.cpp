@@ -10,6 +10,7 @@
 #include "cli/by_name.h"
 #include "cli/output.h"
 #include "cli/remote_service.h"
+#include "cli/shell_word.h"
 #include "cli/systemctl.h"
 #include "cli/units.h"
 #include "common/file.h"
@@ -153,7 +154,7 @@ ClientResult<> enable(const Arguments& arguments, const os::Account& user) {
   } else if (unit_property(unit, "MainPID") != std::to_string(target.supervisor)) {
     say("What is running now goes on untouched, and the unit starts nothing beside it.");
   }
-  say(fmt::format("To undo this: {} -c {} startup --undo", program_name(), target.config));
+  say(fmt::format("To undo this: {} -c {} startup --undo", program_name(), shell_word(target.config)));
   return {};
 }
 

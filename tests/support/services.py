@@ -71,7 +71,7 @@ def all_ready(cluster, name, count, without=()):
 def install_copy(cluster):
     """Makes the cluster use a copy of the programs, which any user can run and a test may replace."""
     for part in ("bin", "lib"):
-        shutil.copytree(BUILD / part, cluster.dir / part)
+        shutil.copytree(BUILD / part, cluster.dir / part, symlinks=True)
     cluster.program = cluster.dir / "bin/supervisor"
 
 
