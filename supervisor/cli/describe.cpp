@@ -33,6 +33,7 @@ std::string limits_text(const config::Process& process, const config::Policy& po
   if (std::ranges::count(limits, RLIMIT_NOFILE, &config::Limit::resource) == 0)
     limits.push_back({RLIMIT_NOFILE, open_files.rlim_cur, open_files.rlim_max});
   std::vector<std::string> parts;
+  parts.reserve(limits.size());
   for (const auto& [resource, soft, hard] : limits) {
     parts.push_back(fmt::format("{} {}{}", config::limit_name(resource), amount(soft),
                                 soft == hard ? "" : ":" + amount(hard)));
@@ -111,7 +112,8 @@ void print_text(const Facts& facts, const Result<config::Environment>& variables
   }
   if (!variables) return;
   print(paint("environment", Style::dim, use_colour()) + '\n');
-  for (const auto& [name, value] : *variables) print("  " + config::printable(name + "=" + value) + '\n');
+  for (const auto& [name, value] : *variables)
+    print("  " + config::printable(fmt::format("{}={}", name, value)) + '\n');
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ api::ClientResult<RemoteService> fetch_service(const Arguments& arguments) {
   api::Status status = KUME_TRY(client.status("/api/status?service=" + api::query_value(glob)));
   if (status.services.size() != 1) {
     std::vector<std::string> names;
+    names.reserve(status.services.size());
     for (const api::ServiceStatus& service : status.services) names.push_back(service.name);
     return api::bad_request(
         error("{} is ambiguous; name one of: {}", config::quote(glob), config::join(names, ", ")));

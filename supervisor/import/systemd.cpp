@@ -192,10 +192,10 @@ Result<> set_listeners(const std::string& path, Service& service) {
   const Source source = KUME_TRY(read_source(path));
   UnitFile socket = KUME_TRY(UnitFile::read(source));
   std::vector<std::string> addresses = socket.all("ListenStream");
-  for (std::string& address : addresses)
-    address = literal(to_integer(address)        ? "[::]:" + address
-                      : address.starts_with('/') ? "unix:" + address
-                                                 : address);
+  for (std::string& address : addresses) {
+    if (to_integer(address)) address.insert(0, "[::]:");
+    address = literal(address.insert(0, address.starts_with('/') ? "unix:" : ""));
+  }
   if (!addresses.empty()) service.set("listen", list(addresses));
   if (!addresses.empty()) service.set("pass", "activation");
   for (const char* key : {"Description", "Documentation", "WantedBy", "PartOf"}) socket.all(key);
