@@ -3,6 +3,7 @@ import os
 import pytest
 
 from support.cluster import Cluster
+from support.isolated import isolate
 from support.services import as_nobody
 from support.stores import Redis
 from support.workers import Workers
@@ -45,3 +46,15 @@ def any_user(request, cluster):
             pytest.skip("we are an ordinary user already")
         as_nobody(cluster)
     return cluster
+
+
+@pytest.fixture
+def shell_of():
+    with isolate() as made:
+        yield made
+
+
+@pytest.fixture(params=["root", "nobody"])
+def me(request, shell_of):
+    """The shell of root, or of an ordinary user, on a machine that has no other test's clusters."""
+    return shell_of(request.param)

@@ -14,12 +14,14 @@ class Clients final : public server::Backend {
  public:
   using Snapshot = std::function<api::Status(const server::Scope&)>;
   using Submit = std::function<void(core::CommandId, const Command&)>;
+  using Setup = std::function<std::string(const std::string& service, bool with_variables)>;
 
   // Commands get ids above `last_id`.
   Clients(EventLoop& loop, core::CommandId last_id, Snapshot snapshot, Submit submit)
       : loop_(loop), last_id_(last_id), snapshot_(std::move(snapshot)), submit_(std::move(submit)) {}
   ~Clients() override { close(); }
 
+  void set_setup(Setup setup) { setup_ = std::move(setup); }
   Result<> open(const os::RuntimeDir& runtime_dir);
   Result<> configure(const server::Settings& settings);
   const server::Settings& settings() const { return settings_; }
@@ -45,6 +47,7 @@ class Clients final : public server::Backend {
   std::string shutdown_losses() const { return shutdown_losses_.text(); }
 
   std::optional<api::Status> snapshot(const server::Scope& scope) override;
+  std::optional<std::string> setup(const std::string& service, bool with_variables) override;
   void submit(Command command, server::Reply reply) override;
 
  private:
@@ -70,11 +73,16 @@ class Clients final : public server::Backend {
     std::optional<api::Outcome> outcome;  // while it is held
   };
 
+  // Runs the function on the loop's thread, and waits a while for its result.
+  template <class T>
+  std::optional<T> ask_loop(std::function<T()> function);
+
   EventLoop& loop_;
 
   core::CommandId last_id_;
   Snapshot snapshot_;
   Submit submit_;
+  Setup setup_;
   std::map<core::CommandId, Client> clients_;
   bool shutting_down_ = false;
   LossReport shutdown_losses_;
