@@ -64,6 +64,7 @@ Facts facts_of(const RemoteService& service, bool secrets) {
       {"note", notes_text(status)},
       {"workers", workers_text(status)},
       {"config", setup.host.runtime_dir.config},
+      {"release", release_text(status)},
       {"command", secrets ? command : mask_words(command)},
       {"dir", release ? release->location.dir : process.dir},
       {"user", process.user.empty() ? Cluster{setup.host.runtime_dir}.user() : process.user},

@@ -35,6 +35,12 @@ void print_json(const std::vector<Cluster>& clusters) {
       out.field("wanted", service.wanted).field("pids", totals.pids).field("restarts", totals.restarts);
       out.field("uptime_s", seconds(totals.uptime)).field("cpu_percent", totals.cpu_percent);
       out.field("rss_bytes", totals.rss_bytes).field("listen", service.listen);
+      if (const auto& release = service.release) {
+        out.key("release").open('{').field("dir", release->dir).field("name", release->name);
+        out.field("commit", release->commit).close('}');
+      } else {
+        out.field("release", std::nullopt);
+      }
       out.field("user", user).field("config", cluster.runtime_dir.config).close('}');
     }
   }

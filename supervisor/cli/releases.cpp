@@ -20,7 +20,8 @@ using deploys::Verdict;
 api::ClientResult<History> find_history(const Arguments& arguments) {
   const auto answer = get_for_services(arguments, "/api/releases");
   if (answer) return deploys::parse_history(*answer);
-  if (answer.error().kind != api::ClientError::Kind::no_supervisor) return answer.error();
+  if (answer.error().kind != api::ClientError::Kind::no_supervisor || arguments.nothing_found)
+    return answer.error();
   const Result<config::Config> config = runtime::load_config(arguments.config());
   if (!config) return api::bad_request(config.error());
   History history = KUME_TRY(deploys::read_history(config->state_dir));

@@ -127,7 +127,8 @@ Table service_table(const api::Status& cluster) {
   Table table({"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">QUEUED", "RELEASE", "NOTE"});
   for (const api::ServiceStatus& service : cluster.services) {
     std::vector<Cell> row = service_cells(service, totals_of(service));
-    row.insert(row.end(), {service.listen.empty() ? Cell{} : number_cell(service.queued), {release_text(service)},
+    row.insert(row.end(), {service.listen.empty() ? Cell{} : number_cell(service.queued),
+                           {release_text(service)},
                            {notes_text(service), Style::yellow}});
     table.add(std::move(row));
   }
@@ -135,8 +136,8 @@ Table service_table(const api::Status& cluster) {
 }
 
 Table machine_table() {
-  return Table(
-      {"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">RESTARTS", ">UPTIME", "USER", "CONFIG"});
+  return Table({"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">RESTARTS", ">UPTIME", "RELEASE",
+                "USER", "CONFIG"});
 }
 
 void add_service(Table& table, const api::ServiceStatus& service, const std::string& user,
@@ -145,6 +146,7 @@ void add_service(Table& table, const api::ServiceStatus& service, const std::str
   std::vector<Cell> row = service_cells(service, totals);
   row.insert(row.end(), {number_cell(totals.restarts),
                          {totals.pids.empty() ? "-" : span_text(totals.uptime)},
+                         {release_text(service)},
                          {user},
                          {config, Style::dim}});
   table.add(std::move(row));

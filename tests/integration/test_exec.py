@@ -119,3 +119,16 @@ def test_describe_masks_secrets_unless_asked(me):
         assert part in text
     assert json.loads(document)["environment"]["KUME_SERVICE"] == "web"
     assert all(secret in me.kume("describe", "web", "--secrets").stdout for secret in secrets)
+
+
+def test_ls_and_describe_name_the_release_in_service(me):
+    for number in (1, 2):
+        me.write(f"releases/{number}/.git/HEAD", f"{number}abcdef".ljust(40, "0") + "\n")
+    me.run("ln", "-s", "releases/1", "current")
+    me.start(".", {"web": {**IDLE, "dir": "current", "probation": "0"}})
+    assert "releases/1 (1abcdef)" in me.kume("ls").stdout
+    me.run("ln", "-sfn", "releases/2", "current")
+    assert "releases/1 (1abcdef)" in me.kume("describe", "web", cwd="/").stdout
+    me.kume("restart", "web", cwd="/")
+    assert "releases/2 (2abcdef)" in me.kume("describe", "web", cwd="/").stdout
+    assert me.listed()[0]["release"]["dir"] == f"{me.home}/releases/2"

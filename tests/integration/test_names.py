@@ -26,7 +26,8 @@ def test_what_run_started_is_found_from_any_directory(me):
     assert me.pids("api") == []
     me.kume("delete", "api", cwd="/")
     assert [(each["name"], each["pids"]) for each in me.listed()] == [("web", web)]
-    assert 'did you mean "web"' in me.kume("restart", "wbe", check=3).stderr
+    for verb in ("restart", "logs", "history", "rollback", "attach", "describe", "delete"):
+        assert 'did you mean "web"' in me.kume(verb, "wbe", check=3).stderr
 
 
 def test_an_ambiguous_name_lists_the_choices_and_changes_nothing(me):
