@@ -15,6 +15,7 @@ using Names = std::vector<std::string>;
 int add_generation(Planned& planned, Service& service) {
   const int number = reserve_generation(service);
   planned.attempts.push_back({service.name(), service.state().generation, number});
+  planned.kept[service.name()].insert(service.state().generation);
   return planned.generations.emplace_back(Generation{service.spec(), number}).number;
 }
 

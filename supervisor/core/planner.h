@@ -15,7 +15,7 @@ struct Planned {
   Plan plan;
   // To prepare before the first step, so that all see the symlinks and env files of one moment.
   std::vector<Generation> generations;
-  std::map<std::string, std::set<int>> kept;  // existing generations that a step may start again
+  std::map<std::string, std::set<int>> kept;  // existing generations that a step or the history may need
   std::vector<Attempt> attempts;
 };
 Planned plan_start(Services& services, const std::vector<std::string>& names, bool all);

@@ -125,8 +125,8 @@ void set_ended(Service& service, int generation, const std::vector<Slot>& slots)
   service.edit_state().mode = Mode::ended;
   forget_previous(service.edit_state());
   for (int i = 0; i < std::min(static_cast<int>(slots.size()), service.slot_count()); ++i) {
-    service.edit_slot(i) = slots[i];
-    service.edit_slot(i).leaving.clear();
+    Slot& slot = service.edit_slot(i);
+    slot.leaving = std::exchange(slot, slots[i]).leaving;
   }
 }
 

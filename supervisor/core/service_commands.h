@@ -17,7 +17,7 @@ void restart_worker(Service& service, int slot);
 void stop_worker(Service& service, int slot);
 // Runs a oneshot again. False if it is still running.
 bool run_again(Service& service);
-// Makes it a service that has ended with these slots. It must have no process left.
+// Makes it a service that has ended with these slots. It must have no worker but those that are leaving.
 void set_ended(Service& service, int generation, const std::vector<Slot>& slots);
 
 }  // namespace kume::core

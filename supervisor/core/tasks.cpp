@@ -209,7 +209,10 @@ void begin(const Task& step, Progress& progress, Services& services) {
           },
           [&](const task::SetEnded& task) {
             Service& service = services.edit(task.service);
-            if (!service.state().stopped_by_command) set_ended(service, task.generation, task.slots);
+            // Another command may have stopped or started it meanwhile.
+            const auto has_worker = [](const Slot& slot) { return slot.current || slot.replacement; };
+            if (!service.state().stopped_by_command && std::ranges::none_of(service.slots(), has_worker))
+              set_ended(service, task.generation, task.slots);
           },
           [&](const task::ForgetRejection& task) {
             Service& service = services.edit(task.service);

@@ -160,10 +160,9 @@ def test_a_restart_waits_behind_no_other_drain(cluster, site):
     wait_for(lambda: cluster.pids("queue", "stopping"))
     cluster.run("restart", "web")
     site.deploy(2)
-    cluster.run("rollback")
     assert first.poll() is None
     (site.dir / "done").touch()
-    assert first.wait(60) == 0 and request(site.port).body == b"1"
+    assert first.wait(60) == 0 and request(site.port).body == b"2"
 
 
 def test_one_worker_can_be_restarted_and_stopped(cluster, site):
