@@ -75,7 +75,10 @@ bool Commands::touches(const std::string& service) const {
 bool Commands::holds(const std::string& service, int generation) const {
   return std::ranges::any_of(queue_, [&](const Entry& entry) {
     const auto held = entry.holds.find(service);
-    return held != entry.holds.end() && held->second.contains(generation);
+    if (held == entry.holds.end()) return false;
+    // A command that has been overtaken goes on with the generation that the service has now.
+    const Service* found = services_.find(service);
+    return held->second.contains(generation) || (found != nullptr && found->state().generation == generation);
   });
 }
 
@@ -121,7 +124,8 @@ void Commands::submit(CommandId id, Command command, std::optional<Move> move) {
   if (urgent) make_way_for(entry);
   // A later save takes over from an earlier one, however far that has come.
   for (Entry& before : queue_) {
-    if (entry.outcome.command.watched && before.outcome.command.watched && before.touches == entry.touches) finish(before);
+    if (entry.outcome.command.watched && before.outcome.command.watched && before.touches == entry.touches)
+      finish(before);
   }
   queue_.push_back(std::move(entry));
 }
@@ -134,8 +138,10 @@ void Commands::make_way_for(const Entry& entry) {
   };
   for (Entry& before : queue_) {
     if (before.verb() == Verb::stop || before.outcome.command.dry_run) continue;
-    if (before.touches ? !before.meets(entry) : !rollback || !before.plan.has_ahead<task::Roll>(is_affected))
-      continue;
+    // A reload is in a rollback's way only if it may yet roll these services out.
+    const bool may_roll = before.verb() == Verb::reload && (before.stage == Stage::preparing ||
+                                                            before.plan.has_ahead<task::Roll>(is_affected));
+    if (before.touches ? !before.meets(entry) : !(rollback && may_roll)) continue;
     if (before.stage != Stage::running) {
       if (!rollback || before.verb() != Verb::scale)
         finish(before, {{rollback ? Kind::cancelled_by_rollback : Kind::cancelled_by_stop}});
@@ -169,6 +175,9 @@ bool Commands::can_overtake(const Entry& entry, const Entry& other) const {
     return other.verb() != Verb::reload && !(entry.compared && entry.meets(other));
   if (other.verb() == Verb::reload) return !entry.meets(other);
   if (entry.outcome.move && other.outcome.move) return false;
+  if (other.plan.has_ahead<task::SetEnded>(
+          [&](const task::SetEnded& each) { return entry.is_on(each.service); }))
+    return false;
   // A migration that has yet to run still goes first.
   return !other.plan.has_ahead<task::Run>([&](const task::Run& run) {
     return std::ranges::any_of(services_.all(), [&](const auto& named) {
@@ -207,7 +216,8 @@ bool Commands::must_wait(Entry& entry, const std::set<std::string>& busy) const 
     if (!entry.is_on(name)) continue;
     if (busy.contains(name) && command.verb != Verb::upgrade) wait_for(false);
     const bool takes_over = command.watched && service.is_in_watched_rollout();
-    const bool in_the_way = (is_rolling(service) && !takes_over) || (service.is_down() && service.has_processes());
+    const bool in_the_way =
+        (is_rolling(service) && !takes_over) || (service.is_down() && service.has_processes());
     if (!in_the_way) continue;
     const bool stalled = is_held_by_drain(service);
     if (!stalled || command.verb != Verb::reload || (entry.compared && entry.changes(name)))
@@ -238,6 +248,7 @@ bool Commands::advance(const std::set<std::string>& busy) {
       }
       const Progress& progress = entry.plan.progress;
       if (progress.undoing || entry.plan.is_settled()) conclude(entry, progress.failures);
+      if (entry.plan.is_settled()) release_generations(entry);
       if (entry.plan.has_finished()) finish(entry, progress.failures);
     }
     // Each plan must see the services reconciled.
@@ -273,7 +284,15 @@ Result<Planned, Failure> Commands::plan(const Entry& entry, const std::vector<st
         return each.second == 0 || service == nullptr ||
                !(service->may_spawn(each.second) || holds(each.first, each.second));
       });
-      return plan_rollback(services_, names, kept);
+      std::vector<std::string> lasting = names;
+      for (const Entry& other : queue_) {
+        // A reload that is under way may yet remove these.
+        for (const ServiceChange& change : other.outcome.changes) {
+          if (other.stage == Stage::running && !other.plan.is_settled() && (change.added || change.removed))
+            std::erase(lasting, change.name);
+        }
+      }
+      return plan_rollback(services_, lasting, kept);
     }
     case Verb::stop:
       steps = {{task::Stop{names, true}}};
@@ -413,6 +432,10 @@ void Commands::conclude(Entry& entry, const std::vector<Failure>& failures) {
   outbox_.actions.emplace_back(action::Conclude{entry.id, std::move(outcome)});
 }
 
+void Commands::release_generations(Entry& entry) {
+  for (const auto& [name, generations] : std::exchange(entry.holds, {})) services_.touch(name);
+}
+
 void Commands::finish(Entry& entry, std::vector<Failure> failures) {
   if (entry.stage == Stage::finished) return;
   conclude(entry, failures);
@@ -430,7 +453,7 @@ void Commands::finish(Entry& entry, std::vector<Failure> failures) {
   }
   if (entry.settings && !outcome.command.dry_run)
     outbox_.actions.emplace_back(action::RestoreSettings{entry.id});
-  for (const auto& [name, generations] : std::exchange(entry.holds, {})) services_.touch(name);
+  release_generations(entry);
   outbox_.actions.emplace_back(action::Finish{entry.id, std::move(outcome)});
 }
 

@@ -78,6 +78,7 @@ class Commands {
   void begin(Entry& entry);
   void prepare(Entry& entry, action::Prepare request);
   void run(Entry& entry);
+  void release_generations(Entry& entry);
   void finish(Entry& entry, std::vector<Failure> failures = {});
   uint64_t total(const Entry& entry, uint64_t ServiceState::* counter) const;
 

@@ -65,7 +65,12 @@ bool is_stalled(const Plan& plan, const Services& services) {
   };
   return std::visit(
       Overloaded{
-          [&](const task::Roll& task) { return std::ranges::all_of(task.targets, is_held); },
+          [&](const task::Roll& task) {
+            const auto rolls = [&](const Target& target) {
+              return is_rolling(*services.find(target.service));
+            };
+            return std::ranges::any_of(task.targets, rolls) && std::ranges::all_of(task.targets, is_held);
+          },
           [&](const task::Scale& task) {
             return services.find(task.service)->slot_count() > services.find(task.service)->wanted();
           },

@@ -80,8 +80,10 @@ std::vector<Task> restore_steps(Planned& planned, const Services& services, cons
     const Service& service = *services.find(name);
     const int generation = service.state().generation;
     planned.kept[name].insert(generation);
-    if (generation != 0) back.targets.push_back({name, generation});
-    if (service.state().mode != Mode::ended && generation != 0) continue;
+    if (service.state().mode != Mode::ended && generation != 0) {
+      back.targets.push_back({name, generation});
+      continue;
+    }
     (service.policy().oneshot ? jobs.services : revived.services).push_back(name);
     ended.emplace_back(task::SetEnded{name, generation, service.slots()});
   }

@@ -360,8 +360,9 @@ std::string describe_evidence(const core::Service& service) {
       (fresh.answers == 0 && std::ranges::none_of(listen, &config::Listen::http)))
     return "";
   if (fresh.answers >= core::kEnoughAnswers) return compared(fresh, service.evidence().old());
-  return fmt::format("too little traffic to judge by: {}, of which {} were 5xx",
-                     counted(static_cast<int>(fresh.answers), "answer"), fresh.errors);
+  return fmt::format("too little traffic to judge by ({}{})",
+                     counted(static_cast<int>(fresh.answers), "answer"),
+                     fresh.errors > 0 ? fmt::format(", {} of them 5xx", fresh.errors) : "");
 }
 
 std::string release_name(const std::string& link, const std::string& dir, const std::string& commit) {

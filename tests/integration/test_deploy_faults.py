@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support.basics import alive, send_signal, wait_for
+from support.basics import send_signal, wait_for
 from support.releases import Site
 from support.services import kill
 
@@ -71,7 +71,7 @@ def test_kills_at_random_moments_of_a_deploy_end_on_one_good_release(cluster, si
         deploy = site.background("deploy", site.release(name, mode))
         time.sleep(chance.random() ** 2 * 1.2 * length)
         kill(cluster.process.pid) if chance.random() < 0.5 else cut_power(cluster)
-        assert not alive(cluster.process.pid)
+        cluster.process.wait()
         cluster.start()
         deploy.communicate()
         wait_for(lambda: "started" not in [outcome for _, _, outcome in site.outcomes()], 60)
