@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/rollout.h"
-
 namespace kume::core {
 
 using Kind = Failure::Kind;
@@ -46,16 +44,6 @@ ExitStatus exit_status(const Outcome& outcome) {
                                 Kind::bad_config,      Kind::state_dir_changed, Kind::not_one_worker};
   return std::ranges::count(kBadInput, outcome.failures[0].kind) > 0 ? ExitStatus::bad_input
                                                                      : ExitStatus::failed;
-}
-
-bool Commands::Entry::changes(const std::string& service) const {
-  if (!compared) return is_on(service);
-  return std::ranges::count(outcome.changes, service, &ServiceChange::name) > 0;
-}
-
-bool Commands::Entry::meets(const Entry& other) const {
-  if (!touches) return !other.touches || other.meets(*this);
-  return std::ranges::any_of(*touches, [&](const std::string& name) { return other.changes(name); });
 }
 
 void Commands::set_settings(config::Config config) {
@@ -157,82 +145,13 @@ void Commands::make_way_for(const Entry& entry) {
   }
 }
 
-bool Commands::only_awaits_jobs(const Entry& entry) const {
-  return (entry.verb() == Verb::start || entry.verb() == Verb::restart) && entry.stage == Stage::running &&
-         entry.plan.is_at_last_change() && std::ranges::all_of(*entry.touches, [&](const std::string& name) {
-           const Service* service = services_.find(name);
-           return service == nullptr || service->policy().oneshot;
-         });
-}
-
-// For one that is stalled.
-bool Commands::can_overtake(const Entry& entry, const Entry& other) const {
-  if (entry.verb() == Verb::upgrade) return false;  // it would cut the other's client off
-  if (other.stage != Stage::running) return !(entry.outcome.move && other.outcome.move);
-  if (other.plan.is_settled()) return true;
-  // A reload is read first, to see which services it changes.
-  if (entry.verb() == Verb::reload)
-    return other.verb() != Verb::reload && !(entry.compared && entry.meets(other));
-  if (other.verb() == Verb::reload) return !entry.meets(other);
-  if (entry.outcome.move && other.outcome.move) return false;
-  if (other.plan.has_ahead<task::SetEnded>(
-          [&](const task::SetEnded& each) { return entry.is_on(each.service); }))
-    return false;
-  // A migration that has yet to run still goes first.
-  return !other.plan.has_ahead<task::Run>([&](const task::Run& run) {
-    return std::ranges::any_of(services_.all(), [&](const auto& named) {
-      const config::Policy& policy = named.second.policy();
-      return entry.is_on(named.first) && std::ranges::any_of(run.services, [&](const std::string& job) {
-               return job == named.first ||
-                      std::ranges::count(policy.depends_on, job) + std::ranges::count(policy.after, job) > 0;
-             });
-    });
-  });
-}
-
-bool Commands::must_wait(Entry& entry, const std::set<std::string>& busy) const {
-  const Command& command = entry.outcome.command;
-  if (command.verb == Verb::rollback || (command.verb == Verb::stop && !command.slot) || command.dry_run)
-    return false;
-  bool waits = false;
-  entry.stalled = true;
-  const auto wait_for = [&](bool stalled) {
-    waits = true;
-    entry.stalled = entry.stalled && stalled;
-  };
-  bool earlier = true;
-  for (const Entry& other : queue_) {
-    earlier = earlier && &other != &entry;
-    if (&other == &entry || other.stage == Stage::finished || (!earlier && other.stage <= Stage::waiting))
-      continue;
-    if (entry.touches && other.touches && !other.meets(entry)) continue;
-    // A job may run for hours, and only its client has any use for the end.
-    if (!entry.touches && only_awaits_jobs(other)) continue;
-    const bool stalled = other.stage == Stage::running ? is_stalled(other.plan, services_)
-                                                       : other.stage <= Stage::waiting && other.stalled;
-    if (!stalled || !can_overtake(entry, other)) wait_for(stalled);
-  }
-  for (const auto& [name, service] : services_.all()) {
-    if (!entry.is_on(name)) continue;
-    if (busy.contains(name) && command.verb != Verb::upgrade) wait_for(false);
-    const bool takes_over = command.watched && service.is_in_watched_rollout();
-    const bool in_the_way =
-        (is_rolling(service) && !takes_over) || (service.is_down() && service.has_processes());
-    if (!in_the_way) continue;
-    const bool stalled = is_held_by_drain(service);
-    if (!stalled || command.verb != Verb::reload || (entry.compared && entry.changes(name)))
-      wait_for(stalled);
-  }
-  return waits;
-}
-
 bool Commands::advance(const std::set<std::string>& busy) {
   const auto drop_finished = [this] {
     return queue_.remove_if([](const Entry& entry) { return entry.stage == Stage::finished; }) > 0;
   };
   bool moved = drop_finished();
   for (Entry& entry : queue_) {
-    if (entry.stage <= Stage::waiting && !must_wait(entry, busy)) {
+    if (entry.stage <= Stage::waiting && !must_wait(entry, queue_, services_, busy)) {
       begin(entry);
       moved = true;
     } else if (entry.stage == Stage::queued && !moved) {
@@ -257,66 +176,21 @@ bool Commands::advance(const std::set<std::string>& busy) {
   return drop_finished() || moved;
 }
 
-Result<Planned, Failure> Commands::plan(const Entry& entry, const std::vector<std::string>& names) {
-  const Command& command = entry.outcome.command;
-  Planned planned{names};
-  std::vector<Step>& steps = planned.plan.steps;
-  if (command.slot) {
-    if (names.size() != 1 || services_.at(names[0]).policy().oneshot) return Failure{Kind::not_one_worker};
-    const Service& service = services_.at(names[0]);
-    if (service.state().mode != Mode::active || *command.slot >= service.wanted())
-      return Failure{Kind::no_such_worker};
-    steps = {{task::ChangeWorker{names[0], *command.slot, command.verb == Verb::restart}}};
-    return planned;
-  }
-  switch (command.verb) {
-    case Verb::start:
-      return plan_start(services_, names, command.all);
-    case Verb::restart:
-      if (command.watched && services_.at(names[0]).is_down()) return Planned{};
-      return plan_restart(services_, names, command);
-    case Verb::deploy:
-      return plan_deploy(services_, names, command.dry_run);
-    case Verb::rollback: {
-      std::map<std::string, int> kept = entry.outcome.move->services;
-      std::erase_if(kept, [&](const auto& each) {
-        const Service* service = services_.find(each.first);
-        return each.second == 0 || service == nullptr ||
-               !(service->may_spawn(each.second) || holds(each.first, each.second));
-      });
-      std::vector<std::string> lasting = names;
-      for (const Entry& other : queue_) {
-        // A reload that is under way may yet remove these.
-        for (const ServiceChange& change : other.outcome.changes) {
-          if (other.stage == Stage::running && !other.plan.is_settled() && (change.added || change.removed))
-            std::erase(lasting, change.name);
-        }
-      }
-      return plan_rollback(services_, lasting, kept);
-    }
-    case Verb::stop:
-      steps = {{task::Stop{names, true}}};
-      break;
-    case Verb::scale:
-      if (command.number < 0 || command.number > config::kMaxWorkers) return Failure{Kind::bad_worker_count};
-      for (const std::string& name : names) steps.push_back({task::Scale{name, command.number}});
-      break;
-    case Verb::reload:
-    case Verb::upgrade:
-    case Verb::signal:
-    case Verb::shutdown:
-      break;  // these have no steps yet, or never queue
-  }
-  return planned;
-}
-
 void Commands::begin(Entry& entry) {
   entry.stage = Stage::preparing;
   entry.compared = false;
   if (entry.verb() == Verb::reload) return void(outbox_.actions.emplace_back(action::LoadConfig{entry.id}));
   if (entry.verb() == Verb::upgrade) return void(outbox_.actions.emplace_back(action::Upgrade{entry.id}));
-  const auto names = services_of(entry.outcome, services_);  // again, as a reload may have come between
-  auto planned = names ? plan(entry, *names) : names.error();
+  auto names = services_of(entry.outcome, services_);  // again, as a reload may have come between
+  if (!names) return finish(entry, {names.error()});
+  // A rollback does not wait for a reload, which may yet remove these.
+  for (const Entry& other : queue_) {
+    if (entry.verb() != Verb::rollback || other.stage != Stage::running || other.plan.is_settled()) continue;
+    for (const ServiceChange& change : other.outcome.changes) {
+      if (change.added || change.removed) std::erase(*names, change.name);
+    }
+  }
+  auto planned = plan_command(services_, entry.outcome, *names);
   if (!planned) return finish(entry, {planned.error()});
   Outcome& outcome = entry.outcome;
   outcome.services = std::move(planned->services);
@@ -357,7 +231,7 @@ void Commands::on_config_loaded(const event::ConfigLoaded& loaded) {
     return finish(*entry, {{Kind::leaves_proxy, leaving->name}});
 
   entry->compared = true;
-  if (must_wait(*entry, {})) {
+  if (must_wait(*entry, queue_, services_, {})) {
     entry->settings.reset();
     entry->stage = Stage::queued;
     return;

@@ -1,29 +1,14 @@
 #pragma once
 
-#include <list>
-
 #include "core/planner.h"
-#include "core/reload.h"
+#include "core/queued_command.h"
 
 namespace kume::core {
-
-// A command whose steps have begun. This much of it is saved.
-struct Operation {
-  CommandId id = 0;
-  Outcome outcome;                               // so far; the counts of losses are those at its start
-  std::optional<std::set<std::string>> touches;  // unset for every service
-  std::map<std::string, std::set<int>> holds;    // generations that its steps may need, for undoing too
-  std::optional<config::Config> settings;        // a reload's, to keep if it succeeds
-  Plan plan;
-  bool concluded = false;
-};
 
 // What of an operation must be saved again.
 enum class OperationChange { progress, whole, ended };
 
-// The commands that are under way or waiting. One waits for earlier ones that touch the same services, unless
-// they are stalled by a drain or a probation; a reload or an upgrade touches them all. `stop` and `rollback`
-// never wait, and cancel those that do.
+// The commands that are under way or waiting. `stop` and `rollback` never wait, and cancel those that do.
 class Commands {
  public:
   Commands(Services& services, Outbox& outbox) : services_(services), outbox_(outbox) {}
@@ -54,26 +39,11 @@ class Commands {
   bool take_settings_changed() { return std::exchange(settings_changed_, false); }
 
  private:
-  enum class Stage { queued, waiting, preparing, running, finished };
-  struct Entry : Operation {
-    Stage stage = Stage::queued;
-    bool stalled = false;                 // it waits, but only for a drain or a probation
-    bool compared = false;                // a reload: `outcome.changes` is known
-    std::vector<Difference> differences;  // of a reload, until its steps are made
-
-    Command::Verb verb() const { return outcome.command.verb; }
-    bool is_on(const std::string& service) const { return !touches || touches->contains(service); }
-    bool changes(const std::string& service) const;
-    bool meets(const Entry& other) const;
-  };
+  using Entry = QueuedCommand;
+  using Stage = Entry::Stage;
 
   Entry* preparing(CommandId id);
-  bool only_awaits_jobs(const Entry& entry) const;
-  bool can_overtake(const Entry& entry, const Entry& other) const;
-  // It sets `stalled`.
-  bool must_wait(Entry& entry, const std::set<std::string>& busy) const;
   void make_way_for(const Entry& entry);
-  Result<Planned, Failure> plan(const Entry& entry, const std::vector<std::string>& names);
   void conclude(Entry& entry, const std::vector<Failure>& failures);
   void begin(Entry& entry);
   void prepare(Entry& entry, action::Prepare request);

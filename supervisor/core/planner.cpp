@@ -11,6 +11,7 @@ namespace kume::core {
 namespace {
 
 using Names = std::vector<std::string>;
+using Verb = Command::Verb;
 
 int add_generation(Planned& planned, Service& service) {
   const int number = reserve_generation(service);
@@ -112,27 +113,8 @@ void add_rollouts(Planned& planned, const Services& services, task::Roll roll) {
 
 // Whether `--all` means this service too.
 bool is_one_of_all(const Services& services, const Service& service, Command::Verb verb) {
-  if (service.name() == config::kProxyService)
-    return verb == Command::Verb::start || verb == Command::Verb::stop;
-  return verb != Command::Verb::restart || !(services.is_on_demand(service) || service.is_down());
-}
-
-}  // namespace
-
-Result<std::vector<std::string>, Failure> select(const Services& services, const Command& command) {
-  std::vector<std::string> names;
-  std::set<std::string> unmatched(command.services.begin(), command.services.end());
-  for (const Service* service : services.in_order()) {
-    bool chosen = command.all && is_one_of_all(services, *service, command.verb);
-    for (const std::string& pattern : command.services) {
-      if (::fnmatch(pattern.c_str(), service->name().c_str(), 0) != 0) continue;
-      chosen = true;
-      unmatched.erase(pattern);
-    }
-    if (chosen) names.push_back(service->name());
-  }
-  if (!unmatched.empty()) return Failure{Failure::Kind::no_such_service, *unmatched.begin()};
-  return names;
+  if (service.name() == config::kProxyService) return verb == Verb::start || verb == Verb::stop;
+  return verb != Verb::restart || !(services.is_on_demand(service) || service.is_down());
 }
 
 Planned plan_start(Services& services, const std::vector<std::string>& names, bool all) {
@@ -149,14 +131,6 @@ Planned plan_start(Services& services, const std::vector<std::string>& names, bo
   add_start(planned, services, planned.services, started);
   for (const std::string& name : jobs) add_run(planned, {name});
   return planned;
-}
-
-Names scheduled_services(const Services& services) {
-  Names names;
-  for (const auto& [name, service] : services.all()) {
-    if (service.is_scheduled() && service.state().mode == Mode::active) names.push_back(name);
-  }
-  return names;
 }
 
 Planned plan_restart(Services& services, const Names& names, const Command& command) {
@@ -193,6 +167,7 @@ Planned plan_restart(Services& services, const Names& names, const Command& comm
   return planned;
 }
 
+// All or none. A dry run changes nothing, and has no steps.
 Planned plan_deploy(Services& services, const Names& names, bool dry_run) {
   Planned planned;
   Names jobs;
@@ -239,6 +214,7 @@ Planned plan_deploy(Services& services, const Names& names, bool dry_run) {
   return planned;
 }
 
+// `generations` are those that run the earlier release already, for the services that still have one.
 Planned plan_rollback(Services& services, const Names& names, const std::map<std::string, int>& generations) {
   Planned planned{without_stopped(services, names)};
   task::Roll roll{.kind = Rollout::Kind::back};
@@ -246,12 +222,13 @@ Planned plan_rollback(Services& services, const Names& names, const std::map<std
   planned.plan.steps.push_back({task::AwaitDrained{}, restore_steps(planned, services, planned.services)});
   for (const std::string& name : planned.services) {
     Service& service = services.edit(name);
-    const auto kept = generations.find(name);
-    if (kept != generations.end()) {
-      planned.kept[name].insert(kept->second);
-      planned.attempts.push_back({name, service.state().generation, kept->second});
+    int generation = generations.at(name);
+    if (generation != 0 && service.may_spawn(generation)) {
+      planned.kept[name].insert(generation);
+      planned.attempts.push_back({name, service.state().generation, generation});
+    } else {
+      generation = add_generation(planned, service);
     }
-    const int generation = kept != generations.end() ? kept->second : add_generation(planned, service);
     roll.targets.push_back({name, generation});
     latest.push_back({name, service.state().last_generation});
     // The earlier release's own run of a job that has now failed stands, so that its dependants can start.
@@ -264,6 +241,72 @@ Planned plan_rollback(Services& services, const Names& names, const std::map<std
   add_rollouts(planned, services, std::move(roll));
   for (const std::string& name : planned.services) add(planned, task::ForgetRejection{name});
   await_drains(planned, latest);
+  return planned;
+}
+
+}  // namespace
+
+Result<std::vector<std::string>, Failure> select(const Services& services, const Command& command) {
+  std::vector<std::string> names;
+  std::set<std::string> unmatched(command.services.begin(), command.services.end());
+  for (const Service* service : services.in_order()) {
+    bool chosen = command.all && is_one_of_all(services, *service, command.verb);
+    for (const std::string& pattern : command.services) {
+      if (::fnmatch(pattern.c_str(), service->name().c_str(), 0) != 0) continue;
+      chosen = true;
+      unmatched.erase(pattern);
+    }
+    if (chosen) names.push_back(service->name());
+  }
+  if (!unmatched.empty()) return Failure{Failure::Kind::no_such_service, *unmatched.begin()};
+  return names;
+}
+
+Names scheduled_services(const Services& services) {
+  Names names;
+  for (const auto& [name, service] : services.all()) {
+    if (service.is_scheduled() && service.state().mode == Mode::active) names.push_back(name);
+  }
+  return names;
+}
+
+Result<Planned, Failure> plan_command(Services& services, const Outcome& outcome, const Names& names) {
+  const Command& command = outcome.command;
+  Planned planned{names};
+  std::vector<Step>& steps = planned.plan.steps;
+  if (command.slot) {
+    if (names.size() != 1 || services.at(names[0]).policy().oneshot)
+      return Failure{Failure::Kind::not_one_worker};
+    const Service& service = services.at(names[0]);
+    if (service.state().mode != Mode::active || *command.slot >= service.wanted())
+      return Failure{Failure::Kind::no_such_worker};
+    steps = {{task::ChangeWorker{names[0], *command.slot, command.verb == Verb::restart}}};
+    return planned;
+  }
+  switch (command.verb) {
+    case Verb::start:
+      return plan_start(services, names, command.all);
+    case Verb::restart:
+      if (command.watched && services.at(names[0]).is_down()) return Planned{};
+      return plan_restart(services, names, command);
+    case Verb::deploy:
+      return plan_deploy(services, names, command.dry_run);
+    case Verb::rollback:
+      return plan_rollback(services, names, outcome.move->services);
+    case Verb::stop:
+      steps = {{task::Stop{names, true}}};
+      break;
+    case Verb::scale:
+      if (command.number < 0 || command.number > config::kMaxWorkers)
+        return Failure{Failure::Kind::bad_worker_count};
+      for (const std::string& name : names) steps.push_back({task::Scale{name, command.number}});
+      break;
+    case Verb::reload:
+    case Verb::upgrade:
+    case Verb::signal:
+    case Verb::shutdown:
+      break;  // these have no steps yet, or never queue
+  }
   return planned;
 }
 

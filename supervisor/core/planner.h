@@ -2,7 +2,7 @@
 
 #include "core/plan.h"
 
-// Turns `start`, `restart`, `deploy` and `rollback` into steps.
+// Turns a command into steps. A reload has its own, in reload.h.
 namespace kume::core {
 
 // The services that the command names, in dependency order.
@@ -18,13 +18,8 @@ struct Planned {
   std::map<std::string, std::set<int>> kept;  // existing generations that a step or the history may need
   std::vector<Attempt> attempts;
 };
-Planned plan_start(Services& services, const std::vector<std::string>& names, bool all);
-Planned plan_restart(Services& services, const std::vector<std::string>& names, const Command& command);
-// These two are all or none. A dry run changes nothing, and has no steps.
-Planned plan_deploy(Services& services, const std::vector<std::string>& names, bool dry_run);
-// `generations` are those that run the earlier release already, for the services that still have one.
-Planned plan_rollback(Services& services, const std::vector<std::string>& names,
-                      const std::map<std::string, int>& generations);
+Result<Planned, Failure> plan_command(Services& services, const Outcome& outcome,
+                                      const std::vector<std::string>& names);
 
 // Numbers a new generation of the service. One that could not be prepared gives its number back.
 int reserve_generation(Service& service);

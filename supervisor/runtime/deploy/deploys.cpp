@@ -143,7 +143,8 @@ void Deploys::write(core::CommandId id, bool essential, std::function<Result<std
         --pending_;
         if (said && *said) return clients_.release(id, **said);
         const std::string problem =
-            fmt::format("the outcome was not recorded, so after a reboot another release may run: {}",
+            fmt::format("the outcome was not recorded{}: {}",
+                        essential ? ", so after a reboot another release may run" : "",
                         (said ? said->error() : no_answer()).message);
         log_.write(logs::Level::error, logs::EventKind::state_dir, "", problem);
         clients_.release(id, problem, essential);

@@ -103,14 +103,15 @@ Result<core::Move> back_without_link(const std::vector<Linked>& group, bool any)
   std::vector<std::string> names;
   for (const Linked& each : group) {
     const Deployed& service = *each.service;
-    const bool can = service.accepted && (service.unsettled || service.previous);
+    const bool unsettled = service.rolling || service.refused;
+    const bool can = service.accepted && (unsettled || service.previous);
     if (any ? !can : !service.named) continue;
     if (!can)
       return error(
           "{} has no earlier release to go back to; to keep them, deploy through a symlink such as `dir: "
           "current`",
           service.name);
-    move.services[service.name] = (service.unsettled ? service.accepted : service.previous)->generation;
+    move.services[service.name] = (unsettled ? service.accepted : service.previous)->generation;
     names.push_back(service.name);
   }
   if (names.empty()) return error("no service has an earlier release to go back to");
@@ -130,19 +131,20 @@ Result<core::Move> for_rollback(const Command& command, Groups groups, const Hos
   core::Move move{KUME_TRY(choose_link(command, groups))};
   const std::vector<Linked>& group = groups.at(move.link);
 
-  // A link that has got ahead of its services, as in a deploy, only goes back to them.
   const std::string present = resolved(move.link);
   const std::vector<std::string> roots = running_roots(group);
   const Result<deploys::History> history = deploys::read_history(host.state_dir);
   const deploys::Lineage lineage = history ? deploys::lineages(*history)[move.link] : deploys::Lineage();
-  if (!roots.empty() && std::ranges::count(roots, roots[0]) == std::ssize(roots) && roots[0] != present &&
-      !lineage.refused.contains(roots[0]) && resolved(roots[0]) == roots[0]) {
-    move.dir = roots[0];
-  } else {
-    move.dir = lineage.latest_but(present);
-  }
-  const auto is_unsettled = [](const Linked& each) { return each.service->unsettled; };
-  if (move.dir.empty() && std::ranges::any_of(group, is_unsettled)) move.dir = present;
+  const auto any_is = [&](bool Deployed::* so) {
+    return std::ranges::any_of(group, [&](const Linked& each) { return each.service->*so; });
+  };
+  // A rollout, or a link that has got ahead of its services, only goes back to what they run.
+  const bool run_one = !roots.empty() && std::ranges::count(roots, roots[0]) == std::ssize(roots);
+  const bool ahead = run_one && (roots[0] != present || (any_is(&Deployed::rolling) && !lineage.unfinished));
+  move.dir = ahead && !lineage.refused.contains(roots[0]) && resolved(roots[0]) == roots[0]
+                 ? roots[0]
+                 : lineage.latest_but(present);
+  if (move.dir.empty() && (any_is(&Deployed::rolling) || any_is(&Deployed::refused))) move.dir = present;
   if (move.dir.empty() && !history) return history.error();
   if (move.dir.empty())
     return error("there is no earlier release behind {} that has passed and still exists; see `history`",
@@ -172,9 +174,9 @@ Result<std::vector<Deployed>> list_deployed(const core::Services& services, cons
     const bool trial =
         state.rollout && state.rollout->kind != core::Rollout::Kind::back && core::is_rolling(*service);
     list.push_back({name, service->spec().process, std::ranges::count(*named, name) > 0,
-                    service->is_up() && !service->policy().oneshot,
-                    trial || (state.rejection && !state.rejection->going_back),
-                    releases.find(name, state.generation), releases.find(name, state.previous)});
+                    service->is_up() && !service->policy().oneshot, trial,
+                    state.rejection && !state.rejection->going_back, releases.find(name, state.generation),
+                    releases.find(name, state.previous)});
   }
   return list;
 }

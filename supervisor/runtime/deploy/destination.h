@@ -10,9 +10,10 @@ namespace kume::runtime {
 struct Deployed {
   std::string name;
   config::Process process;
-  bool named = false;      // by the command
-  bool lasting = false;    // it is up, and no oneshot
-  bool unsettled = false;  // a rollout of it is under way, or was refused
+  bool named = false;    // by the command
+  bool lasting = false;  // it is up, and no oneshot
+  bool rolling = false;  // to a new generation
+  bool refused = false;  // its last rollout was
   std::shared_ptr<const Release> accepted;
   std::shared_ptr<const Release> previous;
 };

@@ -22,8 +22,11 @@ class RandomRun {
     for (int turn = 0; turn < 300; ++turn) {
       const auto before = serving();
       const int unhealthy = world_.reported<report::Unhealthy>();
-      const bool harmless =
-          (pick(6) == 0 ? command() : event()) && world_.reported<report::Unhealthy>() == unhealthy;
+      // Scaling down and up again within one step replaces workers, and leaves no other trace.
+      std::erase_if(scales_,
+                    [&](CommandId id) { return !world_.outcomes.contains(id) || world_.outcomes[id]; });
+      const bool harmless = (pick(6) == 0 ? command() : event()) && scales_.size() < 2 &&
+                            world_.reported<report::Unhealthy>() == unhealthy;
       world_.settle();
       if (std::string broken = check(); !broken.empty()) return broken;
       for (const auto& [name, count] : serving()) {
@@ -118,6 +121,7 @@ class RandomRun {
                   .parallel = pick(2) == 0});
     } else if (choice < 12) {
       world_.run({.verb = Verb::scale, .services = {name}, .number = pick(6)});
+      scales_.push_back(world_.last_command);
     } else if (choice == 12) {
       const bool restart = pick(2) == 0;
       world_.run({.verb = restart ? Verb::restart : Verb::stop, .services = {name}, .slot = pick(3)});
@@ -250,6 +254,7 @@ class RandomRun {
 
   std::mt19937_64 random_;
   World world_;
+  std::vector<CommandId> scales_;
   mutable std::map<std::string, int> wanted_;
 };
 
