@@ -15,6 +15,7 @@ find_package(OpenSSL REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
+find_package(SQLite3 REQUIRED)
 # Linking Boost statically spares each start a library, but some distributions ship only the shared one.
 find_library(BOOST_JSON_ARCHIVE libboost_json.a)
 if(BOOST_JSON_ARCHIVE)

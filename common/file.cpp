@@ -1,6 +1,7 @@
 #include "common/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cstdio>
@@ -47,6 +48,14 @@ Result<> replace_file(const std::string& path, std::string_view content, mode_t 
   Error failure = errno_error("cannot write {}", path);
   ::unlink(draft.c_str());
   return failure;
+}
+
+Result<Fd> memory_file(std::string_view content) {
+  Fd file(::memfd_create("kume", MFD_CLOEXEC));
+  if (!file) return errno_error("cannot create a file in memory");
+  KUME_TRY(write_all(file.get(), content));
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
 }
 
 bool is_same_file(int fd, const std::string& path) {

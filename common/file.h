@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/fd.h"
 #include "common/result.h"
 
 namespace kume {
@@ -17,6 +18,9 @@ Result<> write_all(int fd, std::string_view bytes);
 
 // Replaces the file in one step, so that a reader sees the old content or the new.
 Result<> replace_file(const std::string& path, std::string_view content, mode_t mode);
+
+// A file with no name, to be read from its start.
+Result<Fd> memory_file(std::string_view content = {});
 
 // Whether the path leads to the open file.
 bool is_same_file(int fd, const std::string& path);

@@ -7,7 +7,7 @@ RUN ./dev build && cmake --install build --prefix /out --strip
 FROM debian:12-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
-        libfmt9 libhiredis0.14 libpocodatasqlite80 libssl3 \
+        libfmt9 libhiredis0.14 libpocodatasqlite80 libpoconetssl80 libssl3 ca-certificates \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-create-home --home-dir /var/lib/kume kume \
     && install -d -o kume -g kume -m 700 /var/lib/kume

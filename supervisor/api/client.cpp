@@ -73,16 +73,7 @@ ClientResult<> request(net::HttpClient& http, const os::RuntimeDir& runtime_dir,
 
 ClientResult<> read_lines(net::HttpClient& http, const Client::LineHandler& handler) {
   net::set_timeout(http.socket(), SO_RCVTIMEO, 0);
-  for (std::string line;;) {
-    const auto part = http.reader().part();
-    if (!part || part->empty()) return part && line.empty() ? ClientResult<>() : cut();
-    std::string_view rest = *part;
-    for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1)) {
-      handler(line.append(rest.substr(0, end)));
-      line.clear();
-    }
-    line += rest;
-  }
+  return http.reader().each_line(handler) ? ClientResult<>() : cut();
 }
 
 }  // namespace
@@ -113,8 +104,13 @@ ClientResult<> Client::stream(const std::string& target, const LineHandler& hand
 }
 
 ClientResult<Outcome> Client::send(const Command& command, const LineHandler& progress) const {
+  return post("/api/" + verb_name(command.verb), command_json(command), progress);
+}
+
+ClientResult<Outcome> Client::post(const std::string& target, const std::string& body,
+                                   const LineHandler& progress) const {
   net::HttpClient http({.path = runtime_dir_.control_socket()});
-  KUME_TRY(request(http, runtime_dir_, "/api/" + verb_name(command.verb), command_json(command)));
+  KUME_TRY(request(http, runtime_dir_, target, body));
   ClientResult<Outcome> outcome =
       error("the supervisor ended before the command did; see `supervisor status`");
   (void)read_lines(http, [&](std::string_view line) {

@@ -53,6 +53,9 @@ class Client {
   ClientResult<> stream(const std::string& target, const LineHandler& handler) const;
   // Waits for the outcome, however long that takes.
   ClientResult<Outcome> send(const Command& command, const LineHandler& progress = {}) const;
+  // The same, for any route that answers with an outcome.
+  ClientResult<Outcome> post(const std::string& target, const std::string& body,
+                             const LineHandler& progress = {}) const;
   // A pidfd of the supervisor; an empty one if it lives in a PID namespace that we cannot see.
   ClientResult<Fd> process() const;
 

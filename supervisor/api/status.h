@@ -17,7 +17,7 @@
 namespace kume::api {
 
 // A name from a later version reads as `unknown`.
-KUME_NAMED_ENUM(SupervisorState, unknown, starting, running, stopping)
+KUME_NAMED_ENUM(SupervisorState, unknown, starting, running, stopping, lost)
 // `waiting` is for dependencies; `done` has ended for good, with success.
 KUME_NAMED_ENUM(ServiceState, unknown, waiting, starting, running, degraded, failed, stopping, stopped,
                 scheduled, done)
@@ -156,6 +156,19 @@ struct ProxyStatus {
   }
 };
 
+// The final HTTP answers of a service's workers. They fall only when the supervisor is restarted or upgraded.
+struct Answers {
+  uint64_t total = 0;
+  uint64_t errors = 0;            // 5xx
+  std::vector<uint64_t> latency;  // how many fell into each bucket of common/latency.h
+
+  static void fields(auto& self, auto& visit) {
+    visit("total", self.total);
+    visit("errors", self.errors);
+    visit("latency", self.latency);
+  }
+};
+
 struct ServiceStatus {
   std::string name;
   ServiceState state{};
@@ -175,6 +188,7 @@ struct ServiceStatus {
   std::optional<RolloutStatus> rollout;
   std::optional<WallTime> next_run;
   std::optional<ProxyStatus> proxy;
+  std::optional<Answers> answers;
   std::map<std::string, uint64_t> restarts;  // by the reason's label in /metrics
   uint64_t rollouts_done = 0;
   uint64_t rollouts_failed = 0;
@@ -185,7 +199,7 @@ struct ServiceStatus {
   std::vector<WorkerStatus> workers;
 
   // Filled in by server::UsageMeter. These never fall, though workers come and go.
-  Duration total_cpu{};
+  Milliseconds total_cpu{};
   uint64_t total_requests = 0;
 
   // By slot.
@@ -215,7 +229,10 @@ struct ServiceStatus {
     visit("next_run", self.next_run);
     visit("rollout", self.rollout);
     visit("proxy", self.proxy);
+    visit("answers", self.answers);
     visit("dropped_lines", self.dropped_file_lines);
+    visit("restarts_by_reason", self.restarts);
+    visit("cpu_ms", self.total_cpu);
     visit("workers", self.workers);
   }
 };
@@ -230,6 +247,8 @@ struct SupervisorStatus {
   // Filled in by the server.
   std::string version;
   uint64_t events = 0;  // published so far
+  // Filled in by the monitor when the state is `lost`: the time of everything else in the status.
+  std::optional<WallTime> last_seen;
 
   static void fields(auto& self, auto& visit) {
     visit("pid", self.pid);
@@ -239,6 +258,7 @@ struct SupervisorStatus {
     visit("state", self.state);
     visit("upgrades", self.upgrades);
     visit("events", self.events);
+    visit("last_seen", self.last_seen);
     visit.full_only("config", self.config);
   }
 };

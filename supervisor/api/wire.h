@@ -7,6 +7,7 @@
 
 #include "api/command.h"
 #include "api/log_request.h"
+#include "api/monitor.h"
 #include "api/status.h"
 #include "logs/record.h"
 
@@ -25,6 +26,9 @@ Result<std::variant<std::string, Outcome>> parse_progress_or_outcome(std::string
 
 std::string log_dirs_json(const std::vector<LogDir>& dirs);
 Result<std::vector<LogDir>> parse_log_dirs(std::string_view json);
+
+std::string monitor_settings_json(const MonitorSettings& settings);
+Result<MonitorSettings> parse_monitor_settings(std::string_view json);
 
 // Reads what logs::render_json wrote.
 Result<logs::Record> parse_record(std::string_view json);

@@ -29,6 +29,9 @@ ExitStatus shutdown(const Arguments& arguments);
 ExitStatus status(const Arguments& arguments);
 ExitStatus dashboard(const Arguments& arguments);
 
+// test_alert.cpp
+ExitStatus test_alert(const Arguments& arguments);
+
 // history.cpp
 ExitStatus show_logs(const Arguments& arguments);
 ExitStatus show_events(const Arguments& arguments);

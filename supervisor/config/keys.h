@@ -24,6 +24,7 @@ const Table<ConfigDraft>& included_keys();  // what an included file may hold
 const Table<Logs>& log_keys();
 const Table<ServiceDraft>& service_keys();
 const Table<Backoff>& backoff_keys();
+Type<Notify> notify_type();
 
 // The values of service keys that have keys of their own.
 Type<Listen> listen_type();

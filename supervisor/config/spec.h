@@ -171,6 +171,16 @@ struct Hook {
   bool operator==(const Hook&) const = default;
 };
 
+// Where alerts go. Its URL is a secret.
+struct Notify {
+  std::vector<std::string> on;  // kinds of event; empty for all that mean trouble
+  std::string url;              // see url.h
+  std::vector<std::string> to;  // of mail
+  std::string from;
+  Duration recover_after{};
+  bool operator==(const Notify&) const = default;
+};
+
 struct Config {
   std::string path;
   std::string state_dir;
@@ -179,6 +189,7 @@ struct Config {
   Logs logs;
   std::vector<Hook> hooks;
   std::vector<Service> services;  // each after those it depends on; otherwise in the file's order
+  std::vector<Notify> notify;
   bool operator==(const Config&) const = default;
 };
 

@@ -112,6 +112,7 @@ const Table<ConfigDraft>& top_keys() {
           {"control", control_keys().type(), kNone, "Who may give commands."},
           {"logs", &Config::logs, log_keys().type(), kNone, "What becomes of the workers' output."},
           {"hooks", &Config::hooks, list(hook()), kNone, "Commands that run on events."},
+          {"notify", &Config::notify, list(notify_type()), kNone, "Where [alerts](alerts.md) go."},
       },
       true);
   return table;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -14,7 +15,7 @@ KUME_NAMED_ENUM(EventKind, start, ready, exit, crash, crash_loop, gave_up, stop,
                 rollout_started, rollout_done, rollout_failed, cut, killed, queued, port, hint, listener,
                 hook, command, supervisor, keeper, started, adopt, upgrade, reload, reload_failed, shutdown,
                 config, state_dir, status, leftovers, log_failed, log_dropped, console_dropped, dropped,
-                runtime_dir, certificate)
+                runtime_dir, certificate, monitor)
 
 // Something that the supervisor did or saw. It holds no environment, arguments or log text.
 struct Event {
@@ -27,6 +28,8 @@ struct Event {
   std::string message;  // a whole sentence, which needs only the service's name before it
   // The message for clients without the token: it quotes no path, command or configuration. Never logged.
   std::optional<std::string> public_message;
+  std::optional<uint64_t> peak_rss_bytes;  // of a worker that has ended
+  std::string limit;                       // the one that ended it, if any: "max_memory", "limits.cpu"
 };
 
 // One JSON object on one line, without the newline.

@@ -22,10 +22,10 @@ class Members {
     if (member == nullptr || !member->is_string()) return std::nullopt;
     return std::string_view(member->get_string());
   }
-  std::optional<int> number(std::string_view key) const {
+  std::optional<int64_t> number(std::string_view key) const {
     const auto* member = find(key);
     if (member == nullptr || !member->is_int64()) return std::nullopt;
-    return static_cast<int>(member->get_int64());
+    return member->get_int64();
   }
 
  private:
@@ -93,7 +93,9 @@ Result<Record> parse_event(std::string_view json) {
                 .stream = Stream::event,
                 .text = std::string(*message),
                 .level = *level,
-                .kind = std::string(*kind)};
+                .kind = std::string(*kind),
+                .peak_rss_bytes = members.number("peak_rss_bytes"),
+                .limit = std::string(members.text("limit").value_or(""))};
 }
 
 Record parse_line(const std::string& service, std::string_view line) {

@@ -33,7 +33,7 @@ class JsonLine {
     append_json_escaped(out_, *text);
     out_ += '"';
   }
-  void add(std::string_view key, std::optional<int> number) {
+  void add(std::string_view key, std::optional<int64_t> number) {
     start(key, number ? std::to_string(*number) : "null");
   }
   std::string finish() { return std::move(out_ += '}'); }
@@ -55,7 +55,9 @@ Record to_record(Event event) {
           .stream = Stream::event,
           .text = std::move(event.message),
           .level = event.level,
-          .kind = std::string(name_of(event.kind))};
+          .kind = std::string(name_of(event.kind)),
+          .peak_rss_bytes = event.peak_rss_bytes,
+          .limit = std::move(event.limit)};
 }
 
 std::string label(const Record& record, bool colour) {
@@ -103,6 +105,8 @@ std::string render_json(const Record& record) {
     line.add("stream", known ? Text(kStreamWords[static_cast<int>(record.stream)]) : Text());
   }
   line.add(event ? "message" : "text", record.text);
+  if (record.peak_rss_bytes) line.add("peak_rss_bytes", record.peak_rss_bytes);
+  if (!record.limit.empty()) line.add("limit", record.limit);
   return line.finish();
 }
 

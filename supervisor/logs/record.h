@@ -24,9 +24,11 @@ struct Record {
   std::optional<int> slot;
   std::optional<int> pid;
   Stream stream = Stream::unknown;
-  std::string text;           // any bytes, without the newline; an event's message
-  Level level = Level::info;  // of an event
-  std::string kind;           // of an event; text, since another version may have written it
+  std::string text;                        // any bytes, without the newline; an event's message
+  Level level = Level::info;               // of an event
+  std::string kind;                        // of an event; text, since another version may have written it
+  std::optional<uint64_t> peak_rss_bytes;  // these two are as in Event
+  std::string limit;
 };
 
 Record to_record(Event event);

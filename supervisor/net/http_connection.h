@@ -1,18 +1,11 @@
 #pragma once
 
-#include <functional>
-
+#include "net/connections.h"
 #include "net/exchange.h"
-#include "net/tls.h"
 
 namespace kume::net {
 
-struct HttpHooks {
-  std::function<void(Exchange&)> handle;
-  std::function<void(bool priority)> on_activity;  // called as each request ends, and by Exchange::prioritize
-};
-
-// Answers the requests on a blocking socket until the client leaves, errs or stalls. The socket stays open.
-void serve_http(int socket, const Tls* tls, const HttpHooks& hooks);
+// Answers a connection's requests until the client leaves, errs or stalls.
+Connections::Service http_service(Handler handler);
 
 }  // namespace kume::net

@@ -60,7 +60,9 @@ class Parser final : public HttpReader::Message, beast::http::basic_parser<kRequ
   void on_response_impl(int status, Text, int version, error_code&) override {
     head = {.status = status, .http_1_0 = version == 10};
   }
-  void on_field_impl(beast::http::field, Text name, Text value, error_code& failure) override {
+  void on_field_impl(beast::http::field field, Text name, Text value, error_code& failure) override {
+    if (!kRequest && field == beast::http::field::content_type)
+      head.content_type = {value.data(), value.size()};
     if (!kRequest) return;
     head.fields.emplace_back(name, value);
     if (head.fields.size() > HttpReader::kMaxFields) failure = beast::http::error::header_limit;
@@ -150,6 +152,19 @@ Result<std::string> HttpReader::whole_body() {
   std::string body;
   while (!message_->complete()) body += KUME_TRY(part());
   return body;
+}
+
+bool HttpReader::each_line(const std::function<void(std::string_view)>& handler) {
+  for (std::string line;;) {
+    const auto next = part();
+    if (!next || next->empty()) return next && line.empty();
+    std::string_view rest = *next;
+    for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1)) {
+      handler(line.append(rest.substr(0, end)));
+      line.clear();
+    }
+    line += rest;
+  }
 }
 
 std::string_view reason_phrase(int status) {

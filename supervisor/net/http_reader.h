@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,7 @@ struct HttpHead {
   std::string method;  // of a request
   std::string target;
   int status = 0;  // of a response
+  std::string content_type;
   bool http_1_0 = false;
   bool keep_alive = false;
   std::optional<uint64_t> content_length;
@@ -41,6 +43,8 @@ class HttpReader {
   // The next part of the body, valid until the next call; empty at its end.
   Result<std::string_view> part();
   Result<std::string> whole_body();
+  // Calls `handler` for each line of the body, without its newline. False if the body was cut.
+  bool each_line(const std::function<void(std::string_view)>& handler);
   // Whether bytes have arrived that belong to no message read so far.
   bool has_extra_bytes() const { return !input_.empty(); }
 

@@ -1,48 +1,38 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <thread>
 
-#include "common/address.h"
 #include "common/fd.h"
+#include "common/result.h"
+#include "net/connections.h"
 #include "net/exchange.h"
-#include "net/tls.h"
 
 namespace kume::net {
 
-// Gives each connection a thread, so that a stalled client holds up nobody. At the limit, the connection
-// that has been quiet longest makes room.
+// Serves HTTP on a Unix socket, on threads of its own.
 class HttpServer {
  public:
-  struct Service {
-    std::function<void(Exchange&)> handle;
-    std::shared_ptr<const Tls> tls;
-  };
-
-  // A Unix path is made with mode 0600, in place of a dead socket.
-  static Result<std::unique_ptr<HttpServer>> open(const Address& address, Service service);
+  // The socket is made with mode 0600, in place of whatever is at the path.
+  static Result<std::unique_ptr<HttpServer>> open(const std::string& path, Handler handler);
   // Closes the listener and hangs up, without waiting for the handlers that are still running.
   ~HttpServer();
 
   // For new connections.
-  void replace(Service service);
-  // Closes the current connections.
-  void hang_up();
-  // Listens at the address again, as is needed once its Unix path has been deleted. Connections stay open.
+  void replace(Handler handler);
+  // Listens at the path again, as is needed once that has been deleted. Connections stay open.
   Result<> rebind();
 
  private:
-  struct Shared;
-  HttpServer(Address address, Fd listener, Fd wake, Service service);
+  HttpServer(std::string path, Fd listener, Fd wake);
   void accept_all();
 
-  Address address_;
+  std::string path_;
   Fd listener_;
   Fd wake_;  // an eventfd that interrupts the acceptor's poll
   std::atomic<bool> stopping_ = false;
-  std::shared_ptr<Shared> shared_;
+  Connections connections_;
   std::thread acceptor_;
 };
 

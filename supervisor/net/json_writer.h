@@ -39,10 +39,10 @@ class JsonWriter {
     logs::append_json_escaped(text_, content);
     return close('"');
   }
-  JsonWriter& value(std::nullopt_t) { return bare("null"); }
+  JsonWriter& value(std::nullopt_t) { return verbatim("null"); }
   JsonWriter& value(std::integral auto number) {
     if constexpr (std::same_as<decltype(number), bool>) {
-      return bare(number ? "true" : "false");
+      return verbatim(number ? "true" : "false");
     } else {
       return digits(number);
     }
@@ -59,6 +59,13 @@ class JsonWriter {
     return close(']');
   }
 
+  // A value that is JSON already.
+  JsonWriter& verbatim(std::string_view word) {
+    separate();
+    text_ += word;
+    return *this;
+  }
+
   // The document, with a newline after it.
   std::string line() { return std::move(text_ += '\n'); }
 
@@ -66,14 +73,9 @@ class JsonWriter {
   void separate() {
     if (!text_.empty() && text_.back() != '{' && text_.back() != '[' && text_.back() != ':') text_ += ',';
   }
-  JsonWriter& bare(std::string_view word) {
-    separate();
-    text_ += word;
-    return *this;
-  }
   JsonWriter& digits(auto... number_and_format) {
     char buffer[32];
-    return bare({buffer, std::to_chars(buffer, std::end(buffer), number_and_format...).ptr});
+    return verbatim({buffer, std::to_chars(buffer, std::end(buffer), number_and_format...).ptr});
   }
 
   std::string text_;

@@ -35,4 +35,12 @@ std::optional<Target> parse_target(std::string_view text) {
   return target;
 }
 
+std::string target_text(const Target& target) {
+  std::string text = percent_encode(target.path, "%?#") + '?';
+  for (const auto& [name, value] : target.parameters)
+    text += percent_encode(name, "%&=+#") + '=' + percent_encode(value, "%&+#") + '&';
+  text.pop_back();
+  return text;
+}
+
 }  // namespace kume::net

@@ -17,5 +17,7 @@ struct Target {
 
 // Nothing if an escape is broken. Characters that a client should have escaped stand for themselves.
 std::optional<Target> parse_target(std::string_view text);
+// The reverse.
+std::string target_text(const Target& target);
 
 }  // namespace kume::net

@@ -12,17 +12,15 @@ namespace kume::net {
 class Tls {
  public:
   virtual ~Tls() = default;
-  // The server's end. The handshake happens at the first read. Null if memory has run out.
-  virtual std::unique_ptr<Transport> wrap(int socket) const = 0;
   // A client's end, which asks for `host` unless that is empty, and trusts any certificate.
   virtual std::unique_ptr<Transport> connect(int socket, const std::string& host) const = 0;
 };
 
 // What the module exports. It gives null, and says why, if the PEM files cannot be used.
 using TlsFactory = Tls*(const std::string& cert, const std::string& key, std::string& failure);
-inline constexpr const char* kTlsFactory = "kume_open_tls_3";
+inline constexpr const char* kTlsFactory = "kume_open_tls_4";
 
-// With an empty `cert` it is for clients alone. The error names neither file.
+// A `cert` and `key` are only checked, and may be empty. The error names neither file.
 Result<std::shared_ptr<const Tls>> load_tls(const std::string& cert, const std::string& key);
 
 }  // namespace kume::net

@@ -4,5 +4,5 @@ file(GLOB parts CONFIGURE_DEPENDS */*.cpp */*.h)
 target_sources(kume_runtime PRIVATE ${parts})
 
 # What no respawn waits for is built for size, which is memory in the supervisor and its keeper.
-set_source_files_properties(announcer.cpp preparer.cpp run.cpp state/migration.cpp upgrade.cpp words.cpp
+set_source_files_properties(announcer.cpp monitor_process.cpp preparer.cpp run.cpp state/migration.cpp upgrade.cpp words.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

@@ -36,6 +36,22 @@ std::string describe(const core::event::KillSent& sent) {
                      sent.processes);
 }
 
+// Sets the peak memory of a worker that has ended, and the limit that ended it. Gives the words for them.
+std::string add_usage(logs::Event& event, const WorkerProcess* process, const core::Worker* state,
+                      const core::Ending& how) {
+  if (const auto* measured = std::get_if<core::ending::TooMuchMemory>(&how))
+    event.peak_rss_bytes = measured->used;
+  if (event.peak_rss_bytes || (state != nullptr && state->unhealthy == core::Cause::memory))
+    event.limit = "max_memory";
+  if (process == nullptr || !process->exit_usage) return "";
+  const auto& [peak, limit] = *process->exit_usage;
+  event.peak_rss_bytes = std::max(peak, event.peak_rss_bytes.value_or(0));
+  if (limit.empty()) return "";
+  event.limit = limit;
+  if (limit != "system_memory") return " on reaching " + limit;
+  return fmt::format(" for lack of memory, at a peak of {}", config::size_text(peak));
+}
+
 }  // namespace
 
 Announcer::Announcer(EventLoop& loop, const core::Services& services, const WorkerProcesses& processes,
@@ -66,8 +82,9 @@ logs::Event Announcer::event(const core::WorkerRef& about, logs::Level level, Ki
   }
   if (how == nullptr) return made;
   const api::ExitInfo info = runtime::describe(*how);
-  made.public_message = made.message + info.public_reason + rest;
-  made.message += info.reason + rest;
+  const std::string usage = add_usage(made, processes_.find(about.id), services_.find(about), *how);
+  made.public_message = made.message + info.public_reason + usage + rest;
+  made.message += info.reason + usage + rest;
   return made;
 }
 

@@ -27,6 +27,10 @@ Result<> Clients::open(const os::RuntimeDir& runtime_dir) {
 
 Result<> Clients::configure(const server::Settings& settings) {
   if (server_) KUME_TRY(server_->configure(settings));
+  if (const Result<> bound = monitor_.configure(settings); !bound) {
+    if (server_) std::ignore = server_->configure(settings_);
+    return bound;
+  }
   settings_ = settings;
   return {};
 }

@@ -5,6 +5,7 @@
 
 #include "common/event_loop.h"
 #include "runtime/event_queue.h"
+#include "runtime/monitor_process.h"
 #include "server/server.h"
 
 namespace kume::runtime {
@@ -15,14 +16,17 @@ class Clients final : public server::Backend {
   using Snapshot = std::function<api::Status(const server::Scope&)>;
 
   // Commands get ids above `last_id`.
-  Clients(EventLoop& loop, EventQueue& events, core::CommandId last_id, Snapshot snapshot)
-      : loop_(loop), events_(events), last_id_(last_id), snapshot_(std::move(snapshot)) {}
+  Clients(EventLoop& loop, EventQueue& events, MonitorProcess& monitor, core::CommandId last_id,
+          Snapshot snapshot)
+      : loop_(loop), events_(events), monitor_(monitor), last_id_(last_id), snapshot_(std::move(snapshot)) {}
   ~Clients() override { close(); }
 
   Result<> open(const os::RuntimeDir& runtime_dir);
   Result<> configure(const server::Settings& settings);
   const server::Settings& settings() const { return settings_; }
   Result<> rebind_control_socket() { return server_->rebind_control_socket(); }
+  // From now on the loop runs no more, so whoever asks for a snapshot is refused.
+  void stop_snapshots() { closing_ = true; }
   void close();
 
   core::CommandId next_id() { return ++last_id_; }
@@ -65,6 +69,7 @@ class Clients final : public server::Backend {
 
   EventLoop& loop_;
   EventQueue& events_;
+  MonitorProcess& monitor_;
   core::CommandId last_id_;
   Snapshot snapshot_;
   std::map<core::CommandId, Client> clients_;

@@ -85,7 +85,7 @@ struct Preparer::Lookup {
       if (const auto found = look_up(generation); !found) refusal = {generation.spec.name, found.error()};
     }
     if (!refusal && action.config && !action.dry_run) {
-      auto prepared = server::prepare_settings(*action.config);
+      auto prepared = server::prepare_settings(*action.config, host->runtime_dir);
       prepared ? void(settings = *std::move(prepared)) : void(refusal = {"", StartError(prepared.error())});
     }
     for (size_t i = 0; refusal && i < listeners.size(); ++i) listeners[i].remove_path();

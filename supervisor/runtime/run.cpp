@@ -83,6 +83,7 @@ Running start_afresh(OwnProcess& own, os::InstanceLock& instance, os::PidTable p
   Duration patience{};
   for (const config::Service& service : config->services)
     patience = std::max(patience, service.policy.stop_timeout);
+  stop_leftover_monitor(instance.runtime_dir);
   const size_t leftovers = stop_leftovers(pid_table, patience);
 
   auto supervisor = std::make_unique<Supervisor>(own, instance, std::make_shared<HostInfo>(std::move(host)),
@@ -111,6 +112,7 @@ Result<int, Fatal> supervise(OwnProcess& own, os::InstanceLock instance, After a
     os::PidTable pid_table = KUME_TRY(os::PidTable::open(runtime_dir.pid_table()));
     if (!inheritance && after == After::shutdown_command) {
       stop_leftovers(pid_table, std::chrono::seconds(30));
+      stop_leftover_monitor(runtime_dir);
       os::remove_runtime_dir(runtime_dir);
       return 0;
     }
@@ -143,6 +145,7 @@ Result<int, Fatal> kill_leftovers(const std::string& config) {
   const os::InstanceLock instance = KUME_TRY(os::lock_instance(config));
   os::PidTable pid_table = KUME_TRY(os::PidTable::open(instance.runtime_dir.pid_table()));
   stop_leftovers(pid_table, Duration::zero());
+  stop_leftover_monitor(instance.runtime_dir);
   kill_keeper(instance.runtime_dir);
   os::remove_runtime_dir(instance.runtime_dir);
   return 0;

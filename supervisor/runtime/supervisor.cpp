@@ -35,11 +35,16 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
           loop_, own.spawner, instance,
           [this](std::string message) { log_.write(Level::warning, Kind::keeper, "", std::move(message)); }),
       listeners_(loop_, pool_, keeper_, log_,
-                 [this](const Address& address) { workers_.on_listener_rebound(address); }),
-      sweeper_(
-          loop_,
-          [this](pid_t pid) { return workers_.processes().is_main_process(pid) || pid == keeper_.pid(); }),
-      clients_(loop_, events_, cluster_.commands().last_id(),
+                 [this](const Address& address) {
+                   workers_.on_listener_rebound(address);
+                   monitor_.on_listener_rebound(address);
+                 }),
+      sweeper_(loop_,
+               [this](pid_t pid) {
+                 return workers_.processes().is_main_process(pid) || pid == keeper_.pid() ||
+                        pid == monitor_.pid();
+               }),
+      clients_(loop_, events_, monitor_, cluster_.commands().last_id(),
                [this](const server::Scope& scope) {
                  return take_snapshot({cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(),
                                        workers_.proxied(), listeners_, schedules_},
@@ -141,15 +146,20 @@ Result<> Supervisor::adopt(Saved saved, const keeper::Inheritance& inheritance, 
 int Supervisor::run(Started started) {
   started_ = std::move(started);
   reap();  // those that ended during an upgrade
+  monitor_.replace();
   for (turn(); !has_finished(); turn()) loop_.run_once();
 
   announcer_.flush(true);
   announcer_.answer();
   log_.write(Level::info, Kind::shutdown, "", "everything has stopped");
   log_.flush();
+  clients_.stop_snapshots();
+  monitor_.wind_up();
+  log_.flush();
   keeper_.quit();
   reap();
   clients_.answer_all({ExitStatus::ok, "shut down" + clients_.shutdown_losses()});
+  monitor_.await_end();
   clients_.close();
   return *cluster_.services().exit_status();
 }
@@ -178,8 +188,11 @@ void Supervisor::read_signal() {
 // As PID 1 or a subreaper we are also given orphans, which need nothing more.
 void Supervisor::reap(pid_t which) {
   int status = 0;
-  for (pid_t pid = 0; pid != which && (pid = ::waitpid(which, &status, WNOHANG)) > 0;) {
-    if (!workers_.reaped(pid, status) && !helpers_.reaped(pid, status)) keeper_.reaped(pid);
+  rusage usage{};
+  for (pid_t pid = 0; pid != which && (pid = ::wait4(which, &status, WNOHANG, &usage)) > 0;) {
+    if (!workers_.reaped(pid, status, usage) && !helpers_.reaped(pid, status) &&
+        !monitor_.reaped(pid, status))
+      keeper_.reaped(pid);
   }
 }
 
@@ -302,6 +315,7 @@ Result<bool> Supervisor::repair_runtime_dir() {
   KUME_TRY(workers_.restore_files());
   if (is_missing(dir.keeper_socket())) keeper_.ask_to_listen();
   if (lost_socket) KUME_TRY(clients_.rebind_control_socket());
+  if (lost_socket) monitor_.replace();
   return lost_socket || lost_table;
 }
 

@@ -71,6 +71,7 @@ class Supervisor {
   Hooks hooks_{cluster_, host_, helpers_, log_};
   Schedules schedules_{loop_, events_};
   SystemdStatus systemd_{loop_, cluster_};
+  MonitorProcess monitor_{loop_, own_.spawner, host_, listeners_, log_};
   Clients clients_;
   Announcer announcer_{loop_, cluster_.services(), workers_.processes(), log_, clients_};
   Preparer preparer_{pool_, host_, cluster_.services(), listeners_, releases_, clients_, log_, events_};

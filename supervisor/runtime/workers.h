@@ -22,7 +22,7 @@ class Workers {
 
   const WorkerProcesses& processes() const { return processes_; }
   const ProxiedTraffic& proxied() const { return proxied_; }
-  bool reaped(pid_t pid, int status) { return processes_.reaped(pid, status); }
+  bool reaped(pid_t pid, int status, const rusage& usage) { return processes_.reaped(pid, status, usage); }
 
   // A Spawn only begins to look for the program, on the pool. `spawn_ready` creates the process.
   void perform(const core::action::OnWorker& action);

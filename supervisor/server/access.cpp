@@ -1,6 +1,5 @@
 #include "server/access.h"
 
-#include <arpa/inet.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "api/monitor.h"
 #include "common/file.h"
 #include "config/text.h"
 #include "os/unix_socket.h"
@@ -19,34 +19,10 @@ constexpr size_t kShortestToken = 12;
 
 // Compares in constant time.
 bool same_secret(std::string_view given, std::string_view secret) {
+  if (secret.empty()) return false;
   volatile bool differs = given.size() != secret.size();
   for (size_t i = 0; i < given.size(); ++i) differs = differs | (given[i] != secret[i % secret.size()]);
   return !differs;
-}
-
-bool has_token(const net::Exchange& request, const std::string& token) {
-  const std::string given = request.header("Authorization").value_or("");
-  return ::strncasecmp(given.c_str(), "Bearer ", 7) == 0 && same_secret(given.substr(7), token);
-}
-
-// Guards against DNS rebinding: another site can point its own name at loopback, but not an address or
-// `localhost`.
-bool is_fixed_host(std::string host) {
-  in6_addr ignored{};
-  if (host.starts_with('['))
-    return ::inet_pton(AF_INET6, host.substr(1, host.find(']') - 1).c_str(), &ignored);
-  host.resize(std::min(host.find(':'), host.size()));
-  return ::strcasecmp(host.c_str(), "localhost") == 0 || ::inet_pton(AF_INET, host.c_str(), &ignored) == 1;
-}
-
-bool comes_from_another_site(const net::Exchange& request) {
-  if (const auto site = request.header("Sec-Fetch-Site")) {
-    const bool link_to_page =
-        request.method == "GET" && request.path == "/" && request.header("Sec-Fetch-Dest") == "document";
-    return site != "same-origin" && site != "none" && !link_to_page;
-  }
-  const auto origin = request.header("Origin");
-  return origin && !origin->ends_with("://" + request.header("Host").value_or(""));
 }
 
 Result<std::string> read_token(const std::string& path) {
@@ -62,6 +38,8 @@ Result<std::string> read_token(const std::string& path) {
   return token;
 }
 
+std::string new_secret() { return random_hex() + random_hex(); }
+
 // A file that another user owns, or may read, is ignored.
 std::optional<std::string> stored_token(const std::string& path) {
   struct stat file{};
@@ -73,14 +51,13 @@ std::optional<std::string> stored_token(const std::string& path) {
 
 }  // namespace
 
-std::optional<Refusal> StatusAccess::check(const net::Exchange& request, AccessLevel needed) const {
-  if (local && !is_fixed_host(request.header("Host").value_or("localhost"))) {
-    return Refusal{403, "ask for this server as localhost or by its address, not by another name"};
-  }
-  if (comes_from_another_site(request)) return Refusal{403, "another site's page may not use this server"};
-  const bool open = needed == AccessLevel::anyone || (needed == AccessLevel::viewer && local);
-  if (open || has_token(request, token)) return std::nullopt;
-  return Refusal{401, "this needs the token, as \"Authorization: Bearer TOKEN\"; see `supervisor dashboard`"};
+bool has_token(const net::Exchange& request, const std::string& token) {
+  const std::string given = request.header("Authorization").value_or("");
+  return ::strncasecmp(given.c_str(), "Bearer ", 7) == 0 && same_secret(given.substr(7), token);
+}
+
+bool has_monitor_key(const net::Exchange& request, const std::string& key) {
+  return same_secret(request.header(api::kKeyHeader).value_or(""), key);
 }
 
 Result<std::optional<std::string>> configured_token(const config::Status& status) {
@@ -90,15 +67,19 @@ Result<std::optional<std::string>> configured_token(const config::Status& status
   return error("status.token_file: {}", found.error().message);
 }
 
+std::string stored_secret(const std::string& path) {
+  if (auto found = stored_token(path)) return *std::move(found);
+  std::string made = new_secret();
+  std::ignore = replace_file(path, made + "\n", 0600);
+  return made;
+}
+
 Result<std::string> load_token(const config::Config& config) {
-  const bool ours = config.status.token_file.empty();
-  const std::string path = ours ? config.state_dir + "/.token" : config.status.token_file;
-  const std::optional<std::string> found =
-      ours ? stored_token(path) : KUME_TRY(configured_token(config.status));
-  if (found) return *found;
-  std::string made = random_hex() + random_hex();
-  const Result<> saved = replace_file(path, made + "\n", 0600);
-  if (!saved && !ours) return error("status.token_file: {}", saved.error().message);
+  if (config.status.token_file.empty()) return stored_secret(config.state_dir + "/.token");
+  if (auto found = KUME_TRY(configured_token(config.status))) return *std::move(found);
+  std::string made = new_secret();
+  const Result<> saved = replace_file(config.status.token_file, made + "\n", 0600);
+  if (!saved) return error("status.token_file: {}", saved.error().message);
   return made;
 }
 

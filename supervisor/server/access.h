@@ -24,13 +24,14 @@ struct Refusal {
   std::string why;
 };
 
-struct StatusAccess {
-  bool local = true;  // loopback or a Unix socket
-  std::string token;
+inline const Refusal kNeedsToken{
+    401, "this needs the token, as \"Authorization: Bearer TOKEN\"; see `supervisor dashboard`"};
 
-  std::optional<Refusal> check(const net::Exchange& request, AccessLevel needed) const;
-  bool operator==(const StatusAccess&) const = default;
-};
+bool has_token(const net::Exchange& request, const std::string& token);
+bool has_monitor_key(const net::Exchange& request, const std::string& key);
+
+// The secret in a file that is ours alone; otherwise a new one, which is put there if possible.
+std::string stored_secret(const std::string& path);
 
 // What `status.token_file` holds; nothing if there is no such file yet.
 Result<std::optional<std::string>> configured_token(const config::Status& status);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "common/latency.h"
 #include "server/documents.h"
 
 namespace kume::server {
@@ -53,10 +54,10 @@ class Exposition {
   std::vector<Summary> services;
 
   // Starts a metric. Its name says whether it is a counter.
-  void family(std::string_view name, std::string_view help) {
+  void family(std::string_view name, std::string_view help, std::string_view type = "gauge") {
     name_ = name;
     text += fmt::format("# HELP kume_{0} {1}\n# TYPE kume_{0} {2}\n", name, help,
-                        name.ends_with("_total") ? "counter" : "gauge");
+                        name.ends_with("_total") ? "counter" : type);
   }
   void sample(std::string_view labels, double value) {
     text += labels.empty() ? fmt::format("kume_{} {}\n", name_, value)
@@ -122,7 +123,7 @@ void add_lifecycle(Exposition& out) {
 
 void add_usage(Exposition& out) {
   out.per_service("cpu_seconds_total", "CPU time of the workers and their descendants.",
-                  [](const Summary& s) { return seconds(s.status.total_cpu); });
+                  [](const Summary& s) { return s.status.total_cpu.count() / 1000; });
   out.per_service("resident_memory_bytes", "Resident memory of the workers and their descendants.",
                   [](const Summary& s) { return s.rss_bytes; });
   out.per_service("listener_queue_length", "Connections that wait to be accepted.",
@@ -146,6 +147,38 @@ void add_figures(Exposition& out) {
                             [](const Summary& s) { return s.pool_queue; });
   out.per_reporting_service("workers_blocked", "Workers whose event loop has been busy for 200 ms or more.",
                             [](const Summary& s) { return s.blocked; });
+}
+
+void add_answers(Exposition& out) {
+  const auto each_service = [&](const auto& add) {
+    for (const Summary& service : out.services) {
+      if (service.status.answers) add(service, *service.status.answers);
+    }
+  };
+  out.family("http_responses_total", "HTTP answers that the workers have given.");
+  each_service([&](const Summary& s, const api::Answers& answers) { out.sample(s.label, answers.total); });
+  out.family("http_errors_total", "Those with a status of 500 or more.");
+  each_service([&](const Summary& s, const api::Answers& answers) { out.sample(s.label, answers.errors); });
+  out.family("http_latency_seconds", "Time to the start of an answer.", "histogram");
+  each_service([&](const Summary& s, const api::Answers& answers) {
+    const auto add = [&](std::string_view suffix, std::string_view label, double value) {
+      out.text += fmt::format("kume_http_latency_seconds_{}{{{}{}}} {}\n", suffix, s.label, label, value);
+    };
+    uint64_t count = 0;
+    double sum_us = 0;  // as if each answer lay in the middle of its bucket
+    for (size_t i = 0; i < kLatencyBuckets; ++i) {
+      const uint64_t here = i < answers.latency.size() ? answers.latency[i] : 0;
+      const double upper = kLatencyBounds[std::min(i, kLatencyBounds.size() - 1)];
+      count += here;
+      sum_us += here * (upper + (i > 0 ? kLatencyBounds[i - 1] : 0)) / 2;
+      // One bucket for each doubling keeps the series few.
+      if (i % 4 == 0 && i < kLatencyBounds.size())
+        add("bucket", fmt::format(",le=\"{}\"", upper / 1e6), count);
+    }
+    add("bucket", ",le=\"+Inf\"", count);
+    add("sum", "", sum_us / 1e6);
+    add("count", "", count);
+  });
 }
 
 void add_proxy(Exposition& out) {
@@ -174,6 +207,7 @@ std::string metrics_document(const api::Status& snapshot) {
   add_lifecycle(out);
   add_usage(out);
   add_figures(out);
+  add_answers(out);
   add_proxy(out);
   return std::move(out.text);
 }

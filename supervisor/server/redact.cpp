@@ -16,9 +16,9 @@ void redact(api::Status& status) {
 std::string redacted_message(const logs::Record& event) {
   using enum logs::EventKind;
   constexpr const char* kDetails = "`supervisor events` has the details";
-  constexpr logs::EventKind kMayQuote[] = {crash,          crash_loop, gave_up,     ended,
-                                           rollout_failed, hook,       unhealthy,   config,
-                                           state_dir,      log_failed, log_dropped, certificate};
+  constexpr logs::EventKind kMayQuote[] = {crash,       crash_loop,  gave_up, ended,     rollout_failed,
+                                           hook,        unhealthy,   config,  state_dir, log_failed,
+                                           log_dropped, certificate, monitor};
   const auto kind = logs::from_word<logs::EventKind>(logs::kEventKindNames, event.kind);
   if (!kind) return kDetails;  // only another version writes it
   if (kind == hint) return fmt::format("has a worker that needs attention; {}", kDetails);

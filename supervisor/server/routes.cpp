@@ -6,6 +6,7 @@
 #include "api/log_request.h"
 #include "api/selection.h"
 #include "api/wire.h"
+#include "net/forward.h"
 #include "os/account.h"
 #include "os/unix_socket.h"
 #include "server/documents.h"
@@ -15,8 +16,8 @@ namespace kume::server {
 namespace {
 
 constexpr const char* kText = "text/plain; charset=utf-8";
-constexpr const char* kNotAnswering = "the supervisor is not answering: it is ending, upgrading or stuck";
 constexpr std::chrono::seconds kDisconnectCheckInterval{1};  // while there is nothing to send
+constexpr std::chrono::seconds kFeedCheckInterval{30};
 
 std::optional<api::Command::Verb> verb_at(std::string_view path) {
   return path.starts_with("/api/") ? api::find_verb(path.substr(5)) : std::nullopt;
@@ -47,15 +48,12 @@ Result<> check_event_selection(std::vector<std::string> globs, const api::Status
   return api::check_selection(globs, names_in(snapshot));
 }
 
-void send_page(net::Exchange& exchange, int status) {
-  const std::string nonce = random_hex();
-  exchange.set_header(
-      "Content-Security-Policy",
-      fmt::format("default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; img-src data:; "
-                  "connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
-                  nonce));
-  exchange.set_header("Referrer-Policy", "no-referrer");
-  exchange.answer(status, "text/html; charset=utf-8", dashboard_page(nonce));
+void turn_away(net::Exchange& exchange, const Refusal& refusal) {
+  if (refusal.status == 401) exchange.set_header("WWW-Authenticate", "Bearer");
+  // A link's token follows its `#`, which only the page's script can see.
+  const bool browser = exchange.header("Accept").value_or("").starts_with("text/html");
+  if (refusal.status == 401 && exchange.path == "/" && browser) return send_page(exchange, 401);
+  exchange.refuse(refusal.status, refusal.why);
 }
 
 void send_records(net::Exchange& exchange, logs::Reader& reader, bool follow) {
@@ -84,14 +82,9 @@ std::string sender_of(const net::Exchange& exchange) {
   return account ? account->name : uid;
 }
 
-int http_status(ExitStatus status) {
-  if (status == ExitStatus::ok) return 200;
-  return status == ExitStatus::bad_input ? 400 : 409;
-}
-
 // Sends progress as it comes, if that was asked for, and then the outcome.
 void relay(net::Exchange& exchange, ReplyQueue& queue) {
-  const bool streamed = exchange.header("Accept").value_or("").find(net::kJsonLines) != std::string::npos;
+  const bool streamed = exchange.accepts_json_lines();
   if (streamed) exchange.begin(net::kJsonLines);
   while (!exchange.client_gone()) {
     const ReplyQueue::Batch batch = queue.collect(kDisconnectCheckInterval);
@@ -99,19 +92,49 @@ void relay(net::Exchange& exchange, ReplyQueue& queue) {
     for (const std::string& line : batch.progress) lines += api::progress_json(line);
     if (streamed) exchange.write(batch.outcome ? lines + api::outcome_json(*batch.outcome) : lines);
     if (!batch.outcome) continue;
-    if (!streamed)
-      exchange.answer(http_status(batch.outcome->status), net::kJson, api::outcome_json(*batch.outcome));
+    if (!streamed) send_outcome(exchange, *batch.outcome);
     return;
   }
 }
 
 }  // namespace
 
+void send_page(net::Exchange& exchange, int status) {
+  const std::string nonce = random_hex();
+  exchange.set_header(
+      "Content-Security-Policy",
+      fmt::format("default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; img-src data:; "
+                  "connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+                  nonce));
+  exchange.set_header("Referrer-Policy", "no-referrer");
+  exchange.answer(status, "text/html; charset=utf-8", dashboard_page(nonce));
+}
+
+void send_outcome(net::Exchange& exchange, const api::Outcome& outcome) {
+  const int status = outcome.status == ExitStatus::ok          ? 200
+                     : outcome.status == ExitStatus::bad_input ? 400
+                                                               : 409;
+  exchange.answer(status, net::kJson, api::outcome_json(outcome));
+}
+
+bool narrow_or_refuse(net::Exchange& exchange, api::Status& status) {
+  const std::vector<std::string> globs = globs_in(exchange);
+  if (const Result<> known = api::check_selection(globs, names_in(status)); !known)
+    return exchange.refuse(404, known.error().message), false;
+  std::erase_if(status.services, [&](const auto& each) { return !api::is_selected(globs, each.name); });
+  status.whole = status.whole && globs.empty();
+  return true;
+}
+
 void Routes::handle(net::Exchange& exchange, const Guard& guard) {
+  if (const Serve serve = admit(exchange, guard)) (this->*serve)(exchange);
+}
+
+Routes::Serve Routes::admit(net::Exchange& exchange, const Guard& guard) {
   struct Route {
     std::string_view path;
     AccessLevel needs;
-    void (Routes::*serve)(net::Exchange&);
+    Serve serve;
     const char* method = "GET";
   };
   static constexpr Route kRoutes[] = {
@@ -121,6 +144,9 @@ void Routes::handle(net::Exchange& exchange, const Guard& guard) {
       {"/durum", AccessLevel::viewer, &Routes::durum},
       {"/metrics", AccessLevel::viewer, &Routes::metrics},
       {"/api/events", AccessLevel::viewer, &Routes::recent_events},
+      {kHistoryPath, AccessLevel::viewer, &Routes::ask_monitor},
+      {kHistoryEventsPath, AccessLevel::viewer, &Routes::ask_monitor},
+      {kTestAlertPath, AccessLevel::trusted, &Routes::ask_monitor, "POST"},
       {"/api/status", AccessLevel::trusted, &Routes::durum},
       {"/api/logs", AccessLevel::trusted, &Routes::log},
       {"/api/log-dirs", AccessLevel::trusted, &Routes::log_dirs},
@@ -132,21 +158,39 @@ void Routes::handle(net::Exchange& exchange, const Guard& guard) {
     if (each.path == exchange.path) route = each;
   }
 
-  if (const std::optional<Refusal> refusal = guard(route.needs)) {
-    if (refusal->status != 401) return exchange.refuse(refusal->status, refusal->why);
-    exchange.set_header("WWW-Authenticate", "Bearer");
-    // A link's token follows its `#`, which only the page's script can see.
-    const bool browser = exchange.header("Accept").value_or("").starts_with("text/html");
-    return exchange.path == "/" && browser ? send_page(exchange, 401) : exchange.refuse(401, refusal->why);
-  }
-  if (route.serve == nullptr) return exchange.refuse(404, "there is nothing at this path");
+  if (const std::optional<Refusal> refusal = guard(route.needs))
+    return turn_away(exchange, *refusal), nullptr;
+  if (route.serve == nullptr) return exchange.refuse(404, "there is nothing at this path"), nullptr;
   if (exchange.method != route.method) {
     exchange.set_header("Allow", route.method);
-    return exchange.refuse(405, fmt::format("use {} here", route.method));
+    return exchange.refuse(405, fmt::format("use {} here", route.method)), nullptr;
   }
   exchange.trusted = !guard(AccessLevel::trusted);
   if (route.needs == AccessLevel::trusted) exchange.prioritize();
-  (this->*route.serve)(exchange);
+  return route.serve;
+}
+
+void Routes::feed(net::Exchange& exchange, const std::string& log_dir) {
+  if (!log_dir.empty()) events.load_earlier(log_dir);
+  exchange.prioritize();
+  exchange.begin(net::kJsonLines);
+  uint64_t seen = 0;
+  for (auto batch = events.all(seen);; batch = events.wait_for_more(seen, kFeedCheckInterval)) {
+    std::string text;
+    for (RecentEvent& event : batch) {
+      text += logs::render_json(event.record) + '\n';
+      event.record.text = event.public_message;
+      text += logs::render_json(event.record) + '\n';
+    }
+    if (!exchange.write(text) || !exchange.parameters.contains("follow") || exchange.client_gone()) return;
+  }
+}
+
+void Routes::ask_monitor(net::Exchange& exchange) {
+  net::HttpClient monitor({.path = monitor_socket_});
+  if (!monitor.connect(5))
+    return exchange.refuse(404, "no monitor is running: set status.listen or notify, and reload");
+  if (!net::forward(exchange, monitor, "")) exchange.refuse(503, "the monitor is not answering");
 }
 
 void Routes::set_link(Result<std::string> link) {
@@ -175,15 +219,10 @@ void Routes::health(net::Exchange& exchange) {
 
 void Routes::durum(net::Exchange& exchange) {
   const uint64_t published = events.count();
-  const std::vector<std::string> globs = globs_in(exchange);
-  const auto snapshot = snapshot_or_refuse(exchange, Scope::of(globs));
+  const auto snapshot = snapshot_or_refuse(exchange, Scope::of(globs_in(exchange)));
   if (!snapshot) return;
-  if (const Result<> known = api::check_selection(globs, names_in(*snapshot)); !known) {
-    return exchange.refuse(404, known.error().message);
-  }
   api::Status status = *snapshot;
-  std::erase_if(status.services, [&](const auto& each) { return !api::is_selected(globs, each.name); });
-  status.whole = status.whole && globs.empty();
+  if (!narrow_or_refuse(exchange, status)) return;
   status.supervisor.version = KUME_VERSION;
   status.supervisor.events = published;
   meter_.measure(status);

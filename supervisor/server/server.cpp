@@ -5,18 +5,55 @@
 #include <climits>
 
 #include "api/client.h"
+#include "common/file.h"
 #include "net/http_server.h"
+#include "net/tls.h"
 #include "os/account.h"
+#include "os/self.h"
 #include "server/routes.h"
 
 namespace kume::server {
 namespace {
 
-Result<std::shared_ptr<const net::Tls>> load_tls(const config::Status& status) {
-  auto tls = net::load_tls(status.tls_cert, status.tls_key);
-  if (tls) return tls;
+Result<> check_tls(const config::Status& status) {
+  const auto tls = net::load_tls(status.tls_cert, status.tls_key);
+  if (tls) return {};
   return error("status.tls: cannot use the certificate {} with the key {}: {}", status.tls_cert,
                status.tls_key, tls.error().message);
+}
+
+Result<std::string> find_monitor() {
+  const std::string own = os::own_program();
+  std::string path = fmt::format("{}/../lib/kume/{}", own.substr(0, own.rfind('/')), api::kMonitorProgram);
+  if (::access(path.c_str(), X_OK) != 0)
+    return errno_error("status.listen and notify need the program {}", path);
+  return path;
+}
+
+Result<api::MonitorSettings> monitor_settings(const config::Config& config,
+                                              const os::RuntimeDir& runtime_dir) {
+  api::MonitorSettings monitor{.key = stored_secret(runtime_dir.path + api::kMonitorKeyFile)};
+  for (const config::Notify& target : config.notify) monitor.notify.push_back({target});
+  if (::geteuid() == 0) {
+    Result<os::Account> account = os::find_account("kume-monitor", "");
+    if (!account) account = os::find_account("65534", "");  // nobody, which a container may not list
+    if (!account) return account.error();
+    monitor.uid = account->uid;
+    monitor.gid = account->gid;
+  }
+  const config::Status& status = config.status;
+  if (!status.listen) return monitor;
+  monitor.local = status.listen->is_unix() || status.listen->is_loopback();
+  if (!status.tls_cert.empty()) {
+    KUME_TRY(check_tls(status));
+    monitor.tls_cert = KUME_TRY(read_file(status.tls_cert));
+    monitor.tls_key = KUME_TRY(read_file(status.tls_key));
+  } else if (!monitor.local) {
+    return error("status.listen: {} is not a loopback address, so it needs status.tls",
+                 status.listen->text());
+  }
+  monitor.token = KUME_TRY(load_token(config));
+  return monitor;
 }
 
 Result<std::string> dashboard_link(const Settings& status) {
@@ -28,25 +65,25 @@ Result<std::string> dashboard_link(const Settings& status) {
   if (status.address->is_wildcard() && ::gethostname(name, HOST_NAME_MAX) == 0) {
     place = fmt::format("{}:{}", name, status.address->port);
   }
-  return fmt::format("{}://{}/#token={}", status.tls ? "https" : "http", place,
-                     api::query_value(status.access.token));
+  return fmt::format("{}://{}/#token={}", status.monitor->tls_cert.empty() ? "http" : "https", place,
+                     api::query_value(status.monitor->token));
 }
 
 class Servers final : public Server {
  public:
   Servers(Backend& backend, os::RuntimeDir runtime_dir)
-      : routes_(std::make_shared<Routes>(backend)), runtime_dir_(std::move(runtime_dir)) {}
+      : routes_(std::make_shared<Routes>(backend, runtime_dir.path + api::kMonitorSocket)),
+        runtime_dir_(std::move(runtime_dir)) {}
 
   ~Servers() override {
     routes_->backend.await_deliveries(std::chrono::seconds(1));
     control_.reset();
-    status_.reset();
+    link_.reset();
     routes_->backend.close();
   }
 
   Result<> open_control() {
-    control_ = KUME_TRY(
-        net::HttpServer::open({.path = runtime_dir_.control_socket()}, control_service(std::nullopt)));
+    control_ = KUME_TRY(net::HttpServer::open(runtime_dir_.control_socket(), control_service(std::nullopt)));
     return {};
   }
 
@@ -58,29 +95,44 @@ class Servers final : public Server {
   }
 
   Result<> rebind_control_socket() override {
-    ::unlink(runtime_dir_.control_socket().c_str());
     KUME_TRY(control_->rebind());
+    if (link_) KUME_TRY(link_->rebind());
+    if (settings_.monitor) open_link_to(*settings_.monitor);
     return set_control_group(settings_.control_group);
   }
 
   void publish(const logs::Event& event) override { routes_->events.add(event); }
 
  private:
-  net::HttpServer::Service control_service(std::optional<gid_t> group) const {
-    return {[routes = routes_, owner = runtime_dir_.owner, group](net::Exchange& exchange) {
+  net::Handler control_service(std::optional<gid_t> group) const {
+    return [routes = routes_, owner = runtime_dir_.owner, group](net::Exchange& exchange) {
       routes->handle(exchange, [&](AccessLevel) -> std::optional<Refusal> {
         if (peer_may_command(exchange.socket, owner, group)) return std::nullopt;
         return Refusal{403, "only its user, root and the members of control.group may use this supervisor"};
       });
-    }};
+    };
   }
 
-  net::HttpServer::Service status_service(const Settings& settings) const {
-    return {[routes = routes_, access = settings.access](net::Exchange& exchange) {
-              exchange.by_token = true;
-              routes->handle(exchange, [&](AccessLevel needed) { return access.check(exchange, needed); });
-            },
-            settings.tls};
+  net::Handler link_service(const Settings& settings) const {
+    return [routes = routes_, key = settings.monitor->key, token = settings.monitor->token,
+            log_dir = settings.event_log_dir](net::Exchange& exchange) {
+      if (!has_monitor_key(exchange, key))
+        return exchange.refuse(403, "this socket is for the monitor alone");
+      if (exchange.path == api::kFeedPath) return routes->feed(exchange, log_dir);
+      exchange.by_token = true;
+      routes->handle(exchange, [&](AccessLevel needed) {
+        return needed != AccessLevel::trusted || has_token(exchange, token) ? std::nullopt
+                                                                            : std::optional(kNeedsToken);
+      });
+    };
+  }
+
+  std::string link_path() const { return runtime_dir_.path + api::kLinkSocket; }
+
+  // Where that group does not exist, as in a user namespace, the monitor remains our user.
+  void open_link_to(const api::MonitorSettings& monitor) const {
+    if (monitor.uid && ::lchown(link_path().c_str(), -1, monitor.gid) == 0)
+      ::chmod(link_path().c_str(), 0660);
   }
 
   Result<> set_control_group(std::optional<gid_t> group) {
@@ -94,23 +146,14 @@ class Servers final : public Server {
   }
 
   Result<> apply(Settings next) {
-    if (!next.address) {
-      status_.reset();
-    } else if (status_ && next.address == settings_.address) {
-      status_->replace(status_service(next));
-      if (next.access != settings_.access || !next.tls != !settings_.tls) status_->hang_up();
-    } else {
-      // One port cannot be held on a wildcard and on a single address at once.
-      if (status_ && next.address->port == settings_.address->port) status_.reset();
-      auto moved = net::HttpServer::open(*next.address, status_service(next));
-      if (!moved) {
-        if (!status_ && settings_.address) {
-          if (auto back = net::HttpServer::open(*settings_.address, status_service(settings_)))
-            status_ = *std::move(back);
-        }
-        return error("status.listen: {}", moved.error().message);
-      }
-      status_ = *std::move(moved);
+    // It stays open without a monitor, since the last one may still be waiting for an answer.
+    if (next.monitor) {
+      if (!link_) link_ = KUME_TRY(net::HttpServer::open(link_path(), link_service(next)));
+      link_->replace(link_service(next));
+      open_link_to(*next.monitor);
+    } else if (link_) {
+      link_->replace(
+          [](net::Exchange& exchange) { exchange.refuse(503, "the status server has been turned off"); });
     }
     settings_ = std::move(next);
     routes_->set_link(dashboard_link(settings_));
@@ -121,27 +164,22 @@ class Servers final : public Server {
   os::RuntimeDir runtime_dir_;
   Settings settings_;
   std::unique_ptr<net::HttpServer> control_;
-  std::unique_ptr<net::HttpServer> status_;
+  std::unique_ptr<net::HttpServer> link_;
 };
 
 }  // namespace
 
-Result<Settings> prepare_settings(const config::Config& config) {
-  const config::Status& wanted = config.status;
-  Settings settings{.address = wanted.listen};
+Result<Settings> prepare_settings(const config::Config& config, const os::RuntimeDir& runtime_dir) {
+  Settings settings{.address = config.status.listen,
+                    .event_log_dir = config.logs.files ? config.logs.dir : ""};
   if (!config.control_group.empty()) {
     const Result<os::Account> account = os::find_account("", config.control_group);
     if (!account) return error("control.group: {}", account.error().message);
     settings.control_group = account->gid;
   }
-  if (!wanted.listen) return settings;
-  settings.access.local = wanted.listen->is_unix() || wanted.listen->is_loopback();
-  if (!wanted.tls_cert.empty()) settings.tls = KUME_TRY(load_tls(wanted));
-  if (!settings.access.local && !settings.tls) {
-    return error("status.listen: {} is not a loopback address, so it needs status.tls",
-                 wanted.listen->text());
-  }
-  settings.access.token = KUME_TRY(load_token(config));
+  if (!config.status.listen && config.notify.empty()) return settings;
+  settings.monitor_program = KUME_TRY(find_monitor());
+  settings.monitor = KUME_TRY(monitor_settings(config, runtime_dir));
   return settings;
 }
 
@@ -151,13 +189,12 @@ std::vector<std::string> check_settings(const config::Config& config) {
     if (!result) faults.push_back(result.error().message);
   };
   const config::Status& status = config.status;
-  if (status.listen && !status.tls_cert.empty()) note(load_tls(status));
+  if (status.listen && !status.tls_cert.empty()) note(check_tls(status));
   if (status.listen && !status.token_file.empty()) note(configured_token(status));
   return faults;
 }
 
 Result<std::unique_ptr<Server>> Server::open(Backend& backend, const os::RuntimeDir& runtime_dir) {
-  ::unlink(runtime_dir.control_socket().c_str());  // the directory is ours
   auto servers = std::make_unique<Servers>(backend, runtime_dir);
   KUME_TRY(servers->open_control());
   return std::unique_ptr<Server>(std::move(servers));

@@ -11,10 +11,12 @@ from . import docs, markdown, processes, setting
 from .managers import RELEASE_BUILD
 from .results import Results
 from .sections import deploy, drills, fleet, growth, idle, log_growth, logs, preload, proxy, scaling, store, worker
+from .sections.monitor import monitor
 
 SECTIONS = {run.__name__: run for run in (
     fleet.respawn, fleet.start, fleet.pss, fleet.status, idle.idle, logs.logs, worker.worker, scaling.scaling,
-    store.store, drills.drills, deploy.deploy, preload.preload, proxy.proxy, growth.growth, log_growth.log_growth)}
+    store.store, drills.drills, deploy.deploy, preload.preload, proxy.proxy, growth.growth, log_growth.log_growth,
+    monitor)}
 REGRESSION_SECTIONS = ("respawn", "start", "pss", "status")
 
 

@@ -9,19 +9,11 @@ from pathlib import Path
 import pytest
 
 from support.basics import SANITIZED, free_port, wait_for
-from support.client import connect, get_json, request
+from support.client import connect, get_json, raw, request
 from support.status_port import (IDLE, await_backoff, bearer, control_socket, failing, json_lines, post,
                                  serve, shell)
 
 STREAM = {"Accept": "application/x-ndjson"}
-
-
-def raw(target, data):
-    connection = connect(target)
-    if connection.sock is None:
-        connection.connect()
-    connection.sock.sendall(data)
-    return connection.sock
 
 
 def test_durum_has_the_promised_shape_and_no_secret(cluster):

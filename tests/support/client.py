@@ -30,6 +30,15 @@ def request(target, path="/", method="GET", body=None, headers=None, timeout=20)
         connection.close()
 
 
+def raw(target, data):
+    """A connection on which these bytes have been sent."""
+    connection = connect(target)
+    if connection.sock is None:
+        connection.connect()
+    connection.sock.sendall(data)
+    return connection.sock
+
+
 def get_json(target, path):
     response = request(target, path)
     assert response.status == 200, (response.status, response.body)

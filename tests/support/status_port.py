@@ -61,11 +61,11 @@ def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def certificate(directory, name="site"):
+def certificate(directory, name="site", address="127.0.0.1"):
     """The `status.tls` setting for a new self-signed certificate."""
     cert, key = str(directory / f"{name}.crt"), str(directory / f"{name}.key")
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                    "-nodes", "-subj", "/CN=kume", "-addext", "subjectAltName=IP:127.0.0.1",
+                    "-nodes", "-subj", "/CN=kume", "-addext", f"subjectAltName=IP:{address}",
                     "-keyout", key, "-out", cert], check=True, capture_output=True)
     return {"cert": cert, "key": key}
 

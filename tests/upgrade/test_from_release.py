@@ -12,13 +12,16 @@ from support.basics import BUILD, free_port, wait_for
 from support.client import Load, get_json
 from support.programs import BODY, GET, accepted, begin_restart, copy_apps, end_restart, read_until
 from support.services import kill
+from support.status_port import IDLE, bearer, post, serve
 
 RELEASE = Path(os.environ["KUME_RELEASE"])
 COUNTER = "import itertools, time\nfor n in itertools.count(): print('line', n, flush=True); time.sleep(0.001)"
 
 
 def install(cluster, build):
-    for file in ("bin/supervisor", "bin/worker", "lib/kume/libkume_preload.so"):
+    for file in ("bin/supervisor", "bin/worker", "lib/kume/libkume_preload.so", "lib/kume/kume-monitor"):
+        if build == RELEASE and not (build / file).exists():
+            continue
         target = cluster.dir / file
         target.parent.mkdir(parents=True, exist_ok=True)
         Path(shutil.copy(build / file, f"{target}.new")).replace(target)
@@ -74,3 +77,20 @@ def test_workers_requests_store_and_logs_are_kept(cluster, way):
     numbers = list(map(int, re.findall(r"line (\d+)\n", cluster.log("counter"))))
     assert len(numbers) > 100 and numbers == list(range(len(numbers)))
     print(f"{sum(load.answered for load in loads)} requests and {len(numbers)} lines, none lost")
+
+
+@pytest.mark.parametrize("way", ["upgrade", "adopt"])
+def test_the_status_port_goes_on_serving_with_the_same_token(cluster, way):
+    install(cluster, RELEASE)
+    port = serve(cluster, {"web": IDLE})
+    token, pids = bearer(cluster), cluster.pids("web")
+    install(cluster, BUILD)
+    if way == "upgrade":
+        cluster.run("upgrade")
+    else:
+        kill(cluster.process.pid)
+        cluster.start()
+    [web] = get_json(port, "/durum")["services"]
+    assert [worker["pid"] for worker in web["workers"]] == pids
+    assert post(port, "restart", token, all=True).status == 200
+    wait_for(lambda: get_json(port, "/api/history?service=web")["points"])

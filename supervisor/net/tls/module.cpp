@@ -1,8 +1,6 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include <functional>
-
 #include "net/tls.h"
 
 namespace {
@@ -46,7 +44,7 @@ class TlsTransport final : public Transport {
 
 class OpenSslTls final : public kume::net::Tls {
  public:
-  // Gives the step that failed, if one did. Clients show a token, not a certificate.
+  // Gives the step that failed, if one did.
   const char* set_up(const std::string& cert, const std::string& key) {
     SSL_CTX* context = context_.get();
     if (context == nullptr || SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) != 1 ||
@@ -61,33 +59,25 @@ class OpenSslTls final : public kume::net::Tls {
     return SSL_CTX_check_private_key(context) != 1 ? "matching the two" : nullptr;
   }
 
-  std::unique_ptr<Transport> wrap(int socket) const override { return open(socket, SSL_set_accept_state); }
-
   std::unique_ptr<Transport> connect(int socket, const std::string& host) const override {
-    return open(socket, [&](SSL* session) {
-      SSL_set_connect_state(session);
-      if (!host.empty()) SSL_set_tlsext_host_name(session, host.c_str());
-    });
-  }
-
- private:
-  std::unique_ptr<Transport> open(int socket, const std::function<void(SSL*)>& take_side) const {
     SSL* session = SSL_new(context_.get());
     if (session == nullptr) return nullptr;
     auto transport = std::make_unique<TlsTransport>(session);
-    take_side(session);
+    SSL_set_connect_state(session);
+    if (!host.empty()) SSL_set_tlsext_host_name(session, host.c_str());
     if (SSL_set_fd(session, socket) != 1) return nullptr;
     return transport;
   }
 
+ private:
   std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context_{SSL_CTX_new(TLS_method()), SSL_CTX_free};
 };
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] kume::net::TlsFactory kume_open_tls_3;
+extern "C" [[gnu::visibility("default")]] kume::net::TlsFactory kume_open_tls_4;
 
-kume::net::Tls* kume_open_tls_3(const std::string& cert, const std::string& key, std::string& failure) {
+kume::net::Tls* kume_open_tls_4(const std::string& cert, const std::string& key, std::string& failure) {
   ERR_clear_error();
   auto tls = std::make_unique<OpenSslTls>();
   const char* step = tls->set_up(cert, key);

@@ -1,6 +1,5 @@
 #include "runtime/process/helper_processes.h"
 
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -12,14 +11,6 @@ namespace kume::runtime {
 core::Ending ending_from(int wait_status) {
   if (WIFEXITED(wait_status)) return core::ending::Code{WEXITSTATUS(wait_status)};
   return core::ending::Signal{WTERMSIG(wait_status), WCOREDUMP(wait_status) != 0};
-}
-
-Result<Fd> memory_file(std::string_view content) {
-  Fd file(::memfd_create("kume", MFD_CLOEXEC));
-  if (!file) return errno_error("cannot create a file in memory");
-  KUME_TRY(write_all(file.get(), content));
-  ::lseek(file.get(), 0, SEEK_SET);
-  return file;
 }
 
 Result<os::SpawnRequest, StartError> helper_request(const Invocation& invocation,

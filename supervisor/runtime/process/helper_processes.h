@@ -14,9 +14,6 @@ namespace kume::runtime {
 
 core::Ending ending_from(int wait_status);
 
-// A file in memory with this content, for a child's stdin or stdout.
-Result<Fd> memory_file(std::string_view content = {});
-
 // Short-lived children: hooks, `exec` probes and the check before an upgrade. Each has a time limit, and
 // leaves no descendant. They are not handed to the next supervisor, which ends them.
 class HelperProcesses {

@@ -152,12 +152,13 @@ core::Ending WorkerProcesses::foreign_ending(WorkerProcess& process) {
   return foreign ? ending_from(*foreign) : core::ending::Unknown{};
 }
 
-bool WorkerProcesses::reaped(pid_t pid, int status) {
+bool WorkerProcesses::reaped(pid_t pid, int status, const rusage& usage) {
   const auto found = by_pid_.find(pid);
   if (found == by_pid_.end()) return false;
   WorkerProcess& process = *found->second;
   process.reaped = true;
   const auto failure = process.child ? finish_exec(process) : std::nullopt;
+  if (!failure) process.exit_usage = exit_usage_.read(status, usage, process.release->process.limits);
   end(process, failure ? core::Ending(*failure) : ending_from(status));
   return true;
 }

@@ -7,6 +7,7 @@
 #include "core/action.h"
 #include "keeper/link.h"
 #include "os/pid_table.h"
+#include "runtime/process/exit_usage.h"
 #include "runtime/process/release.h"
 #include "runtime/process/sweeper.h"
 
@@ -23,9 +24,10 @@ struct WorkerProcess {
   bool reaped = false;   // by us, so it was our child
   os::NamedFds output;
   os::PidTable::Entry* entry = nullptr;
-  std::unique_ptr<os::Child> child;  // until it has executed its program
-  Fd handle;                         // of an adopted process that is not our child
-  std::optional<Watch> watch;        // on `child` or `handle`
+  std::unique_ptr<os::Child> child;     // until it has executed its program
+  Fd handle;                            // of an adopted process that is not our child
+  std::optional<Watch> watch;           // on `child` or `handle`
+  std::optional<ExitUsage> exit_usage;  // once we have reaped it
 
   Invocation invocation(const HostInfo& host) const {
     return {*release, host, record.slot, record.peer, record.port};
@@ -62,7 +64,7 @@ class WorkerProcesses {
   std::optional<core::Ending> adopt(core::WorkerId id, keeper::Process record, os::NamedFds output,
                                     os::PidTable::Entry* entry);
   // False if the pid is not a worker's.
-  bool reaped(pid_t pid, int status);
+  bool reaped(pid_t pid, int status, const rusage& usage);
 
   void send(core::WorkerId id, int signal) const;
   void stop(core::WorkerId id, const core::action::Stop& stop);
@@ -84,6 +86,7 @@ class WorkerProcesses {
   keeper::Link& keeper_;
   Sweeper& sweeper_;
   Observer observer_;
+  ExitUsageReader exit_usage_;
   std::map<core::WorkerId, WorkerProcess> by_id_;
   std::unordered_map<pid_t, WorkerProcess*> by_pid_;
   std::vector<os::Pipe> spare_pipes_;

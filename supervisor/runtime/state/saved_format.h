@@ -40,7 +40,8 @@ KUME_SAVED(Policy, workers, autostart, oneshot, schedule, timeout, depends_on, a
 KUME_SAVED(Service, name, process, policy, logs)
 KUME_SAVED(Status, listen, token_file, tls_cert, tls_key)
 KUME_SAVED(Hook, on, command, dir, timeout)
-KUME_SAVED(Config, path, state_dir, status, control_group, logs, hooks, services)
+KUME_SAVED(Notify, on, url, to, from, recover_after)
+KUME_SAVED(Config, path, state_dir, status, control_group, logs, hooks, services, notify)
 }  // namespace kume::config
 
 namespace kume::core::ending {

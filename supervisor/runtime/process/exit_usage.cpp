@@ -1,0 +1,49 @@
+#include "runtime/process/exit_usage.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/file.h"
+#include "os/proc.h"
+
+namespace kume::runtime {
+
+// In our cgroup (version 2), which the workers share, and in those below it.
+uint64_t ExitUsageReader::count_oom_kills() {
+  static const std::string path = [] {
+    const std::string lines = os::read_proc(::getpid(), "cgroup");
+    const size_t start = std::min(lines.find("0::/"), lines.size());
+    const std::string line = lines.substr(start, lines.find('\n', start) - start);
+    return line.empty() ? "" : "/sys/fs/cgroup" + line.substr(3) + "/memory.events";
+  }();
+  const Result<std::string> events = read_file(path);
+  return events ? os::number_after(*events, "\noom_kill ") : 0;
+}
+
+ExitUsage ExitUsageReader::read(int status, const rusage& usage, const std::vector<config::Limit>& limits) {
+  ExitUsage found{static_cast<uint64_t>(usage.ru_maxrss) * 1024};
+  // A shell passes on the death of its command as 128 plus the signal.
+  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+  const auto limit_on = [&](int resource) {
+    return std::ranges::find(limits, resource, &config::Limit::resource);
+  };
+  const double cpu_seconds = static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+                             static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+  // The limit is checked against a count of clock ticks, which differs somewhat from the usage.
+  const auto cpu = limit_on(RLIMIT_CPU);
+  if (cpu != limits.end() &&
+      (signal == SIGXCPU || (signal == SIGKILL && cpu_seconds >= 0.9 * static_cast<double>(cpu->hard)))) {
+    found.limit = "limits.cpu";
+  } else if (signal == SIGXFSZ && limit_on(RLIMIT_FSIZE) != limits.end()) {
+    found.limit = "limits.fsize";
+  } else if (signal == SIGKILL && count_oom_kills() > oom_kills_) {
+    ++oom_kills_;
+    found.limit = "system_memory";
+  }
+  return found;
+}
+
+}  // namespace kume::runtime
