@@ -113,7 +113,7 @@ void write_rows(Session& session, const std::vector<Row>& rows) {
   Statement insert(session);
   insert << "INSERT OR REPLACE INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", useRef(tiers),
       useRef(services);
-  for (const Numbers& column : numbers) insert, useRef(column);
+  for (Numbers& column : numbers) insert, useRef(column);  // Poco would take a const vector for one value
   (insert, useRef(latencies)).execute();
 }
 
