@@ -5,14 +5,11 @@
 #include "os/process_tree.h"
 
 namespace kume::os {
-namespace {
 
-pid_t holder_of(const Fd& file) {
+pid_t lock_holder_pid(const Fd& file) {
   struct flock lock{.l_type = F_WRLCK};
   return ::fcntl(file.get(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : 0;
 }
-
-}  // namespace
 
 bool try_lock(const Fd& file) {
   struct flock lock{.l_type = F_WRLCK};
@@ -20,10 +17,10 @@ bool try_lock(const Fd& file) {
 }
 
 Fd lock_holder(const Fd& file) {
-  const pid_t pid = holder_of(file);
+  const pid_t pid = lock_holder_pid(file);
   Fd process = pid > 1 ? open_process(pid) : Fd();
   // The second look proves that the pid had not been reused.
-  return process && holder_of(file) == pid ? std::move(process) : Fd();
+  return process && lock_holder_pid(file) == pid ? std::move(process) : Fd();
 }
 
 }  // namespace kume::os

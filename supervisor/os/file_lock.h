@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include "common/fd.h"
 
 // POSIX record locks, which tell who holds them, and end with their process.
@@ -7,7 +9,9 @@ namespace kume::os {
 
 bool try_lock(const Fd& file);
 
-// A pidfd of the other process that has locked the file; an empty one if none has.
+// The other process that has locked the file; 0 if none has.
+pid_t lock_holder_pid(const Fd& file);
+// A pidfd of the same, or an empty one.
 Fd lock_holder(const Fd& file);
 
 }  // namespace kume::os

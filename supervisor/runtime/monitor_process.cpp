@@ -19,8 +19,8 @@ using namespace std::chrono_literals;
 constexpr Duration kLongestDelay = 30s;
 constexpr Duration kLastAlertsTime = 7s;
 
-Fd monitor_in_charge(const os::RuntimeDir& runtime_dir) {
-  return os::lock_holder(Fd(::open((runtime_dir.path + api::kMonitorLock).c_str(), O_RDONLY | O_CLOEXEC)));
+Fd open_lock(const os::RuntimeDir& runtime_dir) {
+  return Fd(::open((runtime_dir.path + api::kMonitorLock).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 void tell(const Fd& process, int signal) {
@@ -83,8 +83,9 @@ Result<> MonitorProcess::configure(const server::Settings& settings) {
 void MonitorProcess::replace() {
   begun_ = true;
   // From this moment the old one accepts no connection, so none is served with the old settings.
-  tell(pid_ > 1 ? os::open_process(std::exchange(pid_, 0)) : monitor_in_charge(host_->runtime_dir),
-       api::kReplacedSignal);
+  ending_ =
+      pid_ > 1 ? os::open_process(std::exchange(pid_, 0)) : os::lock_holder(open_lock(host_->runtime_dir));
+  tell(ending_, api::kReplacedSignal);
   retry_.cancel();
   own_listener_.reset();
   delay_ = {};
@@ -150,19 +151,27 @@ void MonitorProcess::read_messages() {
 void MonitorProcess::wind_up() {
   retry_.cancel();
   if (socket_) socket_->listener.remove_path();
-  if (pid_ <= 1) return;
-  ending_ = os::open_process(std::exchange(pid_, 0));
-  tell(ending_, SIGTERM);
   const TimePoint deadline = Clock::now() + kLastAlertsTime;
-  while (monitor_in_charge(host_->runtime_dir) && Clock::now() < deadline)
-    os::wait_for(ending_.get(), POLLIN, 5);
+  const auto wait_while = [&](const auto& condition) {
+    while (ending_ && condition(os::lock_holder_pid(open_lock(host_->runtime_dir))) &&
+           Clock::now() < deadline) {
+      if (os::wait_for(ending_.get(), POLLIN, 5)) return;
+    }
+  };
+  if (const pid_t pid = std::exchange(pid_, 0); pid > 1) {
+    ending_ = os::open_process(pid);
+    // Until it is in charge, a signal would end it before it has read the events.
+    wait_while([&](pid_t holder) { return holder != pid; });
+    tell(ending_, SIGTERM);
+  }
+  wait_while([](pid_t holder) { return holder != 0; });
   read_messages();
 }
 
 void MonitorProcess::await_end() { await_or_kill(ending_, 1s); }
 
 void stop_leftover_monitor(const os::RuntimeDir& runtime_dir) {
-  const Fd process = monitor_in_charge(runtime_dir);
+  const Fd process = os::lock_holder(open_lock(runtime_dir));
   tell(process, SIGTERM);
   await_or_kill(process, kLastAlertsTime);
 }

@@ -45,7 +45,7 @@ class MonitorProcess {
   bool begun_ = false;
   pid_t pid_ = 0;
   std::unique_ptr<os::Child> child_;
-  Fd ending_;  // its pidfd, during a shutdown
+  Fd ending_;  // a pidfd of the last one that was told to end
   TimePoint spawned_;
   Duration delay_{};
   Timer retry_;

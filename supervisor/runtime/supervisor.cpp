@@ -187,12 +187,11 @@ void Supervisor::read_signal() {
 
 // As PID 1 or a subreaper we are also given orphans, which need nothing more.
 void Supervisor::reap(pid_t which) {
-  int status = 0;
-  rusage usage{};
-  for (pid_t pid = 0; pid != which && (pid = ::wait4(which, &status, WNOHANG, &usage)) > 0;) {
-    if (!workers_.reaped(pid, status, usage) && !helpers_.reaped(pid, status) &&
-        !monitor_.reaped(pid, status))
-      keeper_.reaped(pid);
+  while (const std::optional<os::Reaped> child = os::reap_child(which)) {
+    if (!workers_.reaped(*child) && !helpers_.reaped(child->pid, child->status) &&
+        !monitor_.reaped(child->pid, child->status))
+      keeper_.reaped(child->pid);
+    if (child->pid == which) return;
   }
 }
 

@@ -22,7 +22,7 @@ class Workers {
 
   const WorkerProcesses& processes() const { return processes_; }
   const ProxiedTraffic& proxied() const { return proxied_; }
-  bool reaped(pid_t pid, int status, const rusage& usage) { return processes_.reaped(pid, status, usage); }
+  bool reaped(const os::Reaped& child) { return processes_.reaped(child); }
 
   // A Spawn only begins to look for the program, on the pool. `spawn_ready` creates the process.
   void perform(const core::action::OnWorker& action);

@@ -61,7 +61,7 @@ def test_each_kind_of_trouble_is_sent_and_on_chooses(cluster, hook, keep):
         "rolled": {"command": "./app", "overlap": True, "min_uptime": "20ms"},
     }, notify=[{"url": hook.url}, {"url": chosen.url, "on": ["gave_up", "rollout_done"]}])
     wait_for(lambda: "up" in cluster.log("stubborn"))
-    cluster.run("restart", "stubborn")
+    cluster.run("restart", "stubborn", check=4)
     cluster.script("app", "#!/no/such/interpreter\n")
     cluster.run("restart", "rolled", check=1)
     wait_for(lambda: "rollout_failed" in hook.kinds("rolled") and len(chosen.received) == 2)

@@ -106,7 +106,7 @@ class MailHandler(socketserver.StreamRequestHandler):
                 server.logins.append((login, encrypted))
                 self.say("235 welcome" if login == server.login else f"535 wrong: {login}")
             elif verb == "RCPT":
-                recipients.append(rest[4:-1])
+                recipients.append(rest.partition("<")[2][:-1])
                 self.say(server.refusals.pop(0) if server.refusals else "250 ok")
             elif verb == "DATA":
                 self.say("354 go on")

@@ -1,5 +1,6 @@
 #include "runtime/process/exit_usage.h"
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,19 +24,17 @@ uint64_t ExitUsageReader::count_oom_kills() {
   return events ? os::number_after(*events, "\noom_kill ") : 0;
 }
 
-ExitUsage ExitUsageReader::read(int status, const rusage& usage, const std::vector<config::Limit>& limits) {
-  ExitUsage found{static_cast<uint64_t>(usage.ru_maxrss) * 1024};
+ExitUsage ExitUsageReader::read(const os::Reaped& child, const std::vector<config::Limit>& limits) {
+  ExitUsage found{child.peak_rss_bytes};
   // A shell passes on the death of its command as 128 plus the signal.
-  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+  const int signal = WIFSIGNALED(child.status) ? WTERMSIG(child.status) : WEXITSTATUS(child.status) - 128;
   const auto limit_on = [&](int resource) {
     return std::ranges::find(limits, resource, &config::Limit::resource);
   };
-  const double cpu_seconds = static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-                             static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
-  // The limit is checked against a count of clock ticks, which differs somewhat from the usage.
   const auto cpu = limit_on(RLIMIT_CPU);
   if (cpu != limits.end() &&
-      (signal == SIGXCPU || (signal == SIGKILL && cpu_seconds >= 0.9 * static_cast<double>(cpu->hard)))) {
+      (signal == SIGXCPU ||
+       (signal == SIGKILL && seconds(child.charged_cpu) >= static_cast<double>(cpu->hard)))) {
     found.limit = "limits.cpu";
   } else if (signal == SIGXFSZ && limit_on(RLIMIT_FSIZE) != limits.end()) {
     found.limit = "limits.fsize";

@@ -1,25 +1,24 @@
 #pragma once
 
-#include <sys/resource.h>
-
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "config/spec.h"
+#include "os/reap.h"
 
 namespace kume::runtime {
 
 // What the kernel tells of a worker that has ended.
 struct ExitUsage {
-  uint64_t peak_rss_bytes = 0;  // of the largest among it and the descendants that it has waited for
-  std::string limit;            // that killed it: "limits.cpu", "limits.fsize", "system_memory"; or empty
+  uint64_t peak_rss_bytes = 0;
+  std::string limit;  // that killed it: "limits.cpu", "limits.fsize", "system_memory"; or empty
 };
 
-// Reads a worker's wait status and usage.
+// Tells from a worker's wait status and usage which limit killed it.
 class ExitUsageReader {
  public:
-  ExitUsage read(int status, const rusage& usage, const std::vector<config::Limit>& limits);
+  ExitUsage read(const os::Reaped& child, const std::vector<config::Limit>& limits);
 
  private:
   static uint64_t count_oom_kills();

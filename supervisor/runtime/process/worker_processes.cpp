@@ -152,14 +152,14 @@ core::Ending WorkerProcesses::foreign_ending(WorkerProcess& process) {
   return foreign ? ending_from(*foreign) : core::ending::Unknown{};
 }
 
-bool WorkerProcesses::reaped(pid_t pid, int status, const rusage& usage) {
-  const auto found = by_pid_.find(pid);
+bool WorkerProcesses::reaped(const os::Reaped& child) {
+  const auto found = by_pid_.find(child.pid);
   if (found == by_pid_.end()) return false;
   WorkerProcess& process = *found->second;
   process.reaped = true;
   const auto failure = process.child ? finish_exec(process) : std::nullopt;
-  if (!failure) process.exit_usage = exit_usage_.read(status, usage, process.release->process.limits);
-  end(process, failure ? core::Ending(*failure) : ending_from(status));
+  if (!failure) process.exit_usage = exit_usage_.read(child, process.release->process.limits);
+  end(process, failure ? core::Ending(*failure) : ending_from(child.status));
   return true;
 }
 

@@ -64,7 +64,7 @@ class WorkerProcesses {
   std::optional<core::Ending> adopt(core::WorkerId id, keeper::Process record, os::NamedFds output,
                                     os::PidTable::Entry* entry);
   // False if the pid is not a worker's.
-  bool reaped(pid_t pid, int status, const rusage& usage);
+  bool reaped(const os::Reaped& child);
 
   void send(core::WorkerId id, int signal) const;
   void stop(core::WorkerId id, const core::action::Stop& stop);
