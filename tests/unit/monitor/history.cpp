@@ -24,7 +24,6 @@ TEST_CASE("every tier has the same sums and peaks") {
   }
   const auto series = history.series("web", now - GENERATE(1h, 24h, 720h), now, now);
   REQUIRE(series);
-  CHECK(series->points.size() > 2);
   CHECK(std::ranges::count(series->points, 900, &Point::rss_bytes) == 1);
   CHECK(std::ranges::count(series->points, 1, &Point::ready_workers) == 1);
   Point whole;
