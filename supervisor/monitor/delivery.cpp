@@ -13,6 +13,10 @@
 #include <Poco/Net/SecureStreamSocket.h>
 #include <openssl/ssl.h>
 
+#include <memory>
+
+#include "common/environment.h"
+#include "common/file.h"
 #include "config/text.h"
 #include "config/url.h"
 #include "monitor/alert_text.h"
@@ -27,8 +31,9 @@ using Sent = Result<std::monostate, DeliveryError>;
 constexpr long kTimeoutSeconds = 10;
 
 // OpenSSL checks the name as well as the chain. Poco's own check would believe what DNS says of an address.
-Context::Ptr verifying_context(const std::string& host) {
+Context::Ptr verifying_context(const std::string& host, const Fd& authorities) {
   Context::Params params;
+  if (authorities) params.caLocation = fmt::format("/proc/self/fd/{}", authorities.get());
   params.loadDefaultCAs = true;
   params.cipherList = "DEFAULT";
   Context::Ptr context = new Context(Context::TLS_CLIENT_USE, params);
@@ -136,14 +141,18 @@ Result<Deliver> prepare_delivery(const config::Notify& target) {
   const config::NotifyUrl url = KUME_TRY(config::parse_notify_url(target.url));
   // Only a mail server on this machine that needs no password is spoken to in the clear.
   const bool needs_tls = url.tls || (url.mail && (!url.is_loopback() || !url.user.empty()));
-  try {
-    return Deliver(
-        [url, target, tls = needs_tls ? verifying_context(url.host) : nullptr](const logs::Record& event) {
-          return attempt([&] { return url.mail ? mail(url, tls, target, event) : post(url, tls, event); });
-        });
-  } catch (const Poco::Exception& failure) {
-    return error("cannot set up TLS: {}", failure.displayText());
-  }
+  // The monitor's user may not be able to reach this file.
+  const auto authorities = std::make_shared<Fd>();
+  if (const auto pem = read_file(std::string(environment("SSL_CERT_FILE")), size_t{16} << 20);
+      pem && needs_tls)
+    *authorities = KUME_TRY(memory_file(*pem));
+  return Deliver([url, target, needs_tls, authorities](const logs::Record& event) {
+    return attempt([&] {
+      // Made afresh, since alerts are rare and the system's authorities take megabytes.
+      const Context::Ptr tls = needs_tls ? verifying_context(url.host, *authorities) : nullptr;
+      return url.mail ? mail(url, tls, target, event) : post(url, tls, event);
+    });
+  });
 }
 
 }  // namespace kume::monitor

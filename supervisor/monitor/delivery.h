@@ -18,7 +18,7 @@ struct DeliveryError {
 // Makes one attempt to send an event. Each step of that may take ten seconds.
 using Deliver = std::function<Result<std::monostate, DeliveryError>(const logs::Record& event)>;
 
-// Reads the trusted certificates now, if the target needs them.
+// It reads $SSL_CERT_FILE, so call it before giving up privileges.
 Result<Deliver> prepare_delivery(const config::Notify& target);
 
 }  // namespace kume::monitor

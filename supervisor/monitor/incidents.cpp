@@ -9,6 +9,9 @@ namespace {
 
 using api::ServiceState;
 
+// A supervisor that keeps dying as it starts is one incident.
+constexpr Duration kSupervisorTrial = std::chrono::seconds(5);
+
 struct Rule {
   std::string_view kind;
   Topic topic;
@@ -39,18 +42,16 @@ bool is_well(const api::ServiceStatus& service) {
 }
 
 // Empty for what needs no word at its end.
-std::string recovery_text(const Incident& incident, WallTime now) {
-  const auto lasted = [&](WallTime end) {
-    return config::duration_text(std::max<Duration>(end - incident.began, {}));
-  };
+std::string recovery_text(const Incident& incident) {
   switch (incident.topic) {
     case Topic::failing:
       if (incident.failures <= 1) return "has recovered";
-      return fmt::format("has recovered, after {} failures in {}", incident.failures, lasted(incident.last));
+      return fmt::format("has recovered, after {} failures in {}", incident.failures,
+                         config::duration_text(std::max<Duration>(incident.last - incident.began, {})));
     case Topic::errors:
       return "has recovered: its share of 5xx answers is back to normal";
     case Topic::supervisor:
-      return "the supervisor is back, after " + lasted(now);
+      return "the supervisor is back";
     default:
       return "";
   }
@@ -102,7 +103,9 @@ bool Incidents::add(const logs::Record& event) {
 std::vector<logs::Record> Incidents::review(const api::Status& status, WallTime now) {
   std::vector<logs::Record> ended;
   const auto is_over = [&](Incident& incident) {
-    if (incident.topic != Topic::supervisor) {
+    if (incident.topic == Topic::supervisor) {
+      if (status.supervisor.uptime < std::min(target_.recover_after, kSupervisorTrial)) return false;
+    } else {
       const auto service = std::ranges::find(status.services, incident.service, &api::ServiceStatus::name);
       // Somebody has stopped or removed it, which is no recovery.
       if (service == status.services.end() || service->stopped_by_command) return true;
@@ -114,7 +117,7 @@ std::vector<logs::Record> Incidents::review(const api::Status& status, WallTime 
       incident.last = std::min(incident.last, now);  // the clock may have been set back
       if (now - incident.last < target_.recover_after) return false;
     }
-    if (std::string text = recovery_text(incident, now); !text.empty())
+    if (std::string text = recovery_text(incident); !text.empty())
       ended.push_back(make_event(now, logs::Level::info, kRecovered, incident.service, std::move(text)));
     return true;
   };

@@ -1,5 +1,7 @@
 #include "monitor/observer.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "common/thread.h"
@@ -116,6 +118,7 @@ void Observer::sample_for_ever() {
     if (is_sample && status) record(*status);
     alerts_.save();
     if (!status || (is_sample && samples++ % kSamplesPerFlush == 0)) history_.flush(WallClock::now());
+    if (is_sample) ::malloc_trim(0);  // what a long query or a TLS connection has left free
 
     // An event brings an extra look, so that the last known state is a recent one.
     const TimePoint earliest = std::min(due, Clock::now() + interval / 20);

@@ -170,10 +170,10 @@ void MonitorProcess::wind_up() {
 
 void MonitorProcess::await_end() { await_or_kill(ending_, 1s); }
 
-void stop_leftover_monitor(const os::RuntimeDir& runtime_dir) {
+void stop_leftover_monitor(const os::RuntimeDir& runtime_dir, bool starting) {
   const Fd process = os::lock_holder(open_lock(runtime_dir));
-  tell(process, SIGTERM);
-  await_or_kill(process, kLastAlertsTime);
+  tell(process, starting ? api::kReplacedSignal : SIGTERM);
+  await_or_kill(process, starting ? 2s : kLastAlertsTime);
 }
 
 }  // namespace kume::runtime

@@ -53,7 +53,8 @@ class MonitorProcess {
   std::optional<Watch> message_watch_;
 };
 
-// Ends the monitor that a dead supervisor has left.
-void stop_leftover_monitor(const os::RuntimeDir& runtime_dir);
+// Ends the monitor that a dead supervisor has left. If a cluster is `starting`, its monitor sends the
+// remaining alerts.
+void stop_leftover_monitor(const os::RuntimeDir& runtime_dir, bool starting = false);
 
 }  // namespace kume::runtime

@@ -83,7 +83,7 @@ Running start_afresh(OwnProcess& own, os::InstanceLock& instance, os::PidTable p
   Duration patience{};
   for (const config::Service& service : config->services)
     patience = std::max(patience, service.policy.stop_timeout);
-  stop_leftover_monitor(instance.runtime_dir);
+  stop_leftover_monitor(instance.runtime_dir, true);
   const size_t leftovers = stop_leftovers(pid_table, patience);
 
   auto supervisor = std::make_unique<Supervisor>(own, instance, std::make_shared<HostInfo>(std::move(host)),

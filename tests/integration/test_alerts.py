@@ -71,7 +71,7 @@ def test_each_kind_of_trouble_is_sent_and_on_chooses(cluster, hook, keep):
 
 
 def test_the_death_and_return_of_the_supervisor_are_sent_but_no_upgrade_or_shutdown(cluster, hook):
-    cluster.start({"web": IDLE}, notify=[{"url": hook.url}])
+    cluster.start({"web": IDLE}, notify=[{"url": hook.url, **SOON}])
     cluster.run("upgrade")
     cluster.run("test-alert")
     kill(cluster.process.pid)

@@ -22,7 +22,6 @@ class Monitored(Manager):
     def prepare(self):
         self.port = free_port()
         service = {"command": [str(CHILD)], "workers": self.workers // len(SERVICES)}
-        # Nothing fails, so nothing is sent, but the monitor loads what it needs for TLS.
         return prepare_kume(self.trial, dict.fromkeys(SERVICES, service), "monitored", status={"listen": self.port},
                             notify=[{"url": f"https://127.0.0.1:{free_port()}/"}])
 
@@ -32,7 +31,7 @@ def monitors_among(pids):
 
 
 def monitor(settings, results):
-    window = 5 if settings.quick else 50
+    window = 10 if settings.quick else 50
     # Apart from the others, with which it would share its pages.
     with Trial() as trial:
         plain = Kume(trial, WORKERS)
@@ -45,17 +44,17 @@ def monitor(settings, results):
             manager.mains(WORKERS)
         history = f"/api/history?service={SERVICES[0]}"
         wait_for(lambda: len(get_json(kume.port, history)["points"]) > 1)
-        own = kume.own_processes()
-        groups = {"Monitor": monitors_among(own), "With supervisor and keeper": own}
-        before = {name: cpu_seconds(pids) for name, pids in groups.items()}
-        time.sleep(window)
-        cpu = {name: (cpu_seconds(pids) - before[name]) * 100 / window for name, pids in groups.items()}
-
         stored = len(fill_history(trial.dir / "monitored/state", SERVICES))
         month = statistics.median(milliseconds(request, kume.port, history + "&since=30d") for _ in range(9))
         points = get_json(kume.port, history + "&since=30d")["points"]
         if sum(point["requests"] or 0 for point in points) != 1000 * stored:
             raise RuntimeError("the month's history is not whole")
+
+        own = kume.own_processes()
+        groups = {"Monitor": monitors_among(own), "With supervisor and keeper": own}
+        before = {name: cpu_seconds(pids) for name, pids in groups.items()}
+        time.sleep(window)
+        cpu = {name: (cpu_seconds(pids) - before[name]) * 100 / window for name, pids in groups.items()}
         memory = {name: pss_bytes(pids) / 1e6 for name, pids in (groups | {"PM2": pm2.own_processes()}).items()}
     results.table(f"{WORKERS} idle workers in {len(SERVICES)} services", {"CPU, % of a core": cpu, "PSS, MB": memory})
     whole = "With supervisor and keeper"
