@@ -66,8 +66,12 @@ Type<Notify> notify_type() {
            "A service counts as recovered once it has been well for this long."},
       });
   return {table.shape(), [](const Node& node, Reader& reader, Notify& value) -> Result<> {
-            // The usual error for a value that is not a mapping would quote the URL.
-            if (node.kind == Node::Kind::scalar) return error("write each entry as {{url: ...}}");
+            // The usual errors for a scalar, and for an unknown key, would quote the URL.
+            const auto has_url_as_key = [](const Node::Entry& entry) {
+              return entry.key->text.find('/') != std::string::npos;
+            };
+            if (node.kind == Node::Kind::scalar || std::ranges::any_of(node.entries, has_url_as_key))
+              return error("write each entry as {{url: ...}}");
             table.apply_defaults(reader, value);
             KUME_TRY(table.read(node, reader, value));
             return check_recipients(value);

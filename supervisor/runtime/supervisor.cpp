@@ -1,7 +1,6 @@
 #include "runtime/supervisor.h"
 
 #include <fcntl.h>
-#include <sys/wait.h>
 
 #include <csignal>
 

@@ -159,7 +159,7 @@ def test_a_url_shows_nowhere(cluster, hook):
         ({"url": f"smtp://me:{SECRET}@a.test"}, 'needs "to"'), ({"url": hook.url, "to": "a@b.test"}, "for mail"),
         ({"url": "smtp://a.test", "to": "a@b.test\r\nBcc: c@b.test"}, "not a plain mail address"),
         ({"url": hook.url, "on": "crashes"}, "crash"), ({"url": hook.url + "${UNSET}"}, "UNSET"),
-        ({"url": hook.url + "${"}, "url"),
+        ({"url": hook.url + "${"}, "url"), ({f"url:{hook.url}": None}, "write each entry as"),
     ]:
         cluster.write({"web": IDLE}, notify=[entry])
         refused = cluster.run("reload", check=None)
