@@ -44,7 +44,7 @@ void Link::read_events(bool follow, const std::function<void(server::RecentEvent
   client.reader().each_line([&](std::string_view line) {
     Result<logs::Record> record = logs::parse_event(line);
     if (!whole) return void(whole = std::move(record));
-    if (*whole && record) handler({**std::move(whole), std::move(record->text)});
+    if (*whole && record) handler({std::move(**whole), std::move(record->text)});
     whole.reset();
   });
 }

@@ -148,7 +148,8 @@ def test_a_bad_request_is_refused(cluster):
 CLIENT = """
 import http.client, json, ssl, sys, urllib.parse
 link = urllib.parse.urlsplit(sys.argv[1])
-connection = http.client.HTTPSConnection(link.netloc, context=ssl.create_default_context(cafile=sys.argv[2]), timeout=20)
+context = ssl.create_default_context(cafile=sys.argv[2])
+connection = http.client.HTTPSConnection(link.netloc, context=context, timeout=20)
 def ask(path, token, body=None):
     connection.request("POST" if body else "GET", path, body, {"Authorization": "Bearer " + token})
     with connection.getresponse() as answer:
@@ -165,7 +166,8 @@ def test_sign_in_over_tls_beyond_loopback(cluster):
     address = "192.0.2.7"  # it exists only in the namespace, which has no way out
     tls = certificate(cluster.dir, address=address)
     cluster.write({"web": IDLE}, status={"listen": f"{address}:8432", "tls": tls})
-    cluster.launch("unshare", "--net", "sh", "-c", f'ip link set lo up && ip addr add {address} dev lo && exec "$@"', "-")
+    set_up = f'ip link set lo up && ip addr add {address} dev lo && exec "$@"'
+    cluster.launch("unshare", "--net", "sh", "-c", set_up, "-")
     wait_for(lambda: "every service is ready" in cluster.console())
     asked = subprocess.run(["nsenter", "--net", "--target", str(cluster.process.pid), sys.executable, "-c", CLIENT,
                             link(cluster), tls["cert"]], stdout=subprocess.PIPE, check=True, timeout=100)
