@@ -48,6 +48,11 @@ std::string configuration(const Arguments& arguments, const std::string& name, c
   if (!arguments.overlap.empty()) out.field("overlap", config::literal(arguments.overlap));
   if (!arguments.input.empty()) out.field("stdin", config::literal(arguments.input));
   if (arguments.tty) out.field("tty", true);
+  if (!arguments.watch.empty()) {
+    out.key("watch").open('[');
+    for (const std::string& glob : arguments.watch) out.value(config::literal(glob));
+    out.close(']');
+  }
   if (!arguments.listen.empty()) {
     out.key("listen").open('[');
     for (const std::string& address : arguments.listen) out.value(address_setting(address));
@@ -62,7 +67,7 @@ ExitStatus supervise_file(const std::string& path, const std::string& name, bool
   if (!checked->missing.empty()) return fail(ExitStatus::bad_input, checked->missing.front());
   print(
       fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"
-                  "  {0} -c {1} restart {2}\n",
+                  "  {0} restart {2}\n",
                   program_name(), path, name));
   flush_output();
   return static_cast<ExitStatus>(runtime::run(path, detach));

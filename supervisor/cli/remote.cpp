@@ -5,6 +5,11 @@
 namespace kume::cli {
 
 api::ClientResult<api::Client> find_supervisor(const Arguments& arguments) {
+  if (!arguments.lookup_error.empty()) {
+    using enum api::ClientError::Kind;
+    return api::ClientError(Error{arguments.lookup_error},
+                            arguments.nothing_found ? no_supervisor : bad_request);
+  }
   const std::string config = arguments.config();
   api::ClientResult<api::Client> client = api::Client::find(config);
   const os::Presence presence = client ? os::presence(client->runtime_dir()) : os::Presence::none;
@@ -19,7 +24,7 @@ api::ClientResult<api::Client> find_supervisor(const Arguments& arguments) {
         "; it died with its keeper, and workers may be left unsupervised: starting it again or `shutdown` "
         "stops them";
   } else if (::access(config.c_str(), F_OK) != 0 && errno == ENOENT) {
-    message += ", and there is no such file; name the configuration with -c";
+    message += ", and there is no such file; name a service, or the configuration with -c; `ls` shows both";
   }
   return api::ClientError(Error{message}, api::ClientError::Kind::no_supervisor);
 }

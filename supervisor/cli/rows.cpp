@@ -19,7 +19,7 @@ using api::WorkerState;
 Style style_of(ServiceState state) {
   using enum ServiceState;
   if (state == running) return Style::green;
-  if (state == failed || state == degraded) return Style::red;
+  if (state == failed || state == degraded || state == unstable) return Style::red;
   return state == stopped || state == done || state == scheduled ? Style::dim : Style::yellow;
 }
 
@@ -35,6 +35,15 @@ Cell state_cell(auto state) { return {std::string(name_of(state)), style_of(stat
 Cell number_cell(uint64_t number) { return {std::to_string(number)}; }
 Cell cpu_cell(double percent) { return {fmt::format("{:.1f}%", percent)}; }
 
+std::vector<Cell> service_cells(const api::ServiceStatus& service, const Totals& totals) {
+  return {{service.name, Style::bold},
+          state_cell(service.state),
+          {fmt::format("{}/{}", service.ready_pids().size(), service.wanted)},
+          totals.rss_bytes > 0 ? cpu_cell(totals.cpu_percent) : Cell{"-"},
+          {totals.rss_bytes > 0 ? config::size_text(totals.rss_bytes) : "-"},
+          {config::join(service.listen, ",")}};
+}
+
 std::string exit_text(const api::ExitInfo& exit, bool with_detail) {
   std::string text = exit.summary.empty() ? exit.reason : exit.summary;  // 0.1.1 sends no summary
   if (with_detail && !exit.detail.empty()) text += ": " + exit.detail;
@@ -45,31 +54,6 @@ bool in_trouble(const api::WorkerStatus& worker) {
   using enum WorkerState;
   const bool down = worker.state == backoff || worker.state == starting || worker.state == exited;
   return worker.last_exit && (worker.state == failed || (down && worker.failures > 0));
-}
-
-std::string notes_text(const api::ServiceStatus& service) {
-  std::vector<std::string> notes;
-  if (const auto& rollout = service.rollout) {
-    notes.push_back(fmt::format("rollout of generation {}: {}, {} of {}", rollout->generation,
-                                name_of(rollout->stage), rollout->done, rollout->total));
-  }
-  if (service.stopped_by_command) notes.emplace_back("stopped by command");
-  if (service.wanted != service.configured)
-    notes.push_back(fmt::format("scaled to {} (the file says {})", service.wanted, service.configured));
-  if (service.next_run)
-    notes.push_back("next run " +
-                    logs::local_stamp(*service.next_run).substr(0, sizeof "2027-01-02 09:55" - 1));
-  if (service.dropped_file_lines > 0)
-    notes.push_back(fmt::format("{} log lines dropped", service.dropped_file_lines));
-  if (std::ranges::any_of(service.workers, &api::WorkerStatus::exposed))
-    notes.emplace_back("other machines can reach its workers' own ports; have it bind 127.0.0.1");
-  if (const auto& proxy = service.proxy) {
-    notes.push_back(fmt::format("proxied: {} request{}, {} error{}, {:.0f}ms", proxy->requests,
-                                proxy->requests == 1 ? "" : "s", proxy->errors, proxy->errors == 1 ? "" : "s",
-                                proxy->latency.count()));
-  }
-  if (!service.note.empty()) notes.push_back(service.note);
-  return config::join(notes, "; ");
 }
 
 std::string trouble_heading(const api::ServiceStatus& service, const api::WorkerStatus& worker, int others) {
@@ -90,25 +74,82 @@ std::string span_text(Duration span) {
   return config::duration_text(std::chrono::milliseconds(100 * (tenths < 100 ? tenths : tenths / 10 * 10)));
 }
 
+std::string notes_text(const api::ServiceStatus& service) {
+  std::vector<std::string> notes;
+  if (const auto& rollout = service.rollout) {
+    notes.push_back(fmt::format("rollout of generation {}: {}, {} of {}", rollout->generation,
+                                name_of(rollout->stage), rollout->done, rollout->total));
+  }
+  if (service.release && service.release->probation)
+    notes.push_back("on probation for " + span_text(*service.release->probation));
+  if (service.stopped_by_command) notes.emplace_back("stopped by command");
+  if (service.wanted != service.configured)
+    notes.push_back(fmt::format("scaled to {} (the file says {})", service.wanted, service.configured));
+  if (service.next_run)
+    notes.push_back("next run " +
+                    logs::local_stamp(*service.next_run).substr(0, sizeof "2027-01-02 09:55" - 1));
+  if (service.dropped_file_lines > 0)
+    notes.push_back(fmt::format("{} log lines dropped", service.dropped_file_lines));
+  if (std::ranges::any_of(service.workers, &api::WorkerStatus::exposed))
+    notes.emplace_back("other machines can reach its workers' own ports; have it bind 127.0.0.1");
+  if (const auto& proxy = service.proxy) {
+    notes.push_back(fmt::format("proxied: {} request{}, {} error{}, {:.0f}ms", proxy->requests,
+                                proxy->requests == 1 ? "" : "s", proxy->errors, proxy->errors == 1 ? "" : "s",
+                                proxy->latency.count()));
+  }
+  if (!service.note.empty()) notes.push_back(service.note);
+  return config::join(notes, "; ");
+}
+
+Totals totals_of(const api::ServiceStatus& service) {
+  Totals totals;
+  std::map<int, int> restarts;  // by slot, which may have two workers
+  for (const api::WorkerStatus& worker : service.workers) {
+    restarts[worker.slot] = worker.restarts;
+    if (!worker.pid) continue;
+    totals.uptime = totals.pids.empty() ? worker.uptime : std::min(totals.uptime, worker.uptime);
+    totals.pids.push_back(*worker.pid);
+    totals.cpu_percent += worker.cpu_percent;
+    totals.rss_bytes += worker.rss_bytes;
+  }
+  for (const auto& [slot, count] : restarts) totals.restarts += count;
+  return totals;
+}
+
+std::string release_text(const api::ServiceStatus& service) {
+  if (!service.release) return "";
+  const std::string& name = service.release->name;
+  const std::string commit = service.release->commit.substr(0, 7);
+  return name.empty() || commit.empty() ? name + commit : fmt::format("{} ({})", name, commit);
+}
+
 Table service_table(const api::Status& cluster) {
-  Table table({"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">QUEUED", "NOTE"});
+  Table table({"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">QUEUED", "RELEASE", "NOTE"});
   for (const api::ServiceStatus& service : cluster.services) {
-    double cpu = 0;
-    uint64_t memory = 0;
-    for (const api::WorkerStatus& worker : service.workers) {
-      cpu += worker.cpu_percent;
-      memory += worker.rss_bytes;
-    }
-    table.add({{service.name, Style::bold},
-               state_cell(service.state),
-               {fmt::format("{}/{}", service.ready_pids().size(), service.wanted)},
-               memory > 0 ? cpu_cell(cpu) : Cell{"-"},
-               {memory > 0 ? config::size_text(memory) : "-"},
-               {config::join(service.listen, ",")},
-               service.listen.empty() ? Cell{} : number_cell(service.queued),
-               {notes_text(service), Style::yellow}});
+    std::vector<Cell> row = service_cells(service, totals_of(service));
+    row.insert(row.end(), {service.listen.empty() ? Cell{} : number_cell(service.queued),
+                           {release_text(service)},
+                           {notes_text(service), Style::yellow}});
+    table.add(std::move(row));
   }
   return table;
+}
+
+Table machine_table() {
+  return Table({"SERVICE", "STATE", ">READY", ">CPU", ">MEMORY", "LISTEN", ">RESTARTS", ">UPTIME", "RELEASE",
+                "USER", "CONFIG"});
+}
+
+void add_service(Table& table, const api::ServiceStatus& service, const std::string& user,
+                 const std::string& config) {
+  const Totals totals = totals_of(service);
+  std::vector<Cell> row = service_cells(service, totals);
+  row.insert(row.end(), {number_cell(totals.restarts),
+                         {totals.pids.empty() ? "-" : span_text(totals.uptime)},
+                         {release_text(service)},
+                         {user},
+                         {config, Style::dim}});
+  table.add(std::move(row));
 }
 
 Table worker_table() {

@@ -37,6 +37,7 @@ struct ProbeEnded {
   ProbePurpose purpose = ProbePurpose::readiness;
   Verdict verdict = Verdict::unknown;
   std::string reason;
+  int status = 0;  // of an HTTP answer that failed it
 };
 struct ProbeBlocked {};  // its probe waits on the shared listener, from which it may not accept yet
 struct AskedForTime {
@@ -110,6 +111,7 @@ struct Resumed {
 struct Commanded {
   CommandId id = 0;
   Command command;
+  std::optional<Move> move;  // of a deploy or a rollback
 };
 struct Terminated {  // the supervisor got SIGTERM, SIGINT or SIGQUIT
   int signal = 0;

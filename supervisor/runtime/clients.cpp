@@ -73,31 +73,58 @@ void Clients::end(core::CommandId id) {
   if (clients_.contains(id)) clients_.at(id).running = false;
 }
 
+void Clients::hold(core::CommandId id) {
+  if (clients_.contains(id)) ++clients_.at(id).holds;
+}
+
+void Clients::release(core::CommandId id, const std::string& line, bool fails) {
+  if (!clients_.contains(id)) return;
+  Client& client = clients_.at(id);
+  if (!line.empty()) client.warnings += "\n" + line;
+  client.fails = client.fails || fails;
+  if (--client.holds == 0 && client.outcome) answer(id, *client.outcome);
+}
+
 void Clients::answer(core::CommandId id, api::Outcome outcome) {
-  const auto client = clients_.extract(id);
-  if (!client) return;
-  outcome.message += client.mapped().warnings + client.mapped().losses.text();
-  client.mapped().reply.finish(std::move(outcome));
+  if (!clients_.contains(id)) return;
+  Client& client = clients_.at(id);
+  if (client.holds > 0) return void(client.outcome = std::move(outcome));
+  outcome.message += client.warnings + client.losses.text();
+  if (client.fails) outcome.status = ExitStatus::failed;
+  clients_.extract(id).mapped().reply.finish(std::move(outcome));
 }
 
 void Clients::answer_all(const api::Outcome& outcome) {
-  while (!clients_.empty()) answer(clients_.begin()->first, outcome);
+  while (!clients_.empty()) {
+    auto& [id, client] = *clients_.begin();
+    client.holds = 0;
+    answer(id, client.outcome.value_or(outcome));
+  }
 }
 
-std::optional<api::Status> Clients::snapshot(const server::Scope& scope) {
-  const auto promise = std::make_shared<std::promise<api::Status>>();
+template <class T>
+std::optional<T> Clients::ask_loop(std::function<T()> function) {
+  const auto promise = std::make_shared<std::promise<T>>();
   auto future = promise->get_future();
-  loop_.post([this, promise, scope] { promise->set_value(snapshot_(scope)); });
+  loop_.post([promise, function = std::move(function)] { promise->set_value(function()); });
   for (const TimePoint deadline = Clock::now() + 10s; !closing_ && Clock::now() < deadline;) {
     if (future.wait_for(10ms) == std::future_status::ready) return future.get();
   }
   return std::nullopt;
 }
 
+std::optional<api::Status> Clients::snapshot(const server::Scope& scope) {
+  return ask_loop<api::Status>([this, scope] { return snapshot_(scope); });
+}
+
+std::optional<std::string> Clients::setup(const std::string& service, bool with_variables) {
+  return ask_loop<std::string>([this, service, with_variables] { return setup_(service, with_variables); });
+}
+
 void Clients::submit(Command command, server::Reply reply) {
   loop_.post([this, command = std::move(command), reply = std::move(reply)] {
     clients_[next_id()].reply = reply;
-    events_.push(core::event::Commanded{last_id_, command});
+    submit_(last_id_, command);
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/process/worker_processes.h"
+#include "runtime/releases.h"
 #include "runtime/sensors/schedules.h"
 #include "runtime/state/saved.h"
 #include "runtime/traffic/answers.h"
@@ -20,6 +21,8 @@ struct StatusSources {
   const AnswerCounts& answers;
   const Listeners& listeners;
   const Schedules& schedules;
+  const Releases& releases;
+  const std::string& state_dir;
 };
 
 api::Status take_snapshot(const StatusSources& sources, const server::Scope& scope);

@@ -6,6 +6,7 @@
 #include "api/log_request.h"
 #include "api/selection.h"
 #include "api/wire.h"
+#include "deploys/history.h"
 #include "net/forward.h"
 #include "os/account.h"
 #include "os/unix_socket.h"
@@ -150,6 +151,7 @@ Routes::Serve Routes::admit(net::Exchange& exchange, const Guard& guard) {
       {"/api/status", AccessLevel::trusted, &Routes::durum},
       {"/api/logs", AccessLevel::trusted, &Routes::log},
       {"/api/log-dirs", AccessLevel::trusted, &Routes::log_dirs},
+      {"/api/releases", AccessLevel::trusted, &Routes::releases},
       {"/api/dashboard", AccessLevel::trusted, &Routes::link},
   };
   Route route{"", AccessLevel::viewer, nullptr};
@@ -261,6 +263,17 @@ void Routes::log_dirs(net::Exchange& exchange) {
   exchange.answer(200, net::kJson, api::log_dirs_json(found));
 }
 
+void Routes::releases(net::Exchange& exchange) {
+  const std::vector<std::string> globs = globs_in(exchange);
+  const auto snapshot = snapshot_or_refuse(exchange, {.all = false, .names = globs});
+  if (!snapshot) return;
+  Result<deploys::History> history = deploys::read_history(snapshot->state_dir);
+  if (!history) return exchange.refuse(500, history.error().message);
+  history = deploys::select_history(*std::move(history), globs, names_in(*snapshot));
+  if (!history) return exchange.refuse(400, history.error().message);
+  exchange.answer(200, net::kJsonLines, deploys::history_json(*history));
+}
+
 void Routes::log(net::Exchange& exchange) {
   const Result<api::LogRequest> request = api::parse_log_request(exchange.parameters);
   if (!request) return exchange.refuse(400, request.error().message);
@@ -277,10 +290,10 @@ void Routes::log(net::Exchange& exchange) {
 void Routes::recent_events(net::Exchange& exchange) {
   const Result<api::LogRequest> request = api::parse_log_request(exchange.parameters);
   if (!request) return exchange.refuse(400, request.error().message);
-  if (!request->grep.empty() || request->worker) return exchange.refuse(400, "events take no grep or worker");
-  const auto since =
-      request->since.empty() ? WallTime{} : logs::parse_since(request->since, WallClock::now());
-  if (!since) return exchange.refuse(400, since.error().message);
+  if (!request->grep.empty() || request->worker || request->stream)
+    return exchange.refuse(400, "events take no grep or worker, and no stream");
+  const Result<api::Period> period = api::period_of(*request);
+  if (!period) return exchange.refuse(400, period.error().message);
   const auto snapshot = snapshot_or_refuse(exchange, {.all = false, .names = request->services});
   if (!snapshot) return;
   if (snapshot->logs.files) events.load_earlier(snapshot->logs.dir);
@@ -292,7 +305,8 @@ void Routes::recent_events(net::Exchange& exchange) {
 
   const auto lines = [&](std::vector<RecentEvent> batch, std::optional<uint64_t> last) {
     std::erase_if(batch, [&](const RecentEvent& event) {
-      return event.record.time < *since || !api::is_selected(request->services, event.record.service);
+      return !period->contains(*event.record.time) ||
+             !api::is_selected(request->services, event.record.service);
     });
     std::string text;
     for (size_t i = batch.size() - std::min<uint64_t>(last.value_or(batch.size()), batch.size());

@@ -96,7 +96,7 @@ Result<> DirectTraffic::open(const WorkerProcess& worker, const std::string& lib
   if (!needs_library(release)) return {};
 
   // Under `ready: auto`, to accept is to be ready, so there is nothing to keep users from.
-  const bool gated = process.ready != config::Ready::automatic && release.loads_library;
+  const bool gated = (process.ready != config::Ready::automatic || worker.gated) && release.loads_library;
   auto session =
       KUME_TRY(preloader::Session::create(offered, gated ? std::optional(release.uid()) : std::nullopt));
   entries_[worker.ref.id] = {std::move(session), library_socket};
@@ -115,6 +115,7 @@ void DirectTraffic::adopt(const WorkerProcess& worker, const std::string& librar
     private_listeners.push_back(std::move(each.mapped()));
   auto session = preloader::Session::adopt(std::move(fds["session"]), std::move(private_listeners));
   if (!session) return;
+  (*session)->close_after_answers(false);  // the lifecycle asks again if it still wants that
   const uint16_t port = (*session)->progress().taken_port;
   entries_[worker.ref.id] = {*std::move(session), library_socket, port};
   save(worker.ref.id);
@@ -170,6 +171,10 @@ void DirectTraffic::poll(core::WorkerId id, Duration interval, std::function<boo
   polls_.try_emplace(id, loop_, ask).first->second.after(0ms);
 }
 
+void DirectTraffic::share_clients(core::WorkerId id, bool on) {
+  if (preloader::Session* session = find(id)) session->close_after_answers(on);
+}
+
 void DirectTraffic::wind_down(const WorkerProcess& worker) {
   preloader::Session* session = find(worker.ref.id);
   if (session == nullptr || !session->wind_down()) return events_.push(worker.ref, event::WoundDown{});
@@ -184,7 +189,7 @@ void DirectTraffic::drain(const WorkerProcess& worker, const core::action::Drain
                           std::shared_ptr<const bool> held) {
   preloader::Session* session = find(worker.ref.id);
   if (session == nullptr && !*held) return events_.push(worker.ref, event::Drained{});
-  if (session != nullptr) session->retire(drain.overdue);
+  if (session != nullptr) session->retire(drain.overdue, drain.hurry);
   poll(worker.ref.id, 5ms, [this, session, &worker, grace = drain.grace, held = std::move(held)] {
     const auto sockets = [&] { return held_sockets(worker); };
     if (*held || (session != nullptr && !session->has_drained(grace, sockets))) return false;
