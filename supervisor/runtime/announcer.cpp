@@ -200,8 +200,8 @@ void Announcer::add_stage(const std::string& service, logs::Level level, Kind ki
                           int generation, const std::string& after, const core::Ending* how) {
   const std::string start = fmt::format("{}generation {}", before, generation);
   logs::Event made = event({service}, level, kind, start + after, how);
+  made.public_message = made.public_message.value_or(made.message);
   if (const auto release = releases_.find(service, generation); release && !release->link.path.empty()) {
-    made.public_message = made.public_message.value_or(made.message);
     made.message.insert(start.size(), fmt::format(" ({})", release_name(release->link.path, release->root(),
                                                                         release->commit)));
   }

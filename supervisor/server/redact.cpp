@@ -30,7 +30,8 @@ std::string redacted_message(const logs::Record& event) {
   if (kind == watch) return fmt::format("has news of its watched files; {}", kDetails);
   const bool supervisor_error = event.service.empty() && event.level == logs::Level::error;
   if (!supervisor_error && std::ranges::count(kMayQuote, *kind) == 0) return event.text;
-  return fmt::format("had an error ({}); {}", event.kind, kDetails);
+  return fmt::format("had an {} ({}); {}", event.level == logs::Level::info ? "event" : "error", event.kind,
+                     kDetails);
 }
 
 }  // namespace kume::server
