@@ -1,6 +1,7 @@
 #include "common/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cstdio>
@@ -68,6 +69,14 @@ Result<> sync_directory_of(const std::string& path) {
   // Some filesystems cannot sync a directory.
   if (!opened || (::fsync(opened.get()) != 0 && errno != EINVAL)) return errno_error("cannot sync {}", dir);
   return {};
+}
+
+Result<Fd> memory_file(std::string_view content) {
+  Fd file(::memfd_create("kume", MFD_CLOEXEC));
+  if (!file) return errno_error("cannot create a file in memory");
+  KUME_TRY(write_all(file.get(), content));
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
 }
 
 bool is_same_file(int fd, const std::string& path) {

@@ -20,6 +20,17 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $value }} connections wait for a worker of {{ $labels.service }}"
+      - alert: KumeServiceUnstable
+        expr: kume_service_unstable == 1
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.service }} keeps failing; `supervisor status` says why"
+      - alert: KumeManyServerErrors
+        expr: rate(kume_http_errors_total[5m]) > 0.05 * rate(kume_http_responses_total[5m])
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.service }} answers over 5% of its requests with a 5xx"
       - alert: KumeServiceNotAsConfigured
         expr: kume_service_as_configured == 0
         for: 10m

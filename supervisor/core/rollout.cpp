@@ -120,8 +120,7 @@ std::optional<TimePoint> proven_at(const Service& service, int slot) {
   const auto* ready = next ? std::get_if<Ready>(&next->phase) : nullptr;
   if (ready == nullptr) return std::nullopt;
   const auto& rollout = service.state().rollout;
-  if (!service.is_on_trial(next->generation) || rollout->stage != Stage::canary )
-    return ready->since;
+  if (!service.is_on_trial(next->generation) || rollout->stage != Stage::canary) return ready->since;
   const bool comparing = rollout->suspicion && rollout->suspicion->is<ending::TooManyErrors>();
   return ready->since + (comparing ? kComparison : service.policy().min_uptime);
 }

@@ -36,7 +36,9 @@ class Service {
   bool is_scheduled() const { return !policy().schedule.empty(); }
   // Whether a rollout is still judging this generation.
   bool is_on_trial(int generation) const;
-  bool is_in_watched_rollout() const { return state_.rollout && state_.rollout->kind == Rollout::Kind::watched; }
+  bool is_in_watched_rollout() const {
+    return state_.rollout && state_.rollout->kind == Rollout::Kind::watched;
+  }
   // Whether workers of this generation may yet be started without a new command.
   bool may_spawn(int generation) const;
   // Whether it is the accepted one or the one before, is being rolled out, or still has a worker.

@@ -115,8 +115,8 @@ struct Rollout {
   enum class Kind {
     judged,
     watched,  // after a change to a watched file: unjudged, and every slot at once
- back,  // the same, to an earlier release
-};
+    back,     // the same, to an earlier release
+  };
   Stage stage = Stage::canary;
   int target = 0;  // a generation
   Kind kind = Kind::judged;

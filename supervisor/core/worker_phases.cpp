@@ -116,7 +116,7 @@ void spawn(Service& service, int slot, Role role, int generation, TimePoint now)
 bool must_pass_health(const Service& service, int slot, const Worker& worker) {
   const auto& rollout = service.state().rollout;
   return slot == 0 && service.spec_of(worker).policy.health && service.is_on_trial(worker.generation) &&
-         rollout->stage == Rollout::Stage::canary ;
+         rollout->stage == Rollout::Stage::canary;
 }
 
 void repeat_spawn(Service& service, int slot, const Worker& worker) {

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from support.basics import SOURCE, free_port, send_signal, wait_for
 from support.client import request
+from support.services import all_ready, kill
 from support.status_port import IDLE, await_backoff, failing, lending, serve
 
 
@@ -105,3 +106,14 @@ def test_the_documented_example_reports_figures_and_garbage_does_no_harm(cluster
         else:
             table.write_bytes(content)
         assert cluster.pids("app") == pids and "ready" in cluster.run("status").stdout and scrape(port)
+
+
+def test_a_service_that_keeps_failing_is_unstable_between_failures(cluster):
+    port = serve(cluster, {"web": {**IDLE, "backoff": {"min": "10ms", "reset": "5m"}}})
+    unstable = 'kume_service_unstable{service="web"}'
+    assert scrape(port)[unstable] == 0
+    for _ in range(3):
+        [pid] = cluster.pids("web")
+        kill(pid)
+        all_ready(cluster, "web", 1, without=[pid])
+    assert scrape(port)[unstable] == 1
