@@ -73,6 +73,23 @@ struct Figures {
   }
 };
 
+// What the kernel counts for a worker that has `resources`.
+struct ResourceUsage {
+  uint64_t memory_bytes = 0;  // with the files that it has in the page cache
+  uint64_t tasks = 0;
+  uint64_t tasks_refused = 0;
+  Milliseconds throttled{};
+  double throttled_percent = 0;  // of the time since the previous reading
+
+  static void fields(auto& self, auto& visit) {
+    visit("memory_bytes", self.memory_bytes);
+    visit("tasks", self.tasks);
+    visit("tasks_refused", self.tasks_refused);
+    visit("throttled_ms", self.throttled);
+    visit("throttled_percent", self.throttled_percent);
+  }
+};
+
 // While one worker replaces another, a slot has two of these.
 struct WorkerStatus {
   int slot = 0;
@@ -88,11 +105,13 @@ struct WorkerStatus {
   std::optional<int> peer;            // its entry in the peer table
   std::optional<int> port;            // its own, behind the proxy
   bool exposed = false;               // other machines can reach that port
+  std::string cgroup;                 // its directory, if it has `resources`
 
   // Filled in by server::UsageMeter. CPU and memory include the worker's descendants.
   double cpu_percent = 0;  // of one core, since the previous reading or the worker's start
   uint64_t rss_bytes = 0;
   std::optional<Figures> figures;
+  std::optional<ResourceUsage> resources;
   bool blocked = false;  // its event loop has been busy for too long
 
   static void fields(auto& self, auto& visit) {
@@ -111,6 +130,7 @@ struct WorkerStatus {
     visit("figures", self.figures);
     visit("port", self.port);
     visit("exposed", self.exposed);
+    visit("resources", self.resources);
   }
 };
 
@@ -218,6 +238,8 @@ struct ServiceStatus {
   // Filled in by server::UsageMeter. These never fall, though workers come and go.
   Milliseconds total_cpu{};
   uint64_t total_requests = 0;
+  Milliseconds total_throttled{};
+  uint64_t total_tasks_refused = 0;
 
   // By slot.
   std::map<int, int> ready_pids() const {
@@ -252,6 +274,8 @@ struct ServiceStatus {
     visit("dropped_lines", self.dropped_file_lines);
     visit("restarts_by_reason", self.restarts);
     visit("cpu_ms", self.total_cpu);
+    visit("throttled_ms", self.total_throttled);
+    visit("tasks_refused", self.total_tasks_refused);
     visit("workers", self.workers);
   }
 };

@@ -39,8 +39,22 @@ std::string limits_text(const config::Process& process, const config::Policy& po
                                 soft == hard ? "" : ":" + amount(hard)));
   }
   if (policy.max_memory) parts.push_back("max_memory " + config::size_text(*policy.max_memory));
+  const config::Resources resources = process.resources.value_or(config::Resources{});
+  if (resources.memory > 0) parts.push_back("resources.memory " + config::size_text(resources.memory));
+  if (resources.millicores > 0)
+    parts.push_back(fmt::format("resources.cpu {}", resources.millicores / 1000.0));
+  if (resources.tasks > 0) parts.push_back(fmt::format("resources.tasks {}", resources.tasks));
   if (process.nice) parts.push_back(fmt::format("nice {}", *process.nice));
   return config::join(parts, ", ");
+}
+
+std::string sandbox_text(const config::Sandbox& sandbox) {
+  const auto own_and = [](std::vector<std::string> paths, const char* always) {
+    paths.insert(paths.begin(), always);
+    return config::join(paths, ", ");
+  };
+  return fmt::format("writes {}; reads {}", own_and(sandbox.writable, "its state directory"),
+                     sandbox.readable ? own_and(*sandbox.readable, "the system's files") : "everything");
 }
 
 std::string workers_text(const api::ServiceStatus& status) {
@@ -72,6 +86,7 @@ Facts facts_of(const RemoteService& service, bool secrets) {
       {"umask", fmt::format("{:03o}", process.umask.value_or(setup.umask))},
       {"listen", config::join(status.listen, ", ")},
       {"limits", limits_text(process, policy, setup.host.open_files)},
+      {"sandbox", process.sandbox ? sandbox_text(*process.sandbox) : ""},
       {"schedule", policy.schedule},
       {"depends_on", config::join(policy.depends_on, ", ")},
       {"stop", fmt::format("{}, and SIGKILL after {}", config::signal_name(policy.stop_signal),

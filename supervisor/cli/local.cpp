@@ -24,9 +24,10 @@ ExitStatus check(const Arguments& arguments) {
     print_stderr(checked.error().message);
     return ExitStatus::bad_input;
   }
-  const auto& [config, missing, warnings] = *checked;
+  const auto& [config, missing, warnings, unenforceable] = *checked;
   for (const std::string& warning : warnings) print_stderr(warning);
-  const std::vector<std::string> faults = server::check_settings(config);
+  std::vector<std::string> faults = server::check_settings(config);
+  faults.insert(faults.end(), unenforceable.begin(), unenforceable.end());
   for (const std::string& fault : faults) print_stderr(config.path + ": " + fault);
   for (const std::string& lack : missing) {
     print_stderr(

@@ -37,6 +37,8 @@ Result<> complete_release(runtime::ServiceSetup& setup, bool dry_run) {
   if (setup.release) return {};
   config::Service spec = setup.spec;
   if (!config::is_incomplete(spec)) spec.process.command = {.words = {"/bin/sh"}};
+  spec.process.resources.reset();  // only workers get a cgroup
+  if (dry_run) spec.process.sandbox.reset();
   auto release = runtime::resolve_release(spec, setup.host, dry_run);
   if (!release) return Error{release.error().message};
   setup.release = *std::move(release);

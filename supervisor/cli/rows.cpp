@@ -92,6 +92,17 @@ std::string notes_text(const api::ServiceStatus& service) {
     notes.push_back(fmt::format("{} log lines dropped", service.dropped_file_lines));
   if (std::ranges::any_of(service.workers, &api::WorkerStatus::exposed))
     notes.emplace_back("other machines can reach its workers' own ports; have it bind 127.0.0.1");
+  double throttled = 0;
+  uint64_t refused = 0;
+  for (const api::WorkerStatus& worker : service.workers) {
+    if (!worker.resources) continue;
+    throttled = std::max(throttled, worker.resources->throttled_percent);
+    refused += worker.resources->tasks_refused;
+  }
+  if (throttled >= 1)
+    notes.push_back(fmt::format("throttled {:.0f}% of the time by resources.cpu", throttled));
+  if (refused > 0)
+    notes.push_back(fmt::format("{} fork{} refused by resources.tasks", refused, refused == 1 ? "" : "s"));
   if (const auto& proxy = service.proxy) {
     notes.push_back(fmt::format("proxied: {} request{}, {} error{}, {:.0f}ms", proxy->requests,
                                 proxy->requests == 1 ? "" : "s", proxy->errors, proxy->errors == 1 ? "" : "s",

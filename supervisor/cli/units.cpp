@@ -76,6 +76,7 @@ ExecReload=:{program} -c {config} reload
 ExecStopPost=-:/bin/sh {after_stop} %n {config}
 NonBlocking=yes
 TasksMax=infinity
+Delegate=yes
 KillMode=process
 OOMPolicy=continue
 Restart=on-failure

@@ -29,6 +29,8 @@ Type<Notify> notify_type();
 // The values of service keys that have keys of their own.
 Type<Listen> listen_type();
 Type<std::vector<Limit>> limits_type();
+Type<std::optional<Resources>> resources_type();
+Type<std::optional<Sandbox>> sandbox_type();
 Type<Probe> health_type();
 Type<ServiceDraft> ready_type();
 

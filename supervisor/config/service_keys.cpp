@@ -175,6 +175,11 @@ std::vector<Key<ServiceDraft>> declarations() {
       {"nice", &Process::nice, optional(integer(-20, 19)), described("the supervisor's"),
        "The scheduling priority; a higher number yields to others."},
       {"limits", &Process::limits, limits_type(), described("the supervisor's"), "Resource limits."},
+      {"resources", &Process::resources, resources_type(), kNone,
+       "Hard limits on each worker's whole process tree; see [Limits](limits.md)."},
+      {"sandbox", &Process::sandbox, sandbox_type(), described("`false`"),
+       "Keep it from gaining privileges, and from writing outside its paths; see "
+       "[Limits](limits.md#the-sandbox)."},
       {"stdin", &Process::input, input(), described("`null`, but `open` with `tty`"),
        "What the worker reads from: `/dev/null`, or a pipe that stays open and silent, for programs that "
        "end when their input does. With `tty`, that is the terminal, on which `attach` can type."},

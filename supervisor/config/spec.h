@@ -77,6 +77,20 @@ struct Limit {
   bool operator==(const Limit&) const = default;
 };
 
+// Hard limits on a worker's whole process tree. 0 is no limit.
+struct Resources {
+  uint64_t memory = 0;
+  int millicores = 0;
+  int tasks = 0;
+  bool operator==(const Resources&) const = default;
+};
+
+struct Sandbox {
+  std::vector<std::string> writable;
+  std::optional<std::vector<std::string>> readable;  // unset for everything
+  bool operator==(const Sandbox&) const = default;
+};
+
 // What a process is started with. A change here replaces the workers.
 struct Process {
   Command command;
@@ -96,6 +110,8 @@ struct Process {
   Ready ready = Ready::automatic;
   std::optional<Probe> ready_probe;
   std::optional<Duration> watchdog;
+  std::optional<Resources> resources;
+  std::optional<Sandbox> sandbox;
   bool operator==(const Process&) const = default;
 };
 

@@ -62,12 +62,16 @@ struct TooManyErrors {   // of a whole release
   Tally fresh;
   Tally old;
 };
+struct OutOfMemory {  // the kernel killed it at `resources.memory`
+  uint64_t limit = 0;
+};
 }  // namespace ending
 
-using Ending = std::variant<ending::Unknown, ending::Code, ending::Signal, StartError, ending::Cancelled,
-                            ending::TimedOut, ending::FailedProbe, ending::MissedWatchdog,
-                            ending::TriggeredWatchdog, ending::TooMuchMemory, ending::LostListener,
-                            ending::Migrated, ending::PortTaken, ending::Unresponsive, ending::TooManyErrors>;
+using Ending =
+    std::variant<ending::Unknown, ending::Code, ending::Signal, StartError, ending::Cancelled,
+                 ending::TimedOut, ending::FailedProbe, ending::MissedWatchdog, ending::TriggeredWatchdog,
+                 ending::TooMuchMemory, ending::LostListener, ending::Migrated, ending::PortTaken,
+                 ending::Unresponsive, ending::TooManyErrors, ending::OutOfMemory>;
 
 // What restarts are counted by in /metrics.
 KUME_NAMED_ENUM(Cause, crash, exit, start_timeout, health, watchdog, memory, listener)

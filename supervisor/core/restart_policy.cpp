@@ -15,7 +15,7 @@ Cause cause_of(const config::Policy& policy, const Exit& exit) {
   if (exit.is<ending::TimedOut>()) return Cause::start_timeout;
   if (exit.is<ending::FailedProbe>() || exit.is<ending::Unresponsive>()) return Cause::health;
   if (exit.is<ending::MissedWatchdog>() || exit.is<ending::TriggeredWatchdog>()) return Cause::watchdog;
-  if (exit.is<ending::TooMuchMemory>()) return Cause::memory;
+  if (exit.is<ending::TooMuchMemory>() || exit.is<ending::OutOfMemory>()) return Cause::memory;
   if (exit.is<ending::LostListener>() || exit.is<ending::PortTaken>()) return Cause::listener;
   return is_success(policy, exit) ? Cause::exit : Cause::crash;
 }

@@ -1,6 +1,7 @@
 #include "core/services.h"
 
 #include <algorithm>
+#include <csignal>
 #include <unordered_set>
 
 #include "core/service_commands.h"
@@ -14,6 +15,7 @@ int status_of(const Service& service) {
   const Exit* exit = service.failure();
   if (exit == nullptr) return 0;
   if (const auto* exited = std::get_if<ending::Code>(&exit->how)) return exited->code;
+  if (exit->is<ending::OutOfMemory>()) return 128 + SIGKILL;
   const auto* killed = std::get_if<ending::Signal>(&exit->how);
   return killed != nullptr ? 128 + killed->signal : 1;
 }

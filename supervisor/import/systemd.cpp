@@ -7,6 +7,7 @@
 #include "config/text.h"
 #include "config/units.h"
 #include "import/formats.h"
+#include "import/systemd_limits.h"
 #include "import/unit_file.h"
 
 // One service unit, with the socket unit beside it.
@@ -233,6 +234,8 @@ Result<Plan> translate(UnitFile& unit, const std::string& path) {
     return error("Type=forking cannot be translated: make ExecStart stay in the foreground, and remove Type");
   Service common{stem.substr(stem.rfind('/') + 1), {{"command", ""}}};
   set_process(unit, common);
+  set_resources(unit, common);
+  set_sandbox(unit, common);
   const UnitVariables variables = KUME_TRY(set_environment(unit, common));
   std::vector<std::string> lines = unit.all("ExecStartPre");
   const std::vector<std::string> main = unit.all("ExecStart");

@@ -16,6 +16,7 @@
 #include "os/notify_socket.h"
 #include "os/pid_table.h"
 #include "os/runtime_dir.h"
+#include "os/sandbox.h"
 #include "os/self.h"
 #include "os/unix_socket.h"
 
@@ -148,7 +149,7 @@ class Keeper {
   void accept_caller() {
     Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     const uid_t user = os::peer_credentials(socket.get()).uid;
-    if (!socket || (user != 0 && user != ::geteuid())) return;
+    if (!socket || (user != 0 && user != ::geteuid()) || os::is_sandboxed_peer(socket.get())) return;
     const int key = socket.get();
     callers_.try_emplace(key, loop_, std::move(socket), [this, key] { read_caller(key); });
   }

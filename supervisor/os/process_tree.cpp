@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "common/environment.h"
+#include "os/cgroup.h"
 #include "os/proc.h"
 
 namespace kume::os {
@@ -28,9 +29,10 @@ uint64_t soft_lock_limit(pid_t pid) {
 
 }  // namespace
 
+// `su` and `sudo` reset the limit, but the process stays in its worker's cgroup if there is one.
 std::optional<Tag> tag_of(pid_t pid) {
   const uint64_t limit = pid > 0 ? soft_lock_limit(pid) : 0;
-  return limit >> 62 == 1 ? std::optional(limit) : std::nullopt;
+  return limit >> 62 == 1 ? std::optional(limit) : cgroup_tag_of(pid);
 }
 
 std::map<Tag, std::vector<pid_t>> tagged_processes(const std::function<bool(pid_t)>& skip,

@@ -1,8 +1,11 @@
 #include "os/spawn.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/close_range.h>
 #include <linux/futex.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -17,7 +20,8 @@ extern "C" int __clone(int (*run)(void*), void* stack, int flags, void* argument
 
 namespace kume::os {
 
-constexpr size_t kMaxStaged = Spawner::kMaxFds + 2;  // with the program, and the pipe for a failure
+constexpr size_t kMaxStaged =
+    Spawner::kMaxFds + 3;  // with the program, the sandbox, and the pipe for a failure
 
 // All that the child needs. It runs beside us in our memory until it executes, so it must not allocate.
 struct ChildMemory {
@@ -28,7 +32,9 @@ struct ChildMemory {
   char listen_pid[22] = "LISTEN_PID=";
   int staged[kMaxStaged];
   size_t fd_count = 0;
-  int shares_fds = 1;  // a futex
+  int ruleset = -1;
+  std::string cgroup_procs;  // set if it must join its cgroup by itself
+  int shares_fds = 1;        // a futex
   alignas(64) char stack[8192];
 };
 
@@ -41,10 +47,12 @@ enum class Step {
   session,
   tag,
   descriptors,
+  cgroup,
   limits,
   nice,
   user,
   directory,
+  sandbox,
   execute,
   interpreter
 };
@@ -104,6 +112,30 @@ KUME_CHILD void write_pid(char* digits) {
   for (; length > 0; pid /= 10) digits[--length] = static_cast<char>('0' + pid % 10);
 }
 
+KUME_CHILD long join_cgroup(const ChildMemory& child) {
+  const long file = call(SYS_openat, AT_FDCWD, child.cgroup_procs.c_str(), O_WRONLY | O_CLOEXEC);
+  return file < 0 ? file : call(SYS_write, file, "0", 1);
+}
+
+KUME_CHILD long enter_sandbox(const ChildMemory& child) {
+  // Root keeps what a server needs to set up its files and change user. With no_new_privs the rest is gone
+  // for good.
+  constexpr uint32_t kKept = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_KILL |
+                             1U << CAP_SETGID | 1U << CAP_SETUID | 1U << CAP_NET_BIND_SERVICE;
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  __user_cap_data_struct held[2] = {};
+  long result = call(SYS_capget, &header, held);
+  const __user_cap_data_struct kept[2] = {
+      {held[0].effective & kKept, held[0].permitted & kKept, held[0].inheritable & kKept}, {}};
+  const rlimit mark{child.request.tag.value_or(0), kSandboxMark};
+  if (result >= 0) result = call(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark);
+  if (result >= 0) result = call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
+  if (result >= 0) result = call(SYS_capset, &header, kept);
+  if (result >= 0) result = call(SYS_landlock_restrict_self, child.ruleset);
+  const sock_fprog* filter = child.request.sandbox->filter;
+  return result < 0 || filter == nullptr ? result : call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter);
+}
+
 // What a worker and the command of `exec` have in common. Returns only on failure.
 KUME_CHILD Failure set_up_and_execute(ChildMemory& child) {
   const SpawnRequest& request = child.request;
@@ -125,6 +157,7 @@ KUME_CHILD Failure set_up_and_execute(ChildMemory& child) {
     return failure;
   }
   if (fails(Step::directory, call(SYS_chdir, request.dir.c_str()))) return failure;
+  if (request.sandbox && fails(Step::sandbox, enter_sandbox(child))) return failure;
   write_pid(child.listen_pid + 11);
   const uint64_t no_signals = 0;
   call(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, 0, sizeof no_signals);
@@ -156,6 +189,7 @@ KUME_CHILD Failure become_program(ChildMemory& child) {
   if (!child.request.hurry) call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
 
   if (fails(Step::descriptors, place_descriptors(child))) return failure;
+  if (!child.cgroup_procs.empty() && fails(Step::cgroup, join_cgroup(child))) return failure;
   return set_up_and_execute(child);
 }
 
@@ -170,10 +204,46 @@ KUME_CHILD int run_child(void* memory) {
 }
 
 // The kernel also clears the futex and wakes us, when the child executes or ends.
+constexpr int kCloneFlags = CLONE_VM | CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+
+// Moving a process into a cgroup waits some 10 ms for the other CPUs, and creating it there does not. libc
+// has no wrapper for that. Negative where it cannot be done, as under the seccomp filter of a container.
+pid_t start_in_cgroup([[maybe_unused]] ChildMemory& child, [[maybe_unused]] pid_t* record) {
+#if defined(__x86_64__)
+  const Fd cgroup(::open(child.request.cgroup->path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  const auto address = [](const void* pointer) { return reinterpret_cast<uint64_t>(pointer); };
+  const clone_args arguments{.flags = kCloneFlags | CLONE_INTO_CGROUP,
+                             .child_tid = address(&child.shares_fds),
+                             .parent_tid = address(record),
+                             .exit_signal = SIGCHLD,
+                             .stack = address(child.stack),
+                             .stack_size = sizeof child.stack,
+                             .cgroup = static_cast<uint64_t>(cgroup.get())};
+  long result = SYS_clone3;
+  // The child calls run_child on its own stack, and exits with what that gives.
+  asm volatile(
+      "syscall; test %%rax, %%rax; jnz 1f;"
+      "xor %%ebp, %%ebp; mov %%rbx, %%rdi; call *%%rdx; mov %%eax, %%edi; mov %[exit], %%eax; syscall; 1:"
+      : "+a"(result)
+      : "D"(&arguments), "S"(sizeof arguments), "d"(run_child), "b"(&child), [exit] "i"(SYS_exit)
+      : "rcx", "r11", "cc", "memory");
+  return static_cast<pid_t>(result);
+#else
+  return -1;
+#endif
+}
+
+void ask_to_join_cgroup(ChildMemory& child) {
+  if (child.request.cgroup) child.cgroup_procs = child.request.cgroup->path() + "/cgroup.procs";
+}
+
 pid_t start_sharing_memory(ChildMemory& child, pid_t* record) {
-  const pid_t pid = __clone(run_child, child.stack + sizeof child.stack,
-                            CLONE_VM | CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD,
-                            &child, record, nullptr, &child.shares_fds);
+  pid_t pid = child.request.cgroup ? start_in_cgroup(child, record) : -1;
+  if (pid < 0) {
+    ask_to_join_cgroup(child);
+    pid = __clone(run_child, child.stack + sizeof child.stack, kCloneFlags | SIGCHLD, &child, record, nullptr,
+                  &child.shares_fds);
+  }
   const timespec moment{.tv_nsec = 1'000'000};
   while (pid > 0 && __atomic_load_n(&child.shares_fds, __ATOMIC_ACQUIRE) != 0)
     call(SYS_futex, &child.shares_fds, FUTEX_WAIT, 1, &moment);
@@ -181,6 +251,7 @@ pid_t start_sharing_memory(ChildMemory& child, pid_t* record) {
 }
 
 pid_t start_by_fork(ChildMemory& child, pid_t* record) {
+  ask_to_join_cgroup(child);
   const pid_t pid = ::fork();
   if (pid >= 0) *record = pid > 0 ? pid : ::getpid();
   if (pid == 0) ::_exit(run_child(&child));
@@ -204,6 +275,10 @@ std::optional<StartError> explain(const Failure& failure, const SpawnRequest& re
           errno_error("cannot pass the descriptors (close_range needs Linux 5.9, or qemu-user 7.2)"));
     case Step::session:
       return StartError(errno_error("cannot start a session"));
+    case Step::cgroup:
+      return StartError(errno_error("cannot join the cgroup {}", request.cgroup->path()));
+    case Step::sandbox:
+      return StartError(errno_error("cannot enter the sandbox"));
     case Step::limits:
       return StartError(errno_error("cannot set the limits"));
     case Step::tag:
@@ -223,6 +298,8 @@ std::optional<StartError> explain(const Failure& failure, const SpawnRequest& re
       break;
   }
   StartError error(errno_error("cannot execute {}", request.program), StartError::Step::execute);
+  if (error.code == EACCES && request.sandbox)
+    error.message += " (with sandbox.readable, list its interpreter too)";
   if (error.code == ENOEXEC) error.message += " (a script needs a #! line)";
   if (failure.step == Step::interpreter)
     error.message +=
@@ -254,6 +331,7 @@ std::unique_ptr<ChildMemory> memory_for(SpawnRequest request) {
 
 StartError execute(SpawnRequest request) {
   const auto memory = memory_for(std::move(request));
+  if (memory->request.sandbox) memory->ruleset = memory->request.sandbox->ruleset.get();
   return *explain(set_up_and_execute(*memory), memory->request);
 }
 
@@ -304,10 +382,13 @@ Result<std::unique_ptr<Child>> Spawner::spawn(SpawnRequest request) {
   Pipe pipe = std::exchange(spare_, {});
   std::vector<int> sources = request.fds;
   if (request.program_fd >= 0) sources.push_back(request.program_fd);
+  const auto ruleset = static_cast<int>(sources.size());
+  if (request.sandbox) sources.push_back(request.sandbox->ruleset.get());
   sources.push_back(pipe.write.get());
 
   auto memory = memory_for(std::move(request));
   ChildMemory& child = *memory;
+  child.ruleset = ruleset;
   child.fd_count = sources.size();
   for (size_t i = 0; i < sources.size(); ++i) {
     child.staged[i] = stage_[i].get();

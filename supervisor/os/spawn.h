@@ -12,7 +12,9 @@
 #include "common/fd.h"
 #include "common/start_error.h"
 #include "os/account.h"
+#include "os/cgroup.h"
 #include "os/process_tree.h"
+#include "os/sandbox.h"
 #include "os/streams.h"
 
 namespace kume::os {
@@ -35,12 +37,14 @@ struct SpawnRequest {
   std::optional<int> nice;
   std::vector<ResourceLimit> limits;
   std::optional<Tag> tag;
+  std::shared_ptr<const Cgroup> cgroup;
+  std::shared_ptr<const Sandbox> sandbox;
   bool hurry = false;           // leave it the CPU until it executes, for a millisecond at most
   pid_t* pid_record = nullptr;  // the kernel writes the pid here before the child first runs
 };
 
 // Makes this very process the program, set up as a child would be. It keeps its session and descriptors, and
-// gets no tag. Returns only on failure.
+// gets no tag or cgroup. Returns only on failure.
 StartError execute(SpawnRequest request);
 
 struct ChildMemory;

@@ -43,6 +43,7 @@ std::string add_usage(logs::Event& event, const WorkerProcess* process, const co
     event.peak_rss_bytes = measured->used;
   if (event.peak_rss_bytes || (state != nullptr && state->unhealthy == core::Cause::memory))
     event.limit = "max_memory";
+  if (std::holds_alternative<core::ending::OutOfMemory>(how)) event.limit = "resources.memory";
   if (process == nullptr || !process->exit_usage) return "";
   const auto& [peak, limit] = *process->exit_usage;
   event.peak_rss_bytes = std::max(peak, event.peak_rss_bytes.value_or(0));

@@ -236,8 +236,11 @@ Result<Checked> check_config(const std::string& config, bool generated) {
   choose_passes(checked.config, host, checked.warnings);
   KUME_TRY(check_proxy(checked.config, host));
   for (const config::Service& service : checked.config.services) {
-    if (const auto found = resolve_release(service, host, true); !found)
+    if (const auto enforceable = check_enforceable(service.process); !enforceable) {
+      checked.unenforceable.push_back(service.name + ": " + enforceable.error().message);
+    } else if (const auto found = resolve_release(service, host, true); !found) {
       checked.missing.push_back(service.name + ": " + found.error().message);
+    }
   }
   if (const std::string& group = checked.config.control_group; !group.empty()) {
     if (const auto found = os::find_account("", group); !found)

@@ -28,7 +28,8 @@ struct Checked {
   config::Config config;
   // What this machine lacks for it, such as programs and users. `run` refuses each.
   std::vector<std::string> missing;
-  std::vector<std::string> warnings;  // each with its place in the file
+  std::vector<std::string> warnings;       // each with its place in the file
+  std::vector<std::string> unenforceable;  // `resources` and `sandbox` that would be refused here
 };
 
 // Loads it, and looks up what it names. It binds and creates nothing. The error lists every fault of the

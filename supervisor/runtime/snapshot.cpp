@@ -54,6 +54,7 @@ void add_rows(std::vector<api::WorkerStatus>& rows, const core::Service& service
     added.generation = state.generation;
     added.uptime = now - state.started;
     added.tag = worker->record.tag;
+    if (worker->cgroup) added.cgroup = worker->cgroup->path();
     added.peer = worker->record.peer;
     added.port = worker->record.port;
     if (const proxy::PortWatch* port = sources.proxied.port_watch(state.id))

@@ -285,6 +285,13 @@ api::ExitInfo describe(const core::Ending& how) {
                           fmt::format("uses {} of memory, above its max_memory of {}",
                                       config::size_text(each.used), config::size_text(each.limit)));
           },
+          [](const ending::OutOfMemory& each) {
+            api::ExitInfo info =
+                phrase(ExitKind::signal, "was ",
+                       "killed: out of memory at its resources.memory of " + config::size_text(each.limit));
+            info.signal = config::signal_name(SIGKILL);
+            return info;
+          },
           [](const ending::LostListener&) {
             return phrase(ExitKind::unhealthy, "", "holds a listener that has been bound anew");
           },

@@ -127,10 +127,11 @@ Result<> Workers::begin_launch(const core::WorkerRef& worker, const action::Spaw
   if (process.release->process.pass == config::Pass::proxy)
     process.record.port = KUME_TRY(proxied_.choose_port(worker));
   const auto find = [host = host_, release = process.release, slot = worker.slot, peer = process.record.peer,
+                     tag = process.record.tag,
                      original = spawn.keep_original]() -> Result<Target, StartError> {
     if (::access(release->state_dir.c_str(), F_OK) != 0)
       KUME_TRY(make_service_dir(*host, release->service, release->account));
-    return Invocation(*release, *host, slot, peer).find(release->process.command, original);
+    return Invocation(*release, *host, slot, peer).find_for_worker(tag, original);
   };
   launches_[worker.id].sockets = std::move(sockets);
   launches_[worker.id].lookup =
@@ -278,6 +279,7 @@ void Workers::forget(const WorkerProcess& worker) {
 
 void Workers::adopt(Saved& saved) {
   last_id_ = pid_table_.last_id();
+  processes_.find_cgroups();
   std::map<core::WorkerId, os::PidTable::Entry*> entries;
   for (os::PidTable::Entry* entry : pid_table_.entries()) entries[entry->id] = entry;
   for (const auto& [name, service] : services_.all()) {

@@ -10,6 +10,7 @@
 #include "api/monitor.h"
 #include "common/file.h"
 #include "config/text.h"
+#include "os/sandbox.h"
 #include "os/unix_socket.h"
 
 namespace kume::server {
@@ -91,6 +92,7 @@ std::string random_hex() {
 }
 
 bool peer_may_command(int socket, uid_t owner, std::optional<gid_t> group) {
+  if (os::is_sandboxed_peer(socket)) return false;
   const ucred peer = os::peer_credentials(socket);
   if (peer.uid == 0 || peer.uid == owner || peer.gid == group) return true;
   socklen_t size = 0;

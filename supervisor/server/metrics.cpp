@@ -126,6 +126,10 @@ void add_lifecycle(Exposition& out) {
 void add_usage(Exposition& out) {
   out.per_service("cpu_seconds_total", "CPU time of the workers and their descendants.",
                   [](const Summary& s) { return s.status.total_cpu.count() / 1000; });
+  out.per_service("cpu_throttled_seconds_total", "Time that workers were held back by resources.cpu.",
+                  [](const Summary& s) { return s.status.total_throttled.count() / 1000; });
+  out.per_service("tasks_refused_total", "Processes and threads that resources.tasks kept from starting.",
+                  [](const Summary& s) { return s.status.total_tasks_refused; });
   out.per_service("resident_memory_bytes", "Resident memory of the workers and their descendants.",
                   [](const Summary& s) { return s.rss_bytes; });
   out.per_service("listener_queue_length", "Connections that wait to be accepted.",

@@ -10,6 +10,7 @@
 #include "net/tls.h"
 #include "os/account.h"
 #include "os/self.h"
+#include "os/sandbox.h"
 #include "server/routes.h"
 
 namespace kume::server {
@@ -121,7 +122,9 @@ class Servers final : public Server {
         return serve_setup(exchange, routes->backend, owner);
       routes->handle(exchange, [&](AccessLevel) -> std::optional<Refusal> {
         if (peer_may_command(exchange.socket, owner, group)) return std::nullopt;
-        return Refusal{403, "only its user, root and the members of control.group may use this supervisor"};
+        return Refusal{403,
+                       "only its user, root and the members of control.group may use this supervisor, and "
+                       "not from a sandbox"};
       });
     };
   }
@@ -129,7 +132,7 @@ class Servers final : public Server {
   net::Handler link_service(const Settings& settings) const {
     return [routes = routes_, key = settings.monitor->key, token = settings.monitor->token,
             log_dir = settings.event_log_dir](net::Exchange& exchange) {
-      if (!has_monitor_key(exchange, key))
+      if (!has_monitor_key(exchange, key) || os::is_sandboxed_peer(exchange.socket))
         return exchange.refuse(403, "this socket is for the monitor alone");
       if (exchange.path == api::kFeedPath) return routes->feed(exchange, log_dir);
       exchange.by_token = true;

@@ -8,6 +8,7 @@
 
 #include "common/fd.h"
 #include "common/peer_table.h"
+#include "os/cgroup.h"
 #include "os/process_tree.h"
 
 namespace kume::server {
@@ -78,23 +79,26 @@ void UsageMeter::measure(api::Status& status) {
       WorkerSample& last = totals.workers[worker.tag];
       if (!last.sampled || now - *last.sampled >= kShortestSpan) {
         if (!trees) trees = descendants(status);
-        totals.cpu += sample(worker, (*trees)[worker.tag], last);
+        sample(worker, (*trees)[worker.tag], last, totals);
       }
       worker.cpu_percent = last.cpu_percent;
       worker.rss_bytes = last.rss_bytes;
+      worker.resources = last.resources;
       worker.figures = figures_of(worker, peers, now);
       worker.blocked = worker.figures && worker.figures->busy >= kBlockedAfter;
       const uint64_t before = std::exchange(last.requests, worker.figures ? worker.figures->requests : 0);
       totals.requests += std::max(last.requests, before) - before;
     }
     service.total_cpu = totals.cpu;
+    service.total_throttled = totals.throttled;
+    service.total_tasks_refused = totals.tasks_refused;
     service.total_requests = totals.requests;
   }
   if (status.whole) std::erase_if(services_, [&](const auto& entry) { return !names.contains(entry.first); });
 }
 
-Duration UsageMeter::sample(const api::WorkerStatus& worker, const std::vector<int>& tree,
-                            WorkerSample& last) {
+void UsageMeter::sample(const api::WorkerStatus& worker, const std::vector<int>& tree, WorkerSample& last,
+                        ServiceTotals& totals) {
   std::map<int, Duration> cpu{{*worker.pid, {}}};
   for (const int pid : tree) cpu[pid] = {};
   Duration used{};
@@ -107,11 +111,22 @@ Duration UsageMeter::sample(const api::WorkerStatus& worker, const std::vector<i
     last.rss_bytes += process->rss_bytes;
   }
   const TimePoint now = Clock::now();
-  const Duration span = last.sampled ? now - *last.sampled : worker.uptime;
-  last.cpu_percent = 100 * seconds(used) / seconds(std::max<Duration>(span, kShortestSpan));
+  const Duration span = std::max<Duration>(last.sampled ? now - *last.sampled : worker.uptime, kShortestSpan);
+  // A cgroup also counts the processes that came and went between two samples. It reads as 0 once it is gone.
+  if (const auto usage = worker.cgroup.empty() ? os::CgroupUsage{} : os::cgroup_usage(worker.cgroup);
+      usage.cpu > Duration{}) {
+    used = usage.cpu - std::exchange(last.cgroup_cpu, usage.cpu);
+    const api::ResourceUsage before = last.resources.value_or(api::ResourceUsage{});
+    const api::Milliseconds throttled = std::max<api::Milliseconds>(usage.throttled - before.throttled, {});
+    totals.throttled += throttled;
+    totals.tasks_refused += std::max(usage.tasks_refused, before.tasks_refused) - before.tasks_refused;
+    last.resources = {usage.memory, usage.tasks, usage.tasks_refused, usage.throttled,
+                      std::min(100.0, 100 * (throttled / span))};
+  }
+  last.cpu_percent = 100 * seconds(used) / seconds(span);
   last.sampled = now;
   last.cpu = std::move(cpu);
-  return used;
+  totals.cpu += used;
 }
 
 }  // namespace kume::server

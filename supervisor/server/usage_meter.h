@@ -25,14 +25,19 @@ class UsageMeter {
     uint64_t requests = 0;
     std::optional<TimePoint> sampled;
     std::map<int, Duration> cpu;  // by pid
+    Duration cgroup_cpu{};
+    std::optional<api::ResourceUsage> resources;
   };
   struct ServiceTotals {
     Duration cpu{};
+    api::Milliseconds throttled{};
+    uint64_t tasks_refused = 0;
     uint64_t requests = 0;
     std::unordered_map<uint64_t, WorkerSample> workers;  // by tag
   };
-  // Gives the CPU time used since the previous sample.
-  static Duration sample(const api::WorkerStatus& worker, const std::vector<int>& tree, WorkerSample& last);
+  // Adds to the totals what was used since the previous sample.
+  static void sample(const api::WorkerStatus& worker, const std::vector<int>& tree, WorkerSample& last,
+                     ServiceTotals& totals);
 
   std::mutex mutex_;
   std::map<std::string, ServiceTotals> services_;

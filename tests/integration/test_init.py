@@ -105,7 +105,7 @@ Restart=always
 RestartSec=0.5
 TimeoutStopSec=1min 5s
 LimitNOFILE=222
-ProtectSystem=strict
+ProtectSystem=full
 """)
     me.write(unit + ".d/override.conf", """[Service]
 ExecStart=

@@ -8,19 +8,15 @@
 #include <csignal>
 
 #include "common/file.h"
+#include "os/cgroup.h"
 #include "os/proc.h"
 
 namespace kume::runtime {
 
-// In our cgroup (version 2), which the workers share, and in those below it.
+// In our cgroup (version 2), which the workers without `resources` share.
 uint64_t ExitUsageReader::count_oom_kills() {
-  static const std::string path = [] {
-    const std::string lines = os::read_proc(::getpid(), "cgroup");
-    const size_t start = std::min(lines.find("0::/"), lines.size());
-    const std::string line = lines.substr(start, lines.find('\n', start) - start);
-    return line.empty() ? "" : "/sys/fs/cgroup" + line.substr(3) + "/memory.events";
-  }();
-  const Result<std::string> events = read_file(path);
+  const std::string cgroup = os::own_cgroup();
+  const Result<std::string> events = cgroup.empty() ? Error{} : read_file(cgroup + "/memory.events");
   return events ? os::number_after(*events, "\noom_kill ") : 0;
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "os/cgroup.h"
 #include "os/unix_socket.h"
 
 namespace kume::runtime {
@@ -33,11 +34,16 @@ std::map<pid_t, Fd> find_leftovers(os::PidTable& pid_table) {
 size_t stop_leftovers(os::PidTable& pid_table, Duration patience) {
   if (pid_table.last_id() == 0) return 0;
   const TimePoint deadline = Clock::now() + patience;
+  // From here on, processes are known by these too.
+  const auto cgroups = os::Cgroup::find([&](os::Tag tag) { return pid_table.is_ours(tag); });
   std::set<pid_t> seen;
   while (Clock::now() < deadline + 5s) {
     const auto left = find_leftovers(pid_table);
     if (left.empty()) break;
     const bool force = Clock::now() >= deadline;
+    for (const auto& [tag, cgroup] : cgroups) {
+      if (force) cgroup->kill();
+    }
     for (const auto& [pid, process] : left) {
       if (!seen.insert(pid).second && !force) continue;
       os::signal_process(process, force ? SIGKILL : SIGTERM);
@@ -49,6 +55,7 @@ size_t stop_leftovers(os::PidTable& pid_table, Duration patience) {
                    static_cast<int>(std::max<int64_t>((until - Clock::now()) / 1ms, 0)));
     }
   }
+  for (const auto& [tag, cgroup] : cgroups) cgroup->destroy();
   for (os::PidTable::Entry* entry : pid_table.entries()) pid_table.release(entry);
   return seen.size();
 }

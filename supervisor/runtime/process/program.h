@@ -4,6 +4,8 @@
 
 #include "common/fd.h"
 #include "common/start_error.h"
+#include "os/cgroup.h"
+#include "os/sandbox.h"
 
 // Finding the file that a command runs. Each of these may hang on a filesystem.
 namespace kume::runtime {
@@ -28,6 +30,8 @@ struct Target {
   std::string name;         // its argv[0]
   bool held = false;        // the file at `path` has been replaced, so the held one is to be executed
   bool link_moved = false;  // the release symlink leads elsewhere by now, so paths must not go through it
+  std::shared_ptr<const os::Sandbox> sandbox;
+  std::shared_ptr<const os::Cgroup> cgroup;
 };
 // The path and name stay as written for as long as they lead to the same place, since programs such as a
 // virtualenv's python go by the name they were called by.

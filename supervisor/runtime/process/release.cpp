@@ -7,6 +7,7 @@
 #include "preloader/obstacles.h"
 #include "proxy/certificates.h"
 #include "proxy/service.h"
+#include "runtime/process/sandbox_paths.h"
 
 namespace kume::runtime {
 namespace {
@@ -42,10 +43,20 @@ Result<os::ListenerOptions> options_for(const config::Listen& listen, const Rele
   return options;
 }
 
+os::CgroupLimits limits_of(const config::Resources& resources) {
+  return {resources.memory, resources.millicores, resources.tasks};
+}
+
 }  // namespace
+
+Result<> check_enforceable(const config::Process& process) {
+  if (process.resources) KUME_TRY(os::check_cgroups(limits_of(*process.resources)));
+  return process.sandbox ? os::check_sandbox() : Result<>();
+}
 
 Result<Release, StartError> resolve_release(const config::Service& spec, const HostInfo& host, bool dry_run) {
   Release release{.service = spec.name, .process = spec.process};
+  KUME_TRY(check_enforceable(spec.process));
   release.files = KUME_TRY(config::read_env_files(spec.process, host.host.environment));
   if (config::is_incomplete(spec)) return error("its env file was missing when it was loaded; use `reload`");
   if (spec.name == config::kProxyService) KUME_TRY(proxy::check_haproxy(proxy::find_haproxy(host.host)));
@@ -62,6 +73,7 @@ Result<Release, StartError> resolve_release(const config::Service& spec, const H
   release.location = KUME_TRY(locate(dir, arguments[0], search_path(environment)));
   release.program = hold_program(release.location);
   if (release.location.dir != dir) release.link = deploys::find_link(dir, host.runtime_dir.config);
+  if (spec.process.sandbox) KUME_TRY(check_sandbox_paths(*spec.process.sandbox));
   release.commit = deploys::find_commit(release.root());
   release.loads_library = spec.process.listen.empty() || preloader::can_load_library(release.location.file);
   if (spec.process.pass == config::Pass::proxy) return release;  // the proxy has its listeners
@@ -95,7 +107,11 @@ Invocation::Invocation(const Release& release, const HostInfo& host, int slot, s
 Result<config::Environment> Invocation::environment() const {
   // A container's environment is meant for its programs, whichever user they run as.
   const bool keep_secrets = release_.uid() != ::geteuid() && !host_.host.is_init;
-  return config::environment(release_.process, variables(), keep_secrets);
+  config::Environment given = KUME_TRY(config::environment(release_.process, variables(), keep_secrets));
+  if (release_.process.sandbox && !release_.process.env.contains("TMPDIR") &&
+      !release_.files.contains("TMPDIR"))
+    given["TMPDIR"] = temporary_dir(release_);
+  return given;
 }
 
 // The release's own directory and program, while they exist; after that, whatever the names lead to.
@@ -116,6 +132,17 @@ Result<Target, StartError> Invocation::find(const config::Command& command, bool
   }
   const deploys::Link& link = release_.link;
   target.link_moved = same_dir && !link.path.empty() && deploys::resolved(link.path) != link.target;
+  if (release_.process.sandbox)
+    target.sandbox = std::make_shared<const os::Sandbox>(KUME_TRY(make_sandbox(release_, host_, target)));
+  return target;
+}
+
+Result<Target, StartError> Invocation::find_for_worker(os::Tag tag, bool keep_original) const {
+  Target target = KUME_TRY(find(release_.process.command, keep_original));
+  if (const auto& resources = release_.process.resources) {
+    const std::string name = release_.service + "." + provided_.at("KUME_WORKER");
+    target.cgroup = KUME_TRY(os::Cgroup::create(name, tag, limits_of(*resources)));
+  }
   return target;
 }
 
@@ -129,6 +156,8 @@ void Invocation::aim(os::SpawnRequest& request, Target target) const {
       if (!provided_.contains(name)) pin(value);
     }
   }
+  request.sandbox = std::move(target.sandbox);
+  request.cgroup = std::move(target.cgroup);
   request.dir = std::move(target.dir);
   request.program = std::move(target.path);
   request.arguments[0] = std::move(target.name);

@@ -41,6 +41,9 @@ struct Release {
 // `dry_run` it creates nothing.
 Result<Release, StartError> resolve_release(const config::Service& spec, const HostInfo& host, bool dry_run);
 
+// An error if this machine cannot enforce the `resources` or the `sandbox`.
+Result<> check_enforceable(const config::Process& process);
+
 // One slot's view of a release.
 class Invocation {
  public:
@@ -53,6 +56,8 @@ class Invocation {
   // Where `command` runs, and from which file. It may hang on a filesystem. With `keep_original`, a program
   // whose file has been replaced is run from the one that the release holds.
   Result<Target, StartError> find(const config::Command& command, bool keep_original = false) const;
+  // The same for a worker's own command, for which it also makes the cgroup.
+  Result<Target, StartError> find_for_worker(os::Tag tag, bool keep_original) const;
   // A request to run `command` as the release's user, with its limits. It still needs `aim`.
   Result<os::SpawnRequest> request(const config::Command& command) const;
   void aim(os::SpawnRequest& request, Target target) const;

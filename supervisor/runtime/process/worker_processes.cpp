@@ -8,6 +8,26 @@
 #include "runtime/process/helper_processes.h"
 
 namespace kume::runtime {
+namespace {
+
+// The cgroup tells of a kill for lack of memory even when the process was not our child.
+core::Ending with_oom_kill(WorkerProcess& process, core::Ending how) {
+  const auto* signalled = std::get_if<core::ending::Signal>(&how);
+  const bool may_be =
+      signalled != nullptr ? signalled->signal == SIGKILL : !std::holds_alternative<StartError>(how);
+  const auto kill = process.cgroup && may_be ? process.cgroup->oom_kill() : os::Cgroup::OomKill::none;
+  if (kill == os::Cgroup::OomKill::none) return how;
+  const uint64_t peak =
+      std::max(process.cgroup->peak_memory(), process.exit_usage.value_or(ExitUsage{}).peak_rss_bytes);
+  if (kill == os::Cgroup::OomKill::at_own_limit) {
+    process.exit_usage = {peak};
+    return core::ending::OutOfMemory{process.release->process.resources.value_or(config::Resources{}).memory};
+  }
+  if (signalled != nullptr) process.exit_usage = {peak, "system_memory"};
+  return how;
+}
+
+}  // namespace
 
 WorkerProcesses::WorkerProcesses(EventLoop& loop, os::Spawner& spawner, os::PidTable& pid_table,
                                  keeper::Link& keeper, Sweeper& sweeper, Observer observer)
@@ -16,7 +36,13 @@ WorkerProcesses::WorkerProcesses(EventLoop& loop, os::Spawner& spawner, os::PidT
       pid_table_(pid_table),
       keeper_(keeper),
       sweeper_(sweeper),
-      observer_(std::move(observer)) {}
+      observer_(std::move(observer)),
+      cgroup_timer_(loop, [this] { remove_cgroups(); }) {}
+
+WorkerProcesses::~WorkerProcesses() {
+  for (const auto& [tag, cgroup] : unused_cgroups_) cgroup->destroy();
+  os::release_cgroups();
+}
 
 const WorkerProcess* WorkerProcesses::find(core::WorkerId id) const {
   const auto found = by_id_.find(id);
@@ -98,6 +124,7 @@ Result<> WorkerProcesses::spawn(core::WorkerId id, os::SpawnRequest request) {
   process.entry = KUME_TRY(pid_table_.reserve(id));
   request.pid_record = &process.entry->pid;
   request.tag = process.record.tag;
+  process.cgroup = request.cgroup;
   process.child = KUME_TRY(spawner_.spawn(std::move(request)));
   process.record.pid = process.child->pid();
   process.running = true;
@@ -121,6 +148,17 @@ std::optional<StartError> WorkerProcesses::finish_exec(WorkerProcess& process) {
   return failure;
 }
 
+void WorkerProcesses::find_cgroups() {
+  unused_cgroups_ = os::Cgroup::find([this](os::Tag tag) { return pid_table_.is_ours(tag); });
+  cgroup_timer_.after(Duration::zero());
+}
+
+void WorkerProcesses::remove_cgroups() {
+  std::erase_if(unused_cgroups_, [](const auto& entry) { return entry.second->remove(); });
+  for (const auto& [tag, cgroup] : unused_cgroups_) cgroup->kill();
+  if (!unused_cgroups_.empty()) cgroup_timer_.after(std::chrono::milliseconds(200));
+}
+
 std::optional<core::Ending> WorkerProcesses::adopt(core::WorkerId id, keeper::Process record,
                                                    os::NamedFds output, os::PidTable::Entry* entry) {
   WorkerProcess& process = by_id_.at(id);
@@ -128,10 +166,11 @@ std::optional<core::Ending> WorkerProcesses::adopt(core::WorkerId id, keeper::Pr
   process.output = std::move(output);
   process.entry = entry;
   process.has_run = true;
+  if (auto own = unused_cgroups_.extract(process.record.tag)) process.cgroup = std::move(own.mapped());
   process.record.pid = entry->pid;
   process.handle = pid_table_.find_process(*entry);
   save(process, true);
-  if (!process.handle) return foreign_ending(process);
+  if (!process.handle) return with_oom_kill(process, foreign_ending(process));
   process.running = true;
   by_pid_[process.record.pid] = &process;
   if (os::is_own_child(process.record.pid)) {
@@ -169,7 +208,7 @@ void WorkerProcesses::end(WorkerProcess& process, core::Ending how) {
   process.running = false;
   process.watch.reset();
   process.handle.reset();
-  observer_.ended(process, std::move(how));
+  observer_.ended(process, with_oom_kill(process, std::move(how)));
 }
 
 // Our own child's pid stays its own until we reap it.
@@ -197,6 +236,7 @@ void WorkerProcesses::stop(core::WorkerId id, const core::action::Stop& stop) {
 void WorkerProcesses::kill(core::WorkerId id) {
   const WorkerProcess& process = by_id_.at(id);
   send(id, SIGKILL);
+  if (process.cgroup) process.cgroup->kill();
   process.running ? sweeper_.signal(process.record.tag, process.record.pid, SIGKILL)
                   : sweeper_.kill(process.record.tag);
 }
@@ -204,13 +244,17 @@ void WorkerProcesses::kill(core::WorkerId id) {
 void WorkerProcesses::sweep(core::WorkerId id, const core::action::Sweep& sweep,
                             std::function<void(size_t)> done) {
   const WorkerProcess& process = by_id_.at(id);
-
+  if (process.cgroup && sweep.signal == SIGKILL) process.cgroup->kill();
   sweeper_.sweep(process.record.tag, {process.reaped, sweep.planned}, sweep.signal, std::move(done));
 }
 
 void WorkerProcesses::forget(core::WorkerId id) {
   keeper_.erase(keeper::process_key(id));
   if (os::PidTable::Entry* entry = by_id_.at(id).entry) pid_table_.release(entry);
+  if (const auto& cgroup = by_id_.at(id).cgroup) {
+    unused_cgroups_[pid_table_.tag(id)] = cgroup;
+    remove_cgroups();
+  }
   by_id_.erase(id);
 }
 

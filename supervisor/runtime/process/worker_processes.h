@@ -24,6 +24,7 @@ struct WorkerProcess {
   bool has_run = false;  // it got as far as executing its program
   bool reaped = false;   // by us, so it was our child
   os::NamedFds output;
+  std::shared_ptr<const os::Cgroup> cgroup;  // if it has `resources`
   os::PidTable::Entry* entry = nullptr;
   std::unique_ptr<os::Child> child;     // until it has executed its program
   Fd handle;                            // of an adopted process that is not our child
@@ -46,6 +47,8 @@ class WorkerProcesses {
   WorkerProcesses(EventLoop& loop, os::Spawner& spawner, os::PidTable& pid_table, keeper::Link& keeper,
                   Sweeper& sweeper, Observer observer);
 
+  ~WorkerProcesses();
+
   const std::map<core::WorkerId, WorkerProcess>& all() const { return by_id_; }
   const WorkerProcess* find(core::WorkerId id) const;
   bool is_main_process(pid_t pid) const { return by_pid_.contains(pid); }
@@ -64,6 +67,8 @@ class WorkerProcesses {
   // Takes up what a previous supervisor saved. Gives how the process has ended, if it has.
   std::optional<core::Ending> adopt(core::WorkerId id, keeper::Process record, os::NamedFds output,
                                     os::PidTable::Entry* entry);
+  // Comes before `adopt`, which takes each worker's own. The cluster's other cgroups are then removed.
+  void find_cgroups();
   // False if the pid is not a worker's.
   bool reaped(const os::Reaped& child);
 
@@ -76,6 +81,7 @@ class WorkerProcesses {
 
  private:
   Result<os::Pipe> take_pipe();
+  void remove_cgroups();
   void save(const WorkerProcess& process, bool with_fds = false);
   std::optional<StartError> finish_exec(WorkerProcess& process);
   core::Ending foreign_ending(WorkerProcess& process);
@@ -88,6 +94,8 @@ class WorkerProcesses {
   Sweeper& sweeper_;
   Observer observer_;
   ExitUsageReader exit_usage_;
+  std::map<os::Tag, std::shared_ptr<const os::Cgroup>> unused_cgroups_;  // until they are empty
+  Timer cgroup_timer_;
   std::map<core::WorkerId, WorkerProcess> by_id_;
   std::unordered_map<pid_t, WorkerProcess*> by_pid_;
   std::vector<os::Pipe> spare_pipes_;

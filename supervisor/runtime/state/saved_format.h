@@ -37,8 +37,10 @@ KUME_SAVED(Listen, address, http, opaque, name, backlog, mode, owner, h2, tls, h
            acme_challenge)
 KUME_SAVED(Probe, kind, target, headers, status, command, interval, timeout, failures)
 KUME_SAVED(Limit, resource, soft, hard)
+KUME_SAVED(Resources, memory, millicores, tasks)
+KUME_SAVED(Sandbox, writable, readable)
 KUME_SAVED(Process, command, dir, user, group, umask, nice, limits, inherit_env, env_files, env, input, tty,
-           listen, pass, ready, ready_probe, watchdog)
+           listen, pass, ready, ready_probe, watchdog, resources, sandbox)
 KUME_SAVED(Backoff, min, max, reset, max_restarts)
 KUME_SAVED(Batch, amount, percent)
 KUME_SAVED(Policy, workers, autostart, oneshot, schedule, timeout, depends_on, after, essential, restart,
@@ -58,6 +60,7 @@ KUME_SAVED(TimedOut, allowed, job)
 KUME_SAVED(FailedProbe, times, reason)
 KUME_SAVED(MissedWatchdog, allowed)
 KUME_SAVED(TooMuchMemory, used, limit)
+KUME_SAVED(OutOfMemory, limit)
 KUME_SAVED(Migrated, words)
 KUME_SAVED(TooManyErrors, fresh, old)
 }  // namespace kume::core::ending
