@@ -79,9 +79,7 @@ def test_the_user_unit_does_too():
     config = Path("/home/ada/.config/kume/kume.yaml")
     config.parent.mkdir(parents=True)
     config.write_text(json.dumps({"services": {"app": idle(**LIMITS)}}))
-    run("systemctl", "set-environment", "XDG_RUNTIME_DIR=/run/user/4321")
     run("systemctl", "start", "user@4321")
-    run("systemctl", "unset-environment", "XDG_RUNTIME_DIR")
     systemctl = ["setpriv", "--reuid=4321", "--regid=4321", "--clear-groups", "env", "XDG_RUNTIME_DIR=/run/user/4321",
                  "systemctl", "--user"]
     run(*systemctl, "start", "kume")

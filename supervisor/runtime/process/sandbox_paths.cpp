@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "preloader/library.h"
+#include "preloader/session.h"
 
 namespace kume::runtime {
 namespace {
