@@ -73,7 +73,7 @@ Cluster::Output Cluster::step(std::vector<Event> events, TimePoint now) {
 }
 
 std::optional<TimePoint> Cluster::deadline() const {
-  const auto checks = earlier(readiness_.deadline(), health_.deadline());
+  const auto checks = earlier(earlier(readiness_.deadline(), health_.deadline()), verdicts_.deadline());
   return earlier(earlier(services_.deadline(), checks),
                  earlier(boot_.deadline(), gave_up_ ? std::nullopt : give_up_at_));
 }

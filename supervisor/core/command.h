@@ -47,6 +47,7 @@ struct Failure {
     cancelled_by_stop,
     cancelled_by_rollback,
     not_one_worker,
+    all_stopped,
     rollback_under_way,
     // It was under way.
     interrupted_by_stop,

@@ -125,7 +125,8 @@ void Commands::make_way_for(const Entry& entry) {
                                [&](const Target& target) { return entry.is_on(target.service); });
   };
   for (Entry& before : queue_) {
-    if (before.verb() == Verb::stop || before.outcome.command.dry_run) continue;
+    if (before.verb() == Verb::stop || before.verb() == Verb::rollback || before.outcome.command.dry_run)
+      continue;
     // A reload is in a rollback's way only if it may yet roll these services out.
     const bool may_roll = before.verb() == Verb::reload && (before.stage == Stage::preparing ||
                                                             before.plan.has_ahead<task::Roll>(is_affected));
@@ -183,6 +184,14 @@ void Commands::begin(Entry& entry) {
   if (entry.verb() == Verb::upgrade) return void(outbox_.actions.emplace_back(action::Upgrade{entry.id}));
   auto names = services_of(entry.outcome, services_);  // again, as a reload may have come between
   if (!names) return finish(entry, {names.error()});
+  // A rollback that a deploy has overtaken can no longer be undone.
+  for (Entry& other : queue_) {
+    if (entry.verb() != Verb::deploy || entry.outcome.command.dry_run || other.verb() != Verb::rollback ||
+        other.stage != Stage::running || !other.meets(entry))
+      continue;
+    for (Step& step : other.plan.steps) step.undo.clear();
+    conclude(other, other.plan.progress.failures);
+  }
   // A rollback does not wait for a reload, which may yet remove these.
   for (const Entry& other : queue_) {
     if (entry.verb() != Verb::rollback || other.stage != Stage::running || other.plan.is_settled()) continue;

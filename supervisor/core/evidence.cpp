@@ -59,6 +59,13 @@ bool Evidence::needs_more() const {
   return fresh_.answers < kEnoughAnswers || (last.errors >= 2 && last.share() >= 0.5);
 }
 
+bool Evidence::only_fails() const {
+  uint64_t errors = 0;
+  for (const Run& run : runs_) errors += run.fresh.errors;
+  return errors >= 4 && Tally{fresh_.answers, errors}.share() >= 0.8 && latest_old_.share() < 0.4 &&
+         is_worse(fresh_, baseline_ + kPresumed, kLikely);
+}
+
 std::optional<ending::TooManyErrors> Evidence::find_regression() const {
   Run since;
   for (const Run& run : std::views::reverse(runs_)) {

@@ -27,6 +27,8 @@ class Evidence {
 
   // A stretch of time up to now in which the new release's share of 5xx is clearly worse than the old one's.
   std::optional<ending::TooManyErrors> find_regression() const;
+  // Whether it has given hardly anything but 5xx, however few, where the old one did better.
+  bool only_fails() const;
 
  private:
   // From a batch with errors of the new release up to the next such batch.

@@ -52,6 +52,9 @@ bool advance(Plan& plan, Services& services) {
     progress = {
         .step = progress.step + 1, .undoing = progress.undoing, .failures = std::move(progress.failures)};
     moved = true;
+    if (plan.outlasts_stops)
+      std::erase_if(progress.failures,
+                    [](const Failure& each) { return each.kind == Failure::Kind::service_stopped; });
     if (!progress.failures.empty() && !progress.undoing) start_undoing(plan, progress.step);
   }
   return moved;

@@ -70,6 +70,10 @@ struct ForgetRejection {
   std::string service;
   bool only_of_reload = false;
 };
+// A deploy has been undone, link and all, so its refusal is only news, and no longer trouble.
+struct ExcuseRejection {
+  std::string service;
+};
 // Until the workers that these services' rollouts have replaced are gone.
 struct AwaitDrained {
   std::vector<Target> targets;
@@ -86,9 +90,10 @@ struct ChangeWorker {
 
 }  // namespace task
 
-using Task = std::variant<task::Start, task::Stop, task::Roll, task::AwaitIdle, task::Run, task::Scale,
-                          task::Retune, task::Add, task::Remove, task::SetEnded, task::ForgetRejection,
-                          Failure, task::AwaitDrained, task::AwaitProbation, task::ChangeWorker>;
+using Task =
+    std::variant<task::Start, task::Stop, task::Roll, task::AwaitIdle, task::Run, task::Scale, task::Retune,
+                 task::Add, task::Remove, task::SetEnded, task::ForgetRejection, Failure, task::AwaitDrained,
+                 task::AwaitProbation, task::ChangeWorker, task::ExcuseRejection>;
 
 struct Step {
   Task task;
@@ -111,7 +116,8 @@ struct Progress {
 struct Plan {
   std::vector<Step> steps;
   Progress progress;
-  std::vector<Target> guards;  // it fails as soon as one of these is refused, at whatever step
+  bool outlasts_stops = false;  // a service that is stopped meanwhile is no failure
+  std::vector<Target> guards;   // it fails as soon as one of these is refused, at whatever step
 
   bool has_finished() const { return progress.step >= steps.size(); }
   // The step under way is the last that does more than wait for old workers to end.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/load.h"
+#include "core/rollout.h"
 #include "core/service_commands.h"
 
 namespace kume::core {
@@ -76,20 +77,24 @@ std::vector<Task> restore_steps(Planned& planned, const Services& services, cons
   task::Roll back{.kind = Rollout::Kind::back};
   task::AwaitIdle jobs;
   task::Stop revived;
-  std::vector<Task> ended;
+  std::vector<Task> first;
+  std::vector<Task> last;
   for (const std::string& name : names) {
     const Service& service = *services.find(name);
-    const int generation = service.state().generation;
+    const int generation = settled_generation(service);
+    const bool job = service.policy().oneshot;
     planned.kept[name].insert(generation);
     if (service.state().mode != Mode::ended && generation != 0) {
       back.targets.push_back({name, generation});
       continue;
     }
-    (service.policy().oneshot ? jobs.services : revived.services).push_back(name);
-    ended.emplace_back(task::SetEnded{name, generation, service.slots()});
+    (job ? jobs.services : revived.services).push_back(name);
+    (job ? first : last).emplace_back(task::SetEnded{name, generation, service.slots()});
   }
-  ended.insert(ended.begin(), {std::move(back), std::move(revived), std::move(jobs)});
-  return ended;
+  first.insert(first.begin(), std::move(jobs));
+  first.insert(first.end(), {std::move(back), std::move(revived)});
+  first.insert(first.end(), last.begin(), last.end());
+  return first;
 }
 
 // Those that are stopped take whatever the link leads to when they are started.
@@ -195,7 +200,9 @@ Planned plan_deploy(Services& services, const Names& names, bool dry_run) {
     return planned;
   }
 
-  planned.plan.steps.push_back({task::AwaitDrained{}, restore_steps(planned, services, planned.services)});
+  std::vector<Task> undo = restore_steps(planned, services, planned.services);
+  for (const std::string& name : planned.services) undo.emplace_back(task::ExcuseRejection{name});
+  planned.plan.steps.push_back({task::AwaitDrained{}, std::move(undo)});
   std::vector<Target>& targets = planned.plan.guards;
   const auto next_generation = [&](const std::string& name) {
     return targets.emplace_back(Target{name, add_generation(planned, services.edit(name))});
@@ -238,8 +245,9 @@ Planned plan_rollback(Services& services, const Names& names, const std::map<std
       add(planned, task::SetEnded{name, generation, std::vector(service.slots().size(), done)});
     }
   }
-  add_rollouts(planned, services, std::move(roll));
   for (const std::string& name : planned.services) add(planned, task::ForgetRejection{name});
+  add_rollouts(planned, services, std::move(roll));
+  planned.plan.outlasts_stops = true;
   await_drains(planned, latest);
   return planned;
 }
@@ -290,6 +298,7 @@ Result<Planned, Failure> plan_command(Services& services, const Outcome& outcome
       if (command.watched && services.at(names[0]).is_down()) return Planned{};
       return plan_restart(services, names, command);
     case Verb::deploy:
+      if (without_stopped(services, names).empty()) return Failure{Failure::Kind::all_stopped};
       return plan_deploy(services, names, command.dry_run);
     case Verb::rollback:
       return plan_rollback(services, names, outcome.move->services);

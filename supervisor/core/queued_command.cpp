@@ -27,7 +27,8 @@ bool can_overtake(const QueuedCommand& entry, const QueuedCommand& other, const 
   if (entry.verb() == Verb::reload)
     return other.verb() != Verb::reload && !(entry.compared && entry.meets(other));
   if (other.verb() == Verb::reload) return !entry.meets(other);
-  if (entry.outcome.move && other.outcome.move) return false;
+  if (entry.verb() == Verb::deploy && other.verb() == Verb::deploy && !other.plan.progress.undoing)
+    return false;
   if (other.plan.has_ahead<task::SetEnded>(
           [&](const task::SetEnded& each) { return entry.is_on(each.service); }))
     return false;
@@ -86,6 +87,10 @@ bool must_wait(QueuedCommand& entry, const std::list<QueuedCommand>& queue, cons
         (is_rolling(service) && !takes_over) || (service.is_down() && service.has_processes());
     if (!in_the_way) continue;
     const bool stalled = is_held_by_drain(service);
+    // One that has other services to get on with waits for this one only when it comes to it.
+    const bool has_others =
+        command.verb == Verb::deploy || (command.verb == Verb::restart && entry.touches->size() > 1);
+    if (stalled && has_others && service.is_up()) continue;
     if (!stalled || command.verb != Verb::reload || (entry.compared && entry.changes(name)))
       wait_for(stalled);
   }

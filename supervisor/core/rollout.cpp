@@ -8,7 +8,8 @@ namespace {
 using Kind = Rollout::Kind;
 using Stage = Rollout::Stage;
 
-constexpr Duration kComparison = std::chrono::seconds(3);  // the longest that two releases' 5xx are compared
+// Two releases' 5xx are compared for this long at most. If only the new one has answered by then, it goes.
+constexpr Duration kComparison = std::chrono::seconds(30);
 
 template <class Holds>
 bool every_slot(const Service& service, const Holds& holds) {
@@ -105,6 +106,12 @@ int generation_for(const Service& service, int slot) {
   const bool reached =
       rollout && (rollout->stage == Stage::replacing || (rollout->stage == Stage::canary && slot == 0));
   return reached ? rollout->target : service.state().generation;
+}
+
+int settled_generation(const Service& service) {
+  const auto& rollout = service.state().rollout;
+  const bool going_back = rollout && rollout->kind == Kind::back && rollout->stage == Stage::replacing;
+  return going_back ? rollout->target : service.state().generation;
 }
 
 int batch_size(const Service& service) {

@@ -10,6 +10,8 @@ namespace kume::core {
 void begin_rollout(Service& service, int generation, Rollout::Kind kind, bool in_reload);
 // The generation that the slot should run now.
 int generation_for(const Service& service, int slot);
+// The accepted one, or the one that it is being taken back to.
+int settled_generation(const Service& service);
 // How many slots may be replaced at once.
 int batch_size(const Service& service);
 // When the slot's replacement may take over; unset until it is ready.

@@ -130,6 +130,7 @@ struct Rejection {
   int generation = 0;
   bool in_reload = false;
   bool going_back = false;  // it was a rollback that failed
+  bool excused = false;     // see task::ExcuseRejection
 };
 
 struct Probation {

@@ -102,6 +102,7 @@ class Checker {
   bool operator()(const task::Remove&) { return true; }
   bool operator()(const task::SetEnded&) { return true; }
   bool operator()(const task::ForgetRejection&) { return true; }
+  bool operator()(const task::ExcuseRejection&) { return true; }
 
  private:
   // Asks of each item until it has an outcome, and then never again.
@@ -124,7 +125,7 @@ class Checker {
     if (accepted || is_overtaken(task, target, service)) return true;
     if (state.rejection && state.rejection->generation == target.generation)
       return fail({Kind::release_failed, target.service, "", state.rejection->exit});
-    return progress_.undoing || fail({Kind::interrupted_by_rollback, target.service});
+    return back || fail({Kind::interrupted_by_rollback, target.service});
   }
 
   bool has_started(const std::string& name) {
@@ -220,6 +221,10 @@ void begin(const Task& step, Progress& progress, Services& services) {
             if (rejection && (rejection->in_reload || !task.only_of_reload))
               service.edit_state().rejection.reset();
           },
+          [&](const task::ExcuseRejection& task) {
+            auto& rejection = services.edit(task.service).edit_state().rejection;
+            if (rejection) rejection->excused = !rejection->going_back;
+          },
           [&](const task::ChangeWorker& task) {
             Service& service = services.edit(task.service);
             if (task.slot >= service.wanted_slots()) return;
@@ -238,7 +243,8 @@ bool has_ended(const Task& task, Progress& progress, const Services& services) {
 bool is_instant(const Task& task) {
   return std::holds_alternative<task::Retune>(task) || std::holds_alternative<task::Add>(task) ||
          std::holds_alternative<task::Remove>(task) || std::holds_alternative<task::SetEnded>(task) ||
-         std::holds_alternative<task::ForgetRejection>(task);
+         std::holds_alternative<task::ForgetRejection>(task) ||
+         std::holds_alternative<task::ExcuseRejection>(task);
 }
 
 }  // namespace kume::core

@@ -5,6 +5,12 @@
 namespace kume::core {
 namespace {
 
+using namespace std::chrono_literals;
+
+// A comparison ends early only if it is clear. Otherwise it lasts this long, or longer if nobody is asking.
+constexpr Duration kShortestComparison = 3s;
+constexpr Duration kSilentComparison = 10s;
+
 // The 5xx for which the previous release is being tried beside the new one.
 const ending::TooManyErrors* suspected_errors(const Service& service) {
   const auto& rollout = service.state().rollout;
@@ -42,6 +48,7 @@ void Verdicts::on_answered(const WorkerRef& worker, const event::Answered& answe
 }
 
 void Verdicts::judge(TimePoint now) {
+  deadlines_.take_due(now);
   std::erase_if(due_, [&](const std::string& name) {
     if (!entries_.contains(name)) return true;
     Service& service = services_.at(name);
@@ -57,31 +64,47 @@ void Verdicts::judge(Service& service, Entry& entry, TimePoint now) {
   if (judged_generation(service) != entry.generation) return;
   service.evidence().add(fresh, old);
   if (suspected_errors(service) != nullptr) {
-    const auto& control = service.slots()[0].replacement;
-    if (entry.control.answers > 0) entry.suspect += fresh;
-    if (control && control->is<Ready>()) entry.control += old;
+    if (!proven_at(service, 0)) return;
+    if (entry.control.answers > 0) entry.beside_control += fresh;
+    entry.suspect += fresh;
+    entry.control += old;
     return compare(service, entry, now);
   }
-  const auto regression = fresh.errors > 0 ? service.evidence().find_regression() : std::nullopt;
+  if (fresh.errors == 0) return;
+  const Evidence& evidence = service.evidence();
+  auto regression = evidence.find_regression();
+  // Less will do on probation, where this only begins a comparison.
+  if (!regression && !service.is_on_trial(entry.generation) && evidence.only_fails())
+    regression = {evidence.fresh(), evidence.old()};
   if (!regression) return;
-  entry.suspect = entry.control = {};
+  entry.suspect = entry.control = entry.beside_control = {};
   const Exit exit{*regression, entry.failing.id, now};
   services_.edit(service.name());
   service.is_on_trial(entry.generation) ? reject_rollout(service, exit) : suspect_release(service, exit);
 }
 
-// With too few requests to tell, the comparison runs out, and the previous release is taken.
 void Verdicts::compare(const Service& service, const Entry& entry, TimePoint now) {
-  const Tally suspected = suspected_errors(service)->fresh;
-  if (entry.suspect.errors >= 4 && is_worse(entry.suspect, entry.control, kLikely))
-    return confirm_suspicion(services_.edit(service.name()));
-  if (proven_at(service, 0).value_or(TimePoint::max()) > now) return;
-  const bool fails_too =
-      entry.control.share() >= suspected.share() / 2 ||
-      (entry.suspect.answers >= kEnoughAnswers && entry.control.share() >= entry.suspect.share() / 2);
-  if (!fails_too && !is_worse(suspected, entry.suspect, kLikely)) return;
-  services_.at(service.name()).evidence().forget_errors();
-  acquit_release(services_.edit(service.name()));
+  const std::string& name = service.name();
+  if (entry.beside_control.errors >= 4 && is_worse(entry.beside_control, entry.control, kLikely))
+    return confirm_suspicion(services_.edit(name));
+  const TimePoint began = std::get<Ready>(service.slots()[0].replacement->phase).since;
+  const bool suspect_is_silent = entry.suspect.answers == 0 && service.is_serving();
+  const TimePoint earliest =
+      began + (suspect_is_silent || entry.control.answers == 0 ? kSilentComparison : kShortestComparison);
+  if (now < earliest)
+    return deadlines_.set(name, now < began + kShortestComparison ? began + kShortestComparison : earliest);
+
+  const double suspected = suspected_errors(service)->fresh.share();
+  const double present = entry.suspect.answers > 0 ? entry.suspect.share() : suspected;
+  const bool recovered = present < suspected / 2;
+  const bool fails_too = entry.control.answers > 0 && entry.control.share() >= present / 2;
+  // With nobody asking, a burst of errors does not outweigh a record of good answers.
+  const bool mostly_well = suspect_is_silent && service.evidence().fresh().share() < 0.5;
+  if (recovered || fails_too || mostly_well) {
+    services_.at(name).evidence().forget_errors();
+    return acquit_release(services_.edit(name));
+  }
+  if (entry.control.answers > 0 || entry.suspect.answers == 0) confirm_suspicion(services_.edit(name));
 }
 
 void Verdicts::refresh(const std::string& name) {
@@ -103,6 +126,11 @@ void Verdicts::refresh(const std::string& name) {
   }
   const bool comparing = suspected_errors(service) != nullptr;
   if (comparing) due_.insert(name);
+  const auto* ready = comparing && proven_at(service, 0)
+                          ? std::get_if<Ready>(&service.slots()[0].replacement->phase)
+                          : nullptr;
+  if (ready != nullptr && std::exchange(found->second.control_since, ready->since) != ready->since)
+    deadlines_.set(name, ready->since + kShortestComparison);
   share_clients(service, found->second, comparing || (on_trial && service.evidence().needs_more()));
 }
 

@@ -15,6 +15,7 @@ class Verdicts {
   void judge(TimePoint now);
   // Call it for each service that has changed, once it has been reconciled.
   void refresh(const std::string& name);
+  std::optional<TimePoint> deadline() const { return deadlines_.next(); }
 
  private:
   struct Entry {
@@ -22,9 +23,11 @@ class Verdicts {
     Tally fresh;         // these two are from the present batch of events
     Tally old;
     WorkerRef failing;  // the last new worker to give a 5xx
-    // While the previous release is tried again: the answers of both since it gave its first.
+                        // While the previous release is tried again: the answers of both since it was ready.
+    TimePoint control_since;
     Tally suspect;
     Tally control;
+    Tally beside_control;             // the part of `suspect` that came after the first of `control`
     std::map<WorkerId, int> sharing;  // workers that end their keep-alive connections, with their slots
   };
 
@@ -35,7 +38,8 @@ class Verdicts {
   Services& services_;
   Outbox& outbox_;
   std::map<std::string, Entry> entries_;
-  std::set<std::string> due_;  // they have new answers, or await the end of a comparison
+  std::set<std::string> due_;  // they have new answers, or are being compared
+  Deadlines<std::string> deadlines_;
 };
 
 }  // namespace kume::core

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "common/environment.h"
 #include "common/file.h"
@@ -49,6 +50,32 @@ Result<std::vector<std::string>> paths_in_use() {
   return paths;
 }
 
+// Adds each symlink that resolving the path passes, and where it ends.
+void follow(const fs::path& path, std::set<std::string>& reached, int depth = 0) {
+  constexpr int kMostSymlinks = 40;
+  std::error_code failure;
+  fs::path here = "/";
+  for (const fs::path& part : path.relative_path()) {
+    const fs::path next = (here / part).lexically_normal();
+    const fs::path target = fs::read_symlink(next, failure);
+    if (!failure && depth < kMostSymlinks && reached.insert(next).second)
+      follow(here / target, reached, depth + 1);
+    here = failure ? next : fs::path(resolved(next));
+    if (here.empty()) return;
+  }
+  reached.insert(here);
+}
+
+// A release may borrow from an older one through symlinks, as for its dependencies.
+Result<> follow_symlinks_in(const std::string& dir, std::set<std::string>& reached) {
+  std::error_code failure;
+  for (fs::recursive_directory_iterator each(dir, failure); !failure && each != fs::end(each);
+       each.increment(failure)) {
+    if (each->is_symlink(failure)) follow(each->path(), reached);
+  }
+  return failure ? Result<>(error("cannot read all of {}: {}", dir, failure.message())) : Result<>();
+}
+
 }  // namespace
 
 std::string identity_of(const std::string& dir) {
@@ -58,7 +85,7 @@ std::string identity_of(const std::string& dir) {
   return fmt::format("{}-{}.{}", status.stx_ino, born.tv_sec, born.tv_nsec);
 }
 
-Result<SetAside> set_aside(const std::string& state_dir, Pruning pruning) {
+Result<std::vector<std::string>> find_unneeded(const std::string& state_dir, Pruning pruning) {
   const History history = KUME_TRY(read_history(state_dir));
   std::vector<std::string>& needed = pruning.needed;
   std::ranges::move(KUME_TRY(paths_in_use()), std::back_inserter(needed));
@@ -71,24 +98,43 @@ Result<SetAside> set_aside(const std::string& state_dir, Pruning pruning) {
         lineage.passed | std::views::reverse | std::views::filter(exists) | std::views::take(keep),
         std::back_inserter(needed));
   }
-  // A release may borrow from an older one through a symlink, as for its dependencies.
   const fs::path parent = fs::path(resolved(pruning.link)).parent_path();
-  for (const std::string& dir : std::set(needed.begin(), needed.end())) {
-    if (fs::path(dir).parent_path() != parent) continue;
-    for (const fs::path& entry : entries_of(dir)) needed.push_back(resolved(entry));
+  std::set<std::string> unneeded;
+  for (const Entry& entry : history) {
+    if (entry.command == "deploy" && entry.outcome == Verdict::passed && entry.link == pruning.link &&
+        fs::path(entry.dir).parent_path() == parent && !entry.identity.empty() &&
+        identity_of(entry.dir) == entry.identity)
+      unneeded.insert(entry.dir);
   }
 
+  // Each round looks into the releases that the last has found to be needed.
+  std::set<std::string> reached(needed.begin(), needed.end());
+  std::set<std::string> staying;
+  for (bool more = true; std::exchange(more, false) && !unneeded.empty();) {
+    for (const fs::path& dir : entries_of(parent)) {
+      const auto is_inside = [&](const std::string& path) { return is_within(path, dir.native()); };
+      if (staying.contains(dir) || std::ranges::none_of(reached, is_inside)) continue;
+      staying.insert(dir);
+      const bool is_release =
+          unneeded.erase(dir) > 0 || std::ranges::count(history, dir.native(), &Entry::dir) +
+                                             std::ranges::count(history, dir.native(), &Entry::from) >
+                                         0;
+      if (is_release) KUME_TRY(follow_symlinks_in(dir, reached));
+      more = true;
+    }
+  }
+  return std::vector(unneeded.begin(), unneeded.end());
+}
+
+Result<SetAside> set_aside(const std::string& link, const std::string& present,
+                           const std::vector<std::string>& releases) {
+  if (resolved(link) != present) return error("{} has been repointed meanwhile", link);
+  const fs::path parent = fs::path(present).parent_path();
   SetAside done;
-  for (const Entry& entry : history) {
-    const fs::path dir = entry.dir;
-    const auto is_inside = [&](const std::string& path) { return is_within(path, entry.dir); };
-    if (entry.command != "deploy" || entry.link != pruning.link || dir.parent_path() != parent ||
-        entry.identity.empty() || identity_of(dir) != entry.identity ||
-        std::ranges::any_of(needed, is_inside))
-      continue;
-    if (::rename(dir.c_str(), (parent / (std::string(kTrashPrefix) + entry.identity)).c_str()) != 0)
-      return errno_error("cannot delete {}", entry.dir);
-    done.releases.push_back(entry.dir);
+  for (const std::string& dir : releases) {
+    if (::rename(dir.c_str(), (parent / (std::string(kTrashPrefix) + identity_of(dir))).c_str()) != 0)
+      return errno_error("cannot delete {}", dir);
+    done.releases.push_back(dir);
   }
   for (const fs::path& entry : entries_of(parent)) {
     if (entry.filename() == std::string(kTrashPrefix) + identity_of(entry)) done.trash.push_back(entry);

@@ -69,13 +69,12 @@ bool arrived_at_an_offer(int fd) {
   return NEXT(getsockname)(fd, local.get(), &local.size) == 0 && is_offered_address(local.get(), local.size);
 }
 
-// An answer may have been written where the library can't see it, as through stdio.
-bool has_sent(int fd) {
+// An answer may have been written where the library can't see it, as through stdio. Only TCP tells.
+bool has_sent(int fd, bool if_unknown = false) {
   const KeepErrno keep;
   tcp_info info{};
   socklen_t size = sizeof info;
-  NEXT(getsockopt)(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info.tcpi_data_segs_out > 0;
+  return NEXT(getsockopt)(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_data_segs_out > 0 : if_unknown;
 }
 
 template <class Visit>
@@ -165,14 +164,16 @@ std::atomic<uint64_t>& asked_at(ConnectionTable& shared, const Conversation& con
   return shared.asked_at[offset / sizeof(Connection)];
 }
 
-void count_answer(const Conversation& conversation) {
+void count_as(const Conversation& conversation, int status) {
   if (conversation.request.probe) return;
   ConnectionTable& shared = *connection_table.load(std::memory_order_relaxed);
   const uint64_t began = asked_at(shared, conversation).load(std::memory_order_relaxed);
   // A sandbox may forbid the datagram. The supervisor then finds the error when it next looks.
-  if (shared.answers.count(conversation.response.status, microseconds() - began) && !sandboxed)
+  if (shared.answers.count(status, microseconds() - began) && !sandboxed)
     notify_supervisor(kErrorMessage);
 }
+
+void count_answer(const Conversation& conversation) { count_as(conversation, conversation.response.status); }
 
 }  // namespace
 
@@ -238,6 +239,20 @@ void note_unseen_read(int fd, bool is_request) {
   static std::atomic<bool> parked;
   if (connection_table.load()->retired != 0 && !parked.exchange(true))
     for_each_tracked(Kind::listener, park_listener);
+}
+
+void count_if_unanswered(int fd) {
+  const Connection* connection = connection_at(fd);
+  if (connection == nullptr) return;
+  const ConnectionTable& shared = *connection_table.load(std::memory_order_relaxed);
+  const Conversation& conversation = connection->conversation;
+  const FdInfo info = fd_info(fd);
+  const bool is_last_holder = connection->shared == 0 && info.forks == fork_count() && owns_fd_table();
+  if (shared.answers.good.load(std::memory_order_relaxed) == 0 && shared.signalled == 0 && !sandboxed && !info.gated &&
+      conversation.has_sent_nothing() && conversation.awaits_answer() && conversation.between_requests() && is_last_holder && !has_sent(fd, true)) {
+    const KeepErrno keep;
+    count_as(conversation, 502);
+  }
 }
 
 void prepare_closing(int fd) {

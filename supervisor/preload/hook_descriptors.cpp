@@ -62,6 +62,7 @@ int control(decltype(&::fcntl) call, int fd, int command, uintptr_t argument) {
   })
 
 KUME_HOOK(int, close, int fd) {
+  count_if_unanswered(fd);
   return closing(fd, [&] { return NEXT(close)(fd); });
 }
 

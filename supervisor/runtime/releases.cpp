@@ -48,7 +48,9 @@ Result<> Releases::add(Release release) {
 
 Result<> Releases::adopt(Release release, bool is_open) {
   Entry& kept = keep(std::move(release));
-  return is_open ? open(kept, kept.release->service != config::kProxyService) : Result<>();
+  return is_open || kept.release->listeners.empty()
+             ? open(kept, kept.release->service != config::kProxyService)
+             : Result<>();
 }
 
 Result<> Releases::open(Entry& entry, bool may_bind) {
@@ -84,7 +86,7 @@ void Releases::prune(const core::Cluster& cluster, const std::set<std::string>& 
     for (auto each = generations.begin(); each != generations.end();) {
       auto& [generation, kept] = *each;
       const bool needed = cluster.may_need(name, generation);
-      if (!needed) kept.sockets.reset();
+      if (!needed && !kept.release->listeners.empty()) kept.sockets.reset();
       const bool accepted = service != nullptr && generation == service->state().generation;
       for (size_t i = 0; accepted && kept.sockets && i < kept.sockets->size(); ++i) {
         if (const auto& socket = (*kept.sockets)[i])

@@ -158,7 +158,7 @@ void set_state(api::ServiceStatus& view, const core::Service& service, const cor
   }
   view.public_note = view.note;
   if (state.mode == Mode::active) note_instability(view, service, now);
-  if (!state.rejection || !service.is_up()) return;
+  if (!state.rejection || !service.is_up() || (state.rejection->excused && !view.as_configured)) return;
   const core::Rejection& rejection = *state.rejection;
   const bool serving = std::ranges::any_of(view.workers, [&](const auto& row) {
     return row.state == WorkerState::ready && row.generation != rejection.generation;
@@ -171,7 +171,7 @@ void set_state(api::ServiceStatus& view, const core::Service& service, const cor
   const api::ExitInfo why = describe(rejection.exit.how);
   view.note = start + why.reason;
   view.public_note = start + why.public_reason;
-  view.as_configured = false;
+  view.as_configured = rejection.excused;
 }
 
 api::ProxyStatus view_of(const proxy::Traffic& traffic, const config::Process& process) {
@@ -200,7 +200,10 @@ api::ServiceStatus view_of(const core::Service& service, const StatusSources& so
   view.logs = service.spec().logs;
   view.peer_table = sources.runtime_dir.peer_table(view.name);
   if (state.rollout) view.rollout = view_of(*state.rollout, service);
-  if (const auto release = sources.releases.find(view.name, state.generation);
+  // A job that is running keeps the generation that it began with.
+  const bool job_runs = policy.oneshot && service.slot_count() > 0 && service.slots()[0].current;
+  if (const auto release = sources.releases.find(
+          view.name, job_runs ? service.slots()[0].current->generation : state.generation);
       release && !config::is_built_in(view.name)) {
     const std::string& link = release->link.path;
     view.release = {release->root(), link.empty() ? "" : deploys::short_name(link, release->root()),

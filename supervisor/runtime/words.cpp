@@ -16,6 +16,8 @@ using config::duration_text;
 using Kind = core::Failure::Kind;
 using Verb = Command::Verb;
 
+constexpr double kFailingShare = 0.5;
+
 // `auxiliary` comes before the summary where that follows a worker's name.
 api::ExitInfo phrase(ExitKind kind, std::string_view auxiliary, std::string summary,
                      std::string detail = "") {
@@ -71,15 +73,17 @@ std::string compared(core::Tally fresh, core::Tally old) {
                      old.answers);
 }
 
-// A line for each service that has been rolled out and speaks HTTP.
+// A line for each service that has been rolled out and speaks HTTP. Only `deploy` names those that did well.
 std::string list_evidence(const core::Outcome& outcome, const core::Services& services) {
   constexpr int kMaxLines = 12;
   std::string text;
   int count = 0;
   for (const core::Attempt& attempt : outcome.attempts) {
     const core::Service* service = services.find(attempt.service);
-    const std::string line =
-        service != nullptr && service->judged_generation() == attempt.to ? describe_evidence(*service) : "";
+    if (service == nullptr || service->judged_generation() != attempt.to) continue;
+    const core::Tally fresh = service->evidence().fresh();
+    const bool did_well = fresh.answers >= core::kEnoughAnswers && fresh.share() < kFailingShare;
+    const std::string line = outcome.move || !did_well ? describe_evidence(*service) : "";
     if (!line.empty() && ++count <= kMaxLines) text += fmt::format("\n{}: {}", attempt.service, line);
   }
   return count > kMaxLines ? fmt::format("{}\nand {} more; `events` has them all", text, count - kMaxLines)
@@ -106,6 +110,19 @@ std::string list_plan(const core::Outcome& outcome, const core::Services& servic
   return text + "(a dry run: nothing was done)";
 }
 
+std::string summarize_rollback(const core::Outcome& outcome, const core::Services& services) {
+  const core::Move& move = *outcome.move;
+  std::string text = fmt::format(
+      "rolled {} back to {}", outcome.services.empty() ? move.link : listed(outcome.services),
+      move.link.empty() ? "the previous release" : release_name(move.link, move.dir, move.commit));
+  for (const std::string& name : outcome.services) {
+    const core::Service* service = services.find(name);
+    if (service != nullptr && service->policy().oneshot && service->has_processes())
+      text += fmt::format("\n{}: its run that had begun is left to finish", name);
+  }
+  return text;
+}
+
 std::string summarize(const core::Outcome& outcome, const core::Services& services) {
   const Command& command = outcome.command;
   const std::string worker = command.slot ? fmt::format("worker {} of ", *command.slot) : "";
@@ -116,9 +133,7 @@ std::string summarize(const core::Outcome& outcome, const core::Services& servic
       return fmt::format("deployed {} to {}{}", release_name(move.link, move.dir, move.commit),
                          listed(outcome.services), list_evidence(outcome, services));
     case Verb::rollback:
-      return fmt::format(
-          "rolled {} back to {}", listed(outcome.services),
-          move.link.empty() ? "the previous release" : release_name(move.link, move.dir, move.commit));
+      return summarize_rollback(outcome, services);
     case Verb::start:
       return "started " + listed(outcome.services);
     case Verb::stop:
@@ -210,6 +225,10 @@ std::string explain(const core::Failure& failure, const core::Services& services
       return "interrupted by a `rollback`";
     case Kind::rollback_under_way:
       return "a rollback is under way already";
+    case Kind::all_stopped:
+      return "every service behind the symlink is stopped, so nothing would try the release; `start` one "
+             "first, or "
+             "repoint the symlink yourself";
     case Kind::not_one_worker:
       return "--worker needs exactly one service, and one that is no oneshot";
     case Kind::interrupted_by_stop:
@@ -359,7 +378,9 @@ std::string describe_evidence(const core::Service& service) {
   if (config::is_built_in(service.name()) ||
       (fresh.answers == 0 && std::ranges::none_of(listen, &config::Listen::http)))
     return "";
-  if (fresh.answers >= core::kEnoughAnswers) return compared(fresh, service.evidence().old());
+  if (fresh.answers >= core::kEnoughAnswers)
+    return compared(fresh, service.evidence().old()) +
+           (fresh.share() < kFailingShare ? "" : "; it is failing, but was no worse than the old release");
   return fmt::format("too little traffic to judge by ({}{})",
                      counted(static_cast<int>(fresh.answers), "answer"),
                      fresh.errors > 0 ? fmt::format(", {} of them 5xx", fresh.errors) : "");

@@ -21,6 +21,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
     wbufsize = -1
 
     def do_GET(self):
+        if mode() == "drops":
+            self.close_connection = True
+            return
         broken = mode() == "500" and self.path != "/up"
         failing = broken or (HERE / "../../outage").exists() or random.random() < float(os.environ.get("ERRORS", 0))
         body = HERE.name.encode()

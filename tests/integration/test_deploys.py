@@ -99,7 +99,7 @@ def test_a_rollback_interrupts_a_deploy_and_then_goes_on_back(cluster, site):
         assert site.releases() == {"2"}
     assert load.lost == []
     cluster.run("shutdown")
-    assert site.outcomes()[-1] == ("rollback", "2", "passed")
+    assert site.outcomes()[-2:] == [("deploy", "3", "rolled_back"), ("rollback", "2", "passed")]
     cluster.start()
     cluster.run("rollback")
     assert site.releases() == {"1"}
@@ -135,33 +135,69 @@ def test_restart_all_moves_scheduled_jobs_without_running_them(cluster, site):
 
 def test_only_releases_that_kume_deployed_and_nothing_needs_are_deleted(cluster, site):
     site.start({"app": idle(dir="current", probation=0)})
-    for name in "2", "3", "4", "5":
+    for name in "2", "3", "4", "4a", "4b", "4c", "5":
         site.deploy(name)
+    cluster.write({"app": idle(dir="current", probation=0), "old": idle(dir="releases/4c", autostart=False),
+                   "check": shell("test -e mode", dir="current", type="oneshot")})
+    cluster.run("reload")
+    (site.dir / "releases/uploads").mkdir()
+    cluster.run("deploy", site.dir / "releases/uploads", check=1)
     (site.dir / "releases/5/app.py").unlink()
     (site.dir / "releases/5/mode").unlink()
     (site.dir / "releases/5").rmdir()
     site.release(5)  # another directory, by the same name
     site.deploy(6)
-    (site.release(7) / "node_modules").symlink_to("../4")
+    (site.release(7) / "deep").mkdir()
+    for name, target in ("7/deep/modules", "../../4a/modules"), ("4a/modules", "../4b/modules"), ("4b/modules", "../4"):
+        (site.dir / "releases" / name).symlink_to(target)
     user = subprocess.Popen(["sleep", "600"], cwd=site.dir / "releases/3")
     try:
         assert "deleted releases/2\n" in site.deploy(7, "good", "--keep", 2).stdout
     finally:
         user.kill()
         user.wait()
-    assert sorted(os.listdir(site.dir / "releases")) == ["1", "3", "4", "5", "6", "7"]
+    assert sorted(os.listdir(site.dir / "releases")) == "1 3 4 4a 4b 4c 5 6 7 uploads".split()
+
+
+def slow_queue(site, **settings):
+    """Once asked to stop, it goes on for as long as the file `busy` is there."""
+    return shell(f"trap 'while test -e {site.dir}/busy; do sleep 0.02; done; exit' TERM; sleep 600 & wait",
+                 min_uptime="300ms", stop_scope="main", stop_timeout="5m", probation=0, **settings)
+
+
+@pytest.mark.parametrize("then", ["stop", "shutdown", "deploy"])
+def test_a_rollback_that_waits_for_a_drain_is_not_undone_and_holds_nothing_up(cluster, site, then):
+    site.start({"queue": slow_queue(site, dir="current"), "web": site.web()}).deploy(2)
+    (site.dir / "busy").touch()
+    rollback = site.background("rollback")
+    wait_for(lambda: cluster.pids("queue", "stopping") and request(site.port).body == b"1")
+    command = site.background(then, *{"stop": ["queue"], "shutdown": [], "deploy": [site.release(3)]}[then])
+    if then == "deploy":
+        wait_for(lambda: request(site.port).body == b"3")
+    else:
+        wait_for(lambda: cluster.service("queue")["state"] == "stopping")
+    (site.dir / "busy").unlink()
+    assert command.wait(60) == 0 and rollback.wait(60) == (then == "shutdown")
+    if then == "shutdown":
+        cluster.start()
+    assert site.link.resolve().name == request(site.port).body.decode() == ("3" if then == "deploy" else "1")
+
+
+def test_nothing_is_deployed_to_services_that_are_all_stopped(cluster, site):
+    site.start({"web": site.web()}).cluster.run("stop", "web")
+    assert "nothing would try the release" in site.deploy(2, check=1).output
+    assert os.readlink(site.link) == "releases/1"
 
 
 def test_a_restart_waits_behind_no_other_drain(cluster, site):
-    slow = shell("trap 'until test -e done; do sleep 0.02; done; exit' TERM; sleep 600 & wait",
-                 min_uptime="100ms", stop_scope="main", stop_timeout="5m")
-    site.start({"queue": slow, "web": site.web()})
+    site.start({"queue": slow_queue(site), "web": site.web()})
+    (site.dir / "busy").touch()
     first = site.background("restart", "--all")
     wait_for(lambda: cluster.pids("queue", "stopping"))
     cluster.run("restart", "web")
     site.deploy(2)
     assert first.poll() is None
-    (site.dir / "done").touch()
+    (site.dir / "busy").unlink()
     assert first.wait(60) == 0 and request(site.port).body == b"2"
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from support.basics import free_port, wait_for
 from support.programs import (BODY, GET, PLAIN_SERVER, QUICK, accepted, begin_restart, copy_apps, dial, end_restart,
-                              python, read_until, start_program)
+                              without_traffic_note, python, read_until, start_program)
 from support.services import READY, events, shell
 
 HOOKS = [{"on": ["cut", "killed", "gave_up"], "command": "cat >>hooked", "shell": True}]
@@ -56,7 +56,7 @@ def test_request_whose_client_has_left_is_not_counted(cluster):
     port = start_program(cluster, "node app.js", drain_timeout="1s")
     with accepted(cluster, port) as connection:
         connection.sendall(GET.replace(b"/", b"/slow/60000", 1))
-    assert cluster.run("restart", "web").output == "restarted web\n"
+    assert without_traffic_note(cluster.run("restart", "web").output) == "restarted web\n"
 
 
 def test_client_that_has_only_finished_sending_is_counted(cluster):
@@ -90,7 +90,7 @@ os._exit(0)"""), drain_timeout=0)
     with dial(port) as connection:
         connection.sendall(GET)
         wait_for(lambda: "asked" in cluster.log("web"))
-        assert cluster.run("restart", "web").output == "restarted web\n"
+        assert without_traffic_note(cluster.run("restart", "web").output) == "restarted web\n"
         read_until(connection, b"whole")
 
 
@@ -120,7 +120,7 @@ process.on("SIGTERM", () => server.close());"""], "{}", workers=1, overlap=True,
     with context.wrap_socket(accepted(cluster, port)) as connection:
         connection.sendall(GET)
         wait_for(lambda: "asked" in cluster.log("web"))
-        assert cluster.run("restart", "web").output == "restarted web\n"
+        assert without_traffic_note(cluster.run("restart", "web").output) == "restarted web\n"
         read_until(connection, b"whole")
     assert events(cluster, "cut") == []
 

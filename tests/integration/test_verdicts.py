@@ -32,6 +32,13 @@ def test_a_release_that_answers_only_500_is_gone_after_20_errors(cluster, site, 
     assert "5xx" in site.history()[0]["reason"]
 
 
+def test_a_release_that_drops_every_request_is_refused(cluster, site):
+    site.start({"web": site.web(min_uptime="1m")})
+    with Load(site.port, clients=2, pause=0.01) as load:
+        assert "answers were 5xx" in site.deploy(2, "drops", check=1).output
+    assert len(load.lost) <= 20 and cluster.run("status")
+
+
 def test_a_canary_that_fails_its_health_probe_gets_no_request(cluster, site):
     site.start({"web": site.web(health={"http": "/shop", "failures": 2})}).release(2, "500")
     site.point(2)

@@ -110,4 +110,8 @@ def begin_restart(cluster):
 def end_restart(command, status=0):
     output = command.communicate(timeout=60)[0]
     assert command.returncode == status, output
-    return output
+    return without_traffic_note(output)
+
+
+def without_traffic_note(output):
+    return "".join(line for line in output.splitlines(True) if "too little traffic to judge by" not in line)

@@ -10,7 +10,7 @@ import pytest
 
 from support.basics import BUILD, free_port, wait_for
 from support.client import Load, get_json
-from support.programs import BODY, GET, accepted, begin_restart, copy_apps, end_restart, read_until
+from support.programs import BODY, GET, accepted, begin_restart, copy_apps, end_restart, read_until, without_traffic_note
 from support.services import kill
 from support.status_port import IDLE, bearer, post, serve
 
@@ -72,7 +72,8 @@ def test_workers_requests_store_and_logs_are_kept(cluster, way):
         read_until(halfway, BODY)
         halfway.close()
         assert end_restart(restart) == "restarted web\n"
-        assert cluster.run("restart", "forking", "odunc").output == "restarted forking, odunc\n"
+        said = cluster.run("restart", "forking", "odunc").output
+        assert without_traffic_note(said) == "restarted forking, odunc\n"
     assert [load.lost for load in loads] == [[]] * 5
     get_json(web, "/pid")
     assert cluster.service("web")["answers"]["total"] > 0

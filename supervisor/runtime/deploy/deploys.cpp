@@ -19,6 +19,7 @@ using deploys::Entry;
 using deploys::Verdict;
 
 constexpr char kPoolKey[] = "history";
+constexpr char kPruneKey[] = "prune";
 
 Error no_answer() { return too_slow("the release's directory or the history"); }
 
@@ -164,15 +165,23 @@ void Deploys::prune(core::CommandId id, const core::Outcome& outcome) {
     const Result<> deleted = *done ? deploys::delete_trash((*done)->trash) : Result<>();
     if (!deleted) *done = deleted.error();
   };
-  const auto set_aside = [done, pruning, host = host_, logs = cluster_.settings().logs.dir]() mutable {
+  const auto unneeded = std::make_shared<Result<std::vector<std::string>>>();
+  const auto find = [unneeded, pruning, host = host_, logs = cluster_.settings().logs.dir,
+                     all = *list_deployed(cluster_.services(), releases_, {})]() mutable {
     for (const std::string& path : {host->state_dir, host->runtime_dir.config, logs})
       pruning.needed.push_back(deploys::resolved(path));
-    *done = deploys::set_aside(host->state_dir, pruning);
+    for (const Deployed& each : all)
+      pruning.needed.push_back(deploys::resolved(dir_of(each.name, each.process, *host)));
+    *unneeded = deploys::find_unneeded(host->state_dir, pruning);
+  };
+  const auto set_aside = [done, unneeded, move = *outcome.move] {
+    *done = *unneeded ? deploys::set_aside(move.link, move.dir, **unneeded) : unneeded->error();
   };
   clients_.hold(id);
-  // Deleting may take long, and a rollback must not wait for it.
-  pool_.post(kPoolKey, set_aside,
-             [this, delete_trash, report] { pool_.post("prune", delete_trash, report); });
+  // Reading and deleting releases may take long, and a rollback must not wait for that.
+  const auto finish = [this, delete_trash, report] { pool_.post(kPruneKey, delete_trash, report); };
+  const auto rename = [this, set_aside, finish] { pool_.post(kPoolKey, set_aside, finish); };
+  pool_.post(kPoolKey, [] {}, [this, find, rename] { pool_.post(kPruneKey, find, rename); });
 }
 
 // A move with no command left either never got to its first step, or ended just before the supervisor did.

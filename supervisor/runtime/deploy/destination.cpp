@@ -22,13 +22,6 @@ struct Linked {
 };
 using Groups = std::map<std::string, std::vector<Linked>>;  // by link; the empty one has those without
 
-std::string dir_of(const std::string& service, const config::Process& process, const HostInfo& host) {
-  Release release{.service = service, .process = process};
-  if (auto files = config::read_env_files(process, host.host.environment)) release.files = *std::move(files);
-  const auto dir = config::expand(process.dir, Invocation(release, host, 0, 0).variables());
-  return dir ? *dir : "";
-}
-
 Groups by_link(const std::vector<Deployed>& services, const HostInfo& host) {
   Groups groups;
   for (const Deployed& service : services) {
@@ -175,10 +168,18 @@ Result<std::vector<Deployed>> list_deployed(const core::Services& services, cons
         state.rollout && state.rollout->kind != core::Rollout::Kind::back && core::is_rolling(*service);
     list.push_back({name, service->spec().process, std::ranges::count(*named, name) > 0,
                     service->is_up() && !service->policy().oneshot, trial,
-                    state.rejection && !state.rejection->going_back, releases.find(name, state.generation),
+                    state.rejection && !state.rejection->going_back,
+                    releases.find(name, core::settled_generation(*service)),
                     releases.find(name, state.previous)});
   }
   return list;
+}
+
+std::string dir_of(const std::string& service, const config::Process& process, const HostInfo& host) {
+  Release release{.service = service, .process = process};
+  if (auto files = config::read_env_files(process, host.host.environment)) release.files = *std::move(files);
+  const auto dir = config::expand(process.dir, Invocation(release, host, 0, 0).variables());
+  return dir ? *dir : "";
 }
 
 Link link_of(const std::string& service, const config::Process& process, const HostInfo& host) {

@@ -22,6 +22,7 @@ Result<std::vector<Deployed>> list_deployed(const core::Services& services, cons
                                             const Command& command);
 
 // These may hang on a filesystem.
+std::string dir_of(const std::string& service, const config::Process& process, const HostInfo& host);
 deploys::Link link_of(const std::string& service, const config::Process& process, const HostInfo& host);
 Result<core::Move> find_destination(const Command& command, const std::vector<Deployed>& services,
                                     const HostInfo& host);

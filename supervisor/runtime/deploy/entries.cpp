@@ -16,6 +16,7 @@ Verdict verdict_of(const core::Failure& failure) {
                                 Kind::release_failed};
   if (std::ranges::count(kRefusals, failure.kind) > 0)
     return failure.service.empty() ? Verdict::failed : Verdict::refused;
+  if (failure.kind == Kind::interrupted_by_rollback) return Verdict::rolled_back;
   return failure.kind == Kind::dependency_failed ? Verdict::failed : Verdict::interrupted;
 }
 
@@ -52,6 +53,9 @@ Entry entry_of_move(const core::Outcome& outcome, const core::Services& services
   entry.id = outcome.move->id;
   entry.outcome = outcome.failures.empty() ? Verdict::passed : verdict_of(outcome.failures[0]);
   if (!outcome.failures.empty()) entry.reason = reason_of(outcome.failures[0], services);
+  // The release that a rollback was to get rid of must not boot because a shutdown came between.
+  if (outcome.command.verb == Command::Verb::rollback && entry.outcome == Verdict::interrupted)
+    entry.outcome = Verdict::passed;
   return entry;
 }
 

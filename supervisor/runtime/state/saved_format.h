@@ -75,6 +75,7 @@ KUME_SAVED(Add, spec, rank, generation)
 KUME_SAVED(Remove, services)
 KUME_SAVED(SetEnded, service, generation, slots)
 KUME_SAVED(ForgetRejection, service, only_of_reload)
+KUME_SAVED(ExcuseRejection, service)
 KUME_SAVED(AwaitDrained, targets)
 KUME_SAVED(AwaitProbation, targets)
 KUME_SAVED(ChangeWorker, service, slot, restart)
@@ -106,7 +107,7 @@ KUME_SAVED(RecentFailure, at, killed)
 KUME_SAVED(Slot, current, replacement, leaving, restart, generation, restarts, failures, restart_cause,
            first_try, last_exit, recent_failures)
 KUME_SAVED(Rollout, stage, target, kind, in_reload, forgave_kill, suspicion)
-KUME_SAVED(Rejection, exit, generation, in_reload, going_back)
+KUME_SAVED(Rejection, exit, generation, in_reload, going_back, excused)
 KUME_SAVED(Probation, generation, until, baseline)
 KUME_SAVED(ServiceState, mode, stopped_by_command, scale, rank, generation, last_generation, rollout,
            rejection, previous, probation, likeness, other_specs, restarts, rollouts_done, rollouts_failed,
@@ -120,7 +121,7 @@ KUME_SAVED(Outcome, command, services, changes, settings_changed, signalled, beg
 KUME_SAVED(Target, service, generation)
 KUME_SAVED(Step, task, undo)
 KUME_SAVED(Progress, step, begun, settled, wanted_before, was_down, last_worker, undoing, failures)
-KUME_SAVED(Plan, steps, progress, guards)
+KUME_SAVED(Plan, steps, progress, outlasts_stops, guards)
 KUME_SAVED(Operation, id, outcome, touches, holds, settings, plan, concluded)
 KUME_SAVED(ClusterState, settings, exit_status)
 }  // namespace kume::core

@@ -132,6 +132,22 @@ TEST_CASE_METHOD(World, "after the canary, a batch of slots is replaced at a tim
   CHECK(last_id == 9 + slots);
 }
 
+TEST_CASE_METHOD(World, "with batch: all, no old queue worker takes a job while the canary is tried") {
+  config::Service queue = spec("queue", 4);
+  queue.policy.overlap = false;
+  queue.policy.batch = {100, true};
+  start(queue);
+  cooperate();
+  run(Verb::restart, "queue");
+  cooperate();
+  REQUIRE(running("queue") == std::vector<WorkerId>{5});
+  const bool passes = GENERATE(false, true);
+  passes ? ready(5) : exit(5, 1);
+  pass(1s);
+  CHECK(running("queue").size() == 4);
+  CHECK(processes.at(last_id).generation == (passes ? 2 : 1));
+}
+
 TEST_CASE_METHOD(World, "a parallel restart holds back only what depends on another") {
   send(event::Booted{
       {.services = {spec("a"), spec("b"), spec("between", 1, {"a"}), spec("c", 1, {"between"})}}});

@@ -22,7 +22,7 @@ class RandomRun {
     for (int turn = 0; turn < 300; ++turn) {
       const auto before = serving();
       const int unhealthy = world_.reported<report::Unhealthy>();
-      // Scaling down and up again within one step replaces workers, and leaves no other trace.
+      // Taking a worker away and back within one step replaces workers, and leaves no other trace.
       std::erase_if(scales_,
                     [&](CommandId id) { return !world_.outcomes.contains(id) || world_.outcomes[id]; });
       const bool harmless = (pick(6) == 0 ? command() : event()) && scales_.size() < 2 &&
@@ -94,7 +94,8 @@ class RandomRun {
     service.process.ready = static_cast<config::Ready>(pick(4));
     if (service.process.ready == config::Ready::probe) service.process.ready_probe = {.interval = 1s};
     if (pick(3) == 0) service.policy.health = {.interval = 5s, .failures = 2};
-    if (pick(4) == 0) service.process.watchdog = 50s;
+    if (pick(4) == 0) service.policy.batch = {100, true};
+ if (pick(4) == 0) service.process.watchdog = 50s;
     if (pick(4) == 0) service.policy.max_memory = kMemoryLimit;
   }
 
@@ -125,6 +126,7 @@ class RandomRun {
     } else if (choice == 12) {
       const bool restart = pick(2) == 0;
       world_.run({.verb = restart ? Verb::restart : Verb::stop, .services = {name}, .slot = pick(3)});
+      scales_.insert(scales_.end(), restart ? 0 : 2, world_.last_command);
       return restart;
     } else if (choice < 17) {
       const Verb verb = choice < 15 ? Verb::deploy : Verb::rollback;

@@ -110,6 +110,34 @@ TEST_CASE_METHOD(Site, "a release that starts to fail on probation is rolled bac
   CHECK(serve(1s) == 0);
 }
 
+TEST_CASE("at one request in three seconds, only a release that is at fault goes") {
+  const bool outage = GENERATE(false, true);
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    CAPTURE(outage, seed);
+    Site site;
+    site.random.seed(seed);
+    site.open(1);
+    site.run(Verb::restart, "web");
+    site.serve(2s, 0);
+    (outage ? site.everywhere : site.failing[2]) = 1;
+    for (int round = 0; round < 20; ++round) { site.serve(100ms, 1); site.serve(2900ms, 0); }
+    CHECK(site.state().generation == (outage ? 2 : 1));
+  }
+}
+
+TEST_CASE_METHOD(Site, "a burst of errors on a quiet site condemns nothing") {
+  open(2);
+  run(Verb::restart, "web");
+  serve(5s, 1);
+  everywhere = 1;
+  serve(100ms, 15);
+  everywhere = 0;
+  const int requests = GENERATE(0, 1);
+ for (int round = 0; round < 6; ++round) { serve(3s, 0); serve(100ms, requests); }
+  CHECK(reported<report::Acquitted>() == 1);
+  CHECK(state().generation == 2);
+}
+
 TEST_CASE_METHOD(Site, "after its probation a release stays") {
   open(2);
   run(Verb::restart, "web");

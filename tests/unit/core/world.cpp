@@ -110,7 +110,8 @@ void World::perform(const action::OnWorker& action) {
   const auto& [service, slot, id] = action.worker;
   if (const auto* spawn = std::get_if<action::Spawn>(&action.what)) {
     require(id > std::exchange(last_id, id), "an id was used twice");
-    require(!closed_.contains({service, spawn->generation}), "its listeners have been closed");
+    require((*this)[service].policy().oneshot || !closed_.contains({service, spawn->generation}),
+            "its listeners have been closed");
     const bool observed = !(*this)[service].spec().process.listen.empty();
     processes[id] = {action.worker.service, action.worker.slot, spawn->generation, observed};
     return push(id, event::Started{observed});
