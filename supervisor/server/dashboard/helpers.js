@@ -38,11 +38,44 @@ function arrange(parent, children) {
   }
 }
 
+/** @param {string} href @param {string} className @param {...(Node | string)} children @returns {HTMLElement} */
+const link = (href, className, ...children) => Object.assign(element("a", className, ...children), { href });
+
+/** Replaces the children only if they differ, so that a selection, the focus and a click under way all last.
+ * @param {Element} parent @param {(Node | string)[]} children */
+function fill(parent, children) {
+  const made = element("div", "", ...children);
+  if (made.innerHTML !== parent.innerHTML) parent.replaceChildren(...made.childNodes);
+}
+
+/** A table's cell. On a phone, it shows its own heading. @param {string} heading @param {string} className
+ * @param {...(Node | string)} children @returns {HTMLElement} */
+function cell(heading, className, ...children) {
+  const made = element("td", className, ...children);
+  made.dataset.heading = heading;
+  return made;
+}
+
+/** @param {HTMLInputElement} input @param {() => void} act called when the typing pauses */
+function afterTyping(input, act) {
+  let timer = 0;
+  input.oninput = () => {
+    clearTimeout(timer);
+    timer = setTimeout(act, 300);
+  };
+}
+
+/** @param {number} ms @returns {Promise<void>} */
+const sleep = (ms) => new Promise((resume) => setTimeout(resume, ms));
+
 /** @template T @param {T[]} items @param {(item: T) => number} measure @returns {number} */
 const sum = (items, measure) => items.reduce((total, item) => total + measure(item), 0);
 
 /** @param {number} count @param {string} noun @returns {string} */
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @param {number} value @returns {string} */
+const numberText = (value) => value.toLocaleString([], { maximumSignificantDigits: 3 });
 
 /** @param {number} seconds @returns {string} */
 function spanText(seconds) {
@@ -69,15 +102,20 @@ function timeText(stamp) {
   return (today ? "" : `${dayFormat.format(time)} `) + clockFormat.format(time);
 }
 
+/** @param {number} time @returns {string} */
+const stampOf = (time) => new Date(time).toISOString();
+
 /** @type {Record<string, string>} */
 const TONES = {
-  running: "good", ready: "good", failed: "bad", degraded: "bad", backoff: "bad", blocked: "bad",
+  running: "good", ready: "good", failed: "bad", degraded: "bad", backoff: "bad", blocked: "bad", unstable: "bad",
   stopped: "idle", exited: "idle", done: "idle", scheduled: "idle",
 };
 
 /** @param {Element} node @param {string} text @param {string} [tone] */
 function setState(node, text, tone = TONES[text] ?? "busy") {
   setText(node, text);
-  if (node.className !== `state ${tone}`) node.className = `state ${tone}`;
+  node.className = `state ${tone}`;
 }
 
+/** @template T @param {T[]} items @param {(item: T) => boolean} urgent @returns {T[]} */
+const urgentFirst = (items, urgent) => [...items.filter(urgent), ...items.filter((item) => !urgent(item))];

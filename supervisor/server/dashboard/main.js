@@ -1,97 +1,142 @@
-// Looks at the supervisor a few times a second, while the page can be seen.
+// Looks at the supervisor about twice a second while the page can be seen, and draws what it finds.
 
 const PAUSE_MS = 400;
-const PATIENCE_MS = 4000;
 
-/** @type {Service[]} */
-let latestServices = [];
-let eventsShown = "";
-/** @type {?number} */
-let lastSeen = null;
+/** The last status that came, when it was asked for and seen, and why no newer one has come.
+ * @type {{status: ?Status, askedAt: number, seenAt: number, failure: ?Error}} */
+const latest = { status: null, askedAt: 0, seenAt: 0, failure: null };
 
-/** @param {string} text empty for none */
-function setBanner(text) {
-  setText(byId("banner"), text);
-  byId("banner").hidden = !text;
-  document.body.classList.toggle("lost", Boolean(text));
+const serviceList = new ServiceList();
+const releaseHistory = new ReleaseHistory();
+const eventList = new EventList();
+const logView = new LogView();
+
+/** Whether the status describes the past. @returns {boolean} */
+const isStale = () => Boolean(latest.failure) || latest.status?.supervisor.state === "lost";
+
+/** @param {unknown} failure @returns {boolean} */
+const needsToken = (failure) => failure instanceof Refusal && failure.status === 401;
+
+/** @param {Problem[]} problems @returns {{tone: string, summary: (Node | string)[], banner?: string}} */
+function verdict(problems) {
+  const { failure, status, seenAt } = latest;
+  if (needsToken(failure)) return { tone: "idle", summary: ["Not signed in"] };
+  if (failure) {
+    const why = failure instanceof Refusal ? `: ${failure.message}` : ", or the way to it: nothing answers at this address";
+    const past = status ? ` These are the last known workers, as of ${timeText(status.supervisor.last_seen ?? seenAt)}.` : "";
+    return { tone: "bad", summary: ["No contact"], banner: `Lost the supervisor${why}.${past} Trying again…` };
+  }
+  const { state, last_seen: lastSeen } = status.supervisor;
+  if (state === "lost") {
+    return { tone: "bad", summary: ["The supervisor is gone"], banner: "The supervisor has died or is stuck, so nothing replaces " +
+      `a worker that fails. These are the last known workers, as of ${timeText(lastSeen)}.` };
+  }
+  if (state !== "running") return { tone: "busy", summary: [`The supervisor is ${state}`] };
+  return problems.length > 0 ? { tone: problems[0].tone, summary: problemSummary(problems) } : { tone: "good", summary: ["All as configured"] };
 }
 
-/** @param {string} text @param {string} tone */
-function setSummary(text, tone) {
-  setState(byId("summary"), text, tone);
-  document.title = tone === "good" ? "Kume" : `${text} · Kume`;
+/** @param {Problem[]} problems */
+function showHeader(problems) {
+  const { tone, summary, banner = "" } = verdict(problems);
+  byId("summary").className = `state ${tone}`;
+  fill(byId("summary"), summary);
+  document.title = [tone !== "good" && byId("summary").textContent, view.service, "Kume"].filter(Boolean).join(" · ");
+  setText(byId("banner"), banner);
+  document.body.classList.toggle("stale", isStale());
+  document.body.classList.toggle("one-service", Boolean(view.service));
+  byId("needs-token").hidden = !needsToken(latest.failure);
+  if (needsToken(latest.failure)) byId("sign-in").open = true;
+  const { supervisor, services } = latest.status ?? {};
+  const workers = sum(services ?? [], (service) => service.workers.filter((worker) => worker.pid).length);
+  setText(byId("about"), !supervisor || isStale() ? "" : [counted(services.length, "service"), counted(workers, "worker"),
+    `pid ${supervisor.pid}`, `up ${spanText(supervisor.uptime_s)}`, `v${supervisor.version}`].join(" · "));
 }
 
-/** @param {Status} status */
-function showHeader({ supervisor, services }) {
-  const troubled = services.filter((service) => !service.as_configured);
-  const workers = sum(services, (service) => service.workers.filter((worker) => worker.pid).length);
-  if (supervisor.state !== "running") setSummary(`The supervisor is ${supervisor.state}`, "busy");
-  else if (troubled.length === 1) setSummary(`${troubled[0].name} is not as configured`, "bad");
-  else if (troubled.length > 1) setSummary(`${troubled.length} services are not as configured`, "bad");
-  else setSummary("All as configured", "good");
-  const about = [counted(services.length, "service"), counted(workers, "worker"), `pid ${supervisor.pid}`,
-    `up ${spanText(supervisor.uptime_s)}`, `v${supervisor.version}`];
-  setText(byId("about"), about.join(" · "));
+function redraw() {
+  const { status, failure } = latest;
+  if (!status && !failure) return;
+  keepStill(() => {
+    const problems = status && !isStale() ? problemsOf(status.services) : [];
+    showHeader(problems);
+    document.querySelector("main").hidden = !status;
+    if (!status) return;
+    showProblems(problems);
+    serviceList.show(status.services, problems);
+    refreshIncidents();
+    releaseHistory.refresh();
+    eventList.refresh(status.supervisor);
+    logView.offer(status.services);
+  });
+}
+
+/** Drops all that only the token allows one to see. @param {string} why */
+function signOut(why) {
+  token.set(null);
+  setText(byId("refused"), why);
+  if (why) byId("sign-in").open = true;
+  latest.status = latest.failure = null;
+  for (const card of serviceList.cards.values()) card.history.release();
+  serviceList.cards.clear();
+  for (const id of ["services", "problem-list", "incident-list", "events"]) byId(id).replaceChildren();
+  for (const part of [releaseHistory, eventList, logView]) part.reset();
 }
 
 async function look() {
-  const signal = AbortSignal.timeout(PATIENCE_MS);
-  /** @type {Status} */
-  const status = await (await call(token.get() ? "api/status" : "durum", { signal })).json();
-  lastSeen = Date.now();
-  latestServices = status.services;
-  document.querySelector("main").hidden = false;
-  setBanner("");
-  showHeader(status);
-  recordSamples(status.services);
-  showServices(status.services);
-  offerLogs(status.services);
-  const { pid, upgrades, events } = status.supervisor;
-  const latest = [pid, upgrades, events, Boolean(token.get())].join();
-  if (eventsShown !== latest) await showEvents(signal);
-  eventsShown = latest;
-}
-
-function signOut() {
-  token.set(null);
-  cards.clear();
-  followLog();
-}
-
-/** @param {Error} failure */
-function showFailure(failure) {
-  if (failure instanceof Refusal && failure.status === 401) {
-    if (token.get()) return signOut();
-    document.querySelector("main").hidden = true;
-    setSummary("Not signed in", "idle");
-    return setBanner("This page needs the token. Open the link that “supervisor dashboard” prints.");
+  const [sent, askedAt] = [token.get(), performance.now()];
+  const [status, failure] = await getJson(sent ? "api/status" : "durum").then((found) => [found, null], (why) => [null, why]);
+  if (token.get() !== sent) return; // the answer says nothing about a token that came while it was on its way
+  if (sent && needsToken(failure)) return signOut("That token is wrong, or has been changed.");
+  latest.failure = failure;
+  if (needsToken(failure)) latest.status = null;
+  if (status) {
+    Object.assign(latest, { status, askedAt, seenAt: Date.now() });
+    recordAnswers(status.services);
+    if (sent) setText(byId("refused"), "");
   }
-  setSummary("No contact", "bad");
-  const stale = lastSeen ? ` This is how things stood at ${timeText(lastSeen)}.` : "";
-  setBanner(`Lost the supervisor.${stale} Trying again…`);
+  redraw();
 }
 
-/** @type {number | undefined} */
-let typing;
-byId("log-search").oninput = () => {
-  clearTimeout(typing);
-  typing = setTimeout(followLog, 300);
-};
-byId("log-service").onchange = followLog;
-byId("filter").oninput = () => showServices(latestServices);
-byId("more-services").onclick = () => {
-  serviceLimit += 50;
-  showServices(latestServices);
-};
-byId("sign-out").onclick = signOut;
-document.addEventListener("visibilitychange", followLog);
-window.addEventListener("hashchange", takeTokenFromLink);
-
-takeTokenFromLink();
-for (;;) {
-  // A refusal says nothing about a token that arrived while the request was on its way.
-  const sent = token.get();
-  if (!document.hidden) await look().catch((failure) => token.get() === sent && showFailure(failure));
-  await new Promise((resume) => setTimeout(resume, PAUSE_MS));
+function followAddress() {
+  const before = { ...view, token: token.get() };
+  readAddress();
+  showViewControls();
+  serviceList.redrawCharts();
+  incidents.asked = "";
+  const otherService = view.service !== before.service;
+  if (otherService) {
+    releaseCard();
+    releaseHistory.reset();
+    scrollTo(0, 0);
+  }
+  if (otherService || view.at !== before.at || token.get() !== before.token) {
+    eventList.reset();
+    logView.reset();
+  }
+  redraw();
+  if (view.at && view.at !== before.at && latest.status) {
+    releaseCard();
+    byId("activity").scrollIntoView({ block: "nearest" });
+  }
 }
+
+async function keepLooking() {
+  for (;;) {
+    if (!document.hidden) await look().catch(reportError);
+    await sleep(PAUSE_MS);
+  }
+}
+
+byId("sign-out").onclick = () => signOut("");
+byId("token-form").onsubmit = (/** @type {Event} */ event) => {
+  event.preventDefault();
+  const typed = byId("token").value.trim(); // the token, or the whole link
+  token.set(typed.includes("#token=") ? new URLSearchParams(typed.split("#")[1]).get("token") : typed);
+  byId("token-form").reset();
+  setText(byId("refused"), "");
+};
+window.addEventListener("hashchange", followAddress);
+matchMedia("(prefers-color-scheme: dark)").onchange = () => serviceList.redrawCharts();
+
+followAddress();
+logView.reset();
+keepLooking();
