@@ -9,7 +9,7 @@ from selenium.webdriver.chrome.service import Service
 OTHER_SITE = "other.test"  # a name that leads to 127.0.0.1
 
 
-def open_browser(profile):
+def open_browser(profile, address="127.0.0.1"):
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     options.accept_insecure_certs = True
@@ -17,7 +17,7 @@ def open_browser(profile):
     flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking",
              "disable-component-update", "disable-sync", "disable-dev-shm-usage", "no-proxy-server",
              f"user-data-dir={profile}",
-             f"host-resolver-rules=MAP {OTHER_SITE} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+             f"host-resolver-rules=MAP {OTHER_SITE} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE {address}"]
     for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
         options.add_argument("--" + flag)
     return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)

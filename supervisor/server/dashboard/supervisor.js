@@ -47,8 +47,11 @@ const parametersOf = (query) =>
 /** A header holds bytes, and no control characters. @param {string} text @returns {string} */
 const headerValue = (text) => String.fromCharCode(...new TextEncoder().encode(text.replace(/\p{Cc}/gu, "")));
 
+// @ts-ignore: TypeScript 4.8 does not know this method yet.
+const timeLimit = () => AbortSignal.timeout(PATIENCE_MS);
+
 /** @param {string} path @param {Query} query @param {RequestInit} options @returns {Promise<Response>} */
-async function call(path, query = {}, options = { signal: AbortSignal.timeout(PATIENCE_MS) }) {
+async function call(path, query = {}, options = { signal: timeLimit() }) {
   const headers = new Headers({ Accept: "application/x-ndjson" });
   if (token.get()) headers.set("Authorization", `Bearer ${headerValue(token.get())}`);
   const response = await fetch(`${path}?${parametersOf(query)}`, { ...options, headers });

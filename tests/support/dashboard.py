@@ -1,0 +1,93 @@
+"""The dashboard, as a test sees it. As a plugin, it gives the fixtures `browser` and `screen`."""
+
+import pytest
+from selenium.webdriver import ActionChains
+from selenium.webdriver.common.by import By
+
+from .basics import wait_for
+from .browser import emulate, open_browser
+
+SIZES = {"desktop": (1360, 900), "phone": (360, 740)}
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    made = open_browser(tmp_path_factory.mktemp("profile"))
+    yield made
+    made.quit()
+
+
+@pytest.fixture
+def browser(chromium, cluster):
+    emulate(chromium)
+    yield chromium
+    chromium.get("about:blank")
+    faults = [entry["message"] for entry in chromium.get_log("browser")
+              if entry["source"] != "network" and "Uncaught" in entry["message"]]
+    assert faults == []
+
+
+@pytest.fixture(params=SIZES)
+def screen(request, browser):
+    """The browser, at each size."""
+    emulate(browser, *SIZES[request.param])
+    return browser
+
+
+def text(browser, selector="body"):
+    return browser.execute_script("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
+
+
+def shows(browser, wanted, selector="body"):
+    wait_for(lambda: str(wanted) in text(browser, selector), what=wanted)
+
+
+def part(browser, service, name):
+    return wait_for(lambda: [found for found in browser.find_elements(
+        By.CSS_SELECTOR, f'[aria-label="{service}"] [data-part="{name}"]') if found.is_displayed()])[0]
+
+
+def card(service):
+    return f'article[aria-label="{service}"]'
+
+
+def find(browser, selector):
+    return wait_for(lambda: [found for found in browser.find_elements(By.CSS_SELECTOR, selector)
+                             if found.is_displayed()], what=selector)[0]
+
+
+def every(browser, selector, member="innerText"):
+    return browser.execute_script("return [...document.querySelectorAll(arguments[0])].map((e) => e[arguments[1]])",
+                                  selector, member)
+
+
+def point_at(browser, target):
+    """Gives the actions of a mouse that is on the target."""
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", target)
+    return ActionChains(browser, duration=0).move_to_element(target)
+
+
+def press(browser, selector):
+    point_at(browser, find(browser, selector)).click().perform()
+
+
+def await_looks(browser, count=2):
+    """Waits until the page has had so many more answers about the status."""
+    browser.execute_script("performance.clearResourceTimings()")
+    wait_for(lambda: count <= browser.execute_script(
+        r"return performance.getEntriesByType('resource').filter((r) => /\/(durum|api\/status)/.test(r.name)).length"))
+
+
+def is_in_view(browser, selector):
+    """Whether the middle of the element is on the screen, with nothing over it."""
+    return browser.execute_script("""
+        const wanted = document.querySelector(arguments[0]), box = wanted?.getBoundingClientRect();
+        return wanted?.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));""", selector)
+
+
+def too_wide(browser):
+    """The texts that reach beyond the right edge of the screen or of their card."""
+    return browser.execute_script("""
+        const edge = (e) => Math.min(e.closest(".card").getBoundingClientRect().right, innerWidth);
+        return [...document.querySelectorAll(".card :is(td, p, li, button, input, figure)")]
+          .filter((e) => e.getBoundingClientRect().right > edge(e)).map((e) => e.outerHTML);""")
