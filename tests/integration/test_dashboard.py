@@ -10,12 +10,11 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
 from support.basics import free_port, send_signal, wait_for
-from support.browser import OTHER_SITE, emulate, open_browser
-from support.dashboard import (SIZES, await_looks, card, every, find, is_in_view, part, point_at, press, shows, text,
-                               too_wide)
+from support.browser import OTHER_SITE, SIZES, emulate, open_browser
+from support.dashboard import await_looks, card, every, find, is_in_view, part, point_at, press, shows, text, too_wide
 from support.status_port import HOSTILE, IDLE, bearer, certificate, failing, lending, link, serve, shell
 
-pytest_plugins = ["support.dashboard"]
+pytest_plugins = ["support.browser_fixtures"]
 
 
 def test_a_guest_watches_a_worker_die_and_come_back(cluster, browser):

@@ -16,7 +16,7 @@ from support.monitor import fill_history
 from support.releases import Site
 from support.status_port import HOSTILE, IDLE, link, serve, shell
 
-pytest_plugins = ["support.dashboard"]
+pytest_plugins = ["support.browser_fixtures"]
 
 LEAK = """#!/usr/bin/python3 -S
 import os, time

@@ -7,6 +7,7 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 OTHER_SITE = "other.test"  # a name that leads to 127.0.0.1
+SIZES = {"desktop": (1360, 900), "phone": (360, 740)}
 
 
 def open_browser(profile, address="127.0.0.1"):

@@ -1,37 +1,9 @@
-"""The dashboard, as a test sees it. As a plugin, it gives the fixtures `browser` and `screen`."""
+"""The dashboard, as a test sees it."""
 
-import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 
 from .basics import wait_for
-from .browser import emulate, open_browser
-
-SIZES = {"desktop": (1360, 900), "phone": (360, 740)}
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    made = open_browser(tmp_path_factory.mktemp("profile"))
-    yield made
-    made.quit()
-
-
-@pytest.fixture
-def browser(chromium, cluster):
-    emulate(chromium)
-    yield chromium
-    chromium.get("about:blank")
-    faults = [entry["message"] for entry in chromium.get_log("browser")
-              if entry["source"] != "network" and "Uncaught" in entry["message"]]
-    assert faults == []
-
-
-@pytest.fixture(params=SIZES)
-def screen(request, browser):
-    """The browser, at each size."""
-    emulate(browser, *SIZES[request.param])
-    return browser
 
 
 def text(browser, selector="body"):

@@ -24,7 +24,7 @@ class EventList {
 
   reset() {
     this.fresh = true;
-    this.poller.asked = "";
+    this.poller.forget();
   }
 
   /** @returns {Query} */

@@ -81,13 +81,13 @@ class ServiceHistory {
     for (const chart of this.charts) if (chart.chart) chart.showValues(point);
     const mark = nearest(marks, time, 0);
     const hint = this.fault ? `The history is not being saved: ${this.fault}.`
-      : points.length === 0 ? "Nothing was recorded in this time." : "Click a moment to see its events and log.";
+      : points.length === 0 ? "Nothing was recorded in this time." : "";
     setText(this.parts.reading, time ? [timeText(time), mark?.message].filter(Boolean).join(" – ") : hint);
   }
 
   /** Frees the canvases. The next `show` draws them afresh. */
   release() {
     for (const chart of this.charts) chart.release();
-    this.poller.asked = "";
+    this.poller.forget();
   }
 }

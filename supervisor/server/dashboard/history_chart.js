@@ -51,11 +51,11 @@ function placeTimeTicks(axis) {
   for (let value = Math.ceil((axis.min - zone) / step) * step + zone; value <= axis.max; value += step) axis.ticks.push({ value });
 }
 
-/** @param {number} time @returns {string} */
-function tickText(time) {
-  const clock = minuteFormat.format(time);
-  return RANGES[view.range].ms > 86400e3 && clock === minuteFormat.format(new Date(time).setHours(0, 0))
-    ? dayFormat.format(time) : clock;
+/** @param {number} time @param {number} _ @param {{value: number}[]} ticks @returns {string} */
+function tickText(time, _, ticks) {
+  // Ticks that are whole days apart fall an hour off midnight once the clocks have changed.
+  if (ticks[1]?.value - ticks[0].value >= 86400e3) return dayFormat.format(time + 3600e3);
+  return (time === new Date(time).setHours(0, 0) ? dayFormat : minuteFormat).format(time);
 }
 
 /** The curve's points, with a break wherever nothing was recorded.
@@ -94,7 +94,7 @@ class HistoryChart {
     const axis = { display: large, type: "linear", grid: { color: colourOf("rule"), drawBorder: false, tickLength: 4 } };
     const ticks = { color: colourOf("quiet"), font: { size: 11 }, maxRotation: 0 };
     this.chart.options = {
-      animation: false, parsing: false, events: [], maintainAspectRatio: false, layout: { padding: { top: 8, right: 6 } },
+      animation: false, parsing: false, events: [], maintainAspectRatio: false, layout: { padding: { top: 8, left: 6, right: 6 } },
       plugins: { legend: { display: false }, tooltip: { enabled: false } },
       scales: {
         x: { ...axis, min: timeline.from, max: timeline.to, afterBuildTicks: placeTimeTicks, ticks: { ...ticks, callback: tickText } },

@@ -189,8 +189,8 @@ class LogView {
     const marker = element("div", "chosen", timeText(view.at));
     this.log.replaceChildren(...before, ...after);
     this.noteIfEmpty();
-    if (after.length > 0) after[0].before(marker);
-    else this.log.append(marker);
+    if (before.length === 0 && after.length > 0) this.note("The log has no line from before this moment.");
+    this.log.insertBefore(marker, after[0] ?? null);
     this.log.scrollTop = marker.offsetTop - (2 * this.log.clientHeight) / 3;
   }
 

@@ -101,7 +101,7 @@ function followAddress() {
   readAddress();
   showViewControls();
   serviceList.redrawCharts();
-  incidents.asked = "";
+  incidents.forget();
   const otherService = view.service !== before.service;
   if (otherService) {
     releaseCard();

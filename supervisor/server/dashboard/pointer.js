@@ -31,7 +31,7 @@ function releaseCard() {
   pointed = { card: null, until: 0 };
 }
 
-for (const type of ["pointermove", "pointerdown", "keydown"]) {
+for (const type of ["pointerover", "pointermove", "pointerdown", "keydown"]) {
   byId("services").addEventListener(type, (/** @type {any} */ event) => {
     const until = event.pointerType === "mouse" ? Infinity : performance.now() + TOUCH_HOLD_MS;
     pointed = { card: event.target.closest(".service") ?? pointed.card, until };

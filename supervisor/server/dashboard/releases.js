@@ -51,7 +51,7 @@ class ReleaseHistory {
 
   reset() {
     this.limit = FIRST_RELEASES;
-    this.poller.asked = "";
+    this.poller.forget();
     this.show([]);
     setText(byId("releases-note"), "");
   }

@@ -110,6 +110,6 @@ class ServiceList {
 
   /** For a change of the view or of the colours. */
   redrawCharts() {
-    for (const card of this.cards.values()) card.history.poller.asked = "";
+    for (const card of this.cards.values()) card.history.poller.forget();
   }
 }

@@ -103,6 +103,11 @@ class Poller {
     this.busy = false;
   }
 
+  /** Drops the answer that is on its way, and makes the next `refresh` ask. */
+  forget() {
+    this.wanted = this.asked = "";
+  }
+
   /** Asks if the query is new, or if the answer is too old. @param {Query} query @param {number} maxAgeMs */
   async refresh(query, maxAgeMs) {
     const key = (this.wanted = JSON.stringify([query, token.get()]));

@@ -44,8 +44,8 @@ function showViewControls() {
   byId("moment").hidden = !view.at;
   byId("to-present").href = addressOf({ at: null });
   if (view.at) setText(byId("moment-text"), `The events and the log are at ${timeText(view.at)}.`);
-  const local = view.at && stampOf(view.at - new Date(view.at).getTimezoneOffset() * 60e3).slice(0, 16);
-  byId("when").value = local ?? "";
+  const when = new Date(view.at ?? Date.now());
+  byId("when").value = stampOf(when.getTime() - when.getTimezoneOffset() * 60e3).slice(0, 16);
 }
 
 byId("ranges").append(...Object.values(RANGES).map(({ label }) => link("#", "button", label)));
