@@ -193,11 +193,12 @@ def test_a_dead_supervisor_leaves_its_last_known_workers(cluster, screen):
 
 def test_services_in_trouble_are_named_linked_and_first(cluster, screen):
     services = {f"fine{number}": IDLE for number in range(22)}
-    serve(cluster, {**services, "paused": IDLE, "mailer": failing(), "backup": failing(type="oneshot", restart="never")})
+    troubled = {"paused": IDLE, "mailer": failing(), "backup": failing(type="oneshot", restart="never")}
+    serve(cluster, {**services, **troubled})
     cluster.run("stop", "paused")
     screen.get(link(cluster))
     shows(screen, "3 need attention", "header")
-    assert sorted(every(screen, "header a")) == sorted(every(screen, "article h2")[:3]) == ["backup", "mailer", "paused"]
+    assert sorted(every(screen, "header a")) == sorted(every(screen, "article h2")[:3]) == sorted(troubled)
     problems = text(screen, "#problems")
     assert all(words in problems for words in ("mailer is down – worker 0 exited with code 7", "backup has failed",
                                                "paused was stopped by a command"))

@@ -87,7 +87,7 @@ def test_a_climb_and_a_crash_from_before_the_page_was_opened_are_found(cluster, 
         return "SIGKILL" in text(screen, '[data-part="reading"]') and not ActionChains(screen).click().perform()
 
     wait_for(click_on_the_mark)
-    shows(screen, "SIGKILL", "#events .chosen")
+    wait_for(lambda: "SIGKILL" in "".join(every(screen, "#events .chosen")))
     shows(screen, "the cache is full", "#log:has(.chosen)")
     assert is_in_view(screen, "#events .chosen") and too_wide(screen) == []
     assert "other" not in text(screen, "#events")

@@ -15,13 +15,14 @@ const followed = new Set();
 async function command(verb, fields, showProgress) {
   const following = new AbortController();
   try {
-    const response = await call(`api/${verb}`, {}, { method: "POST", body: JSON.stringify(fields), signal: following.signal });
+    const request = { method: "POST", body: JSON.stringify(fields), signal: following.signal };
+    const response = await call(`api/${verb}`, {}, request);
     followed.add(following);
     for (const older of [...followed].slice(0, -MOST_FOLLOWED)) older.abort();
     for await (const lines of batches(response)) {
-      for (const item of lines.map((line) => JSON.parse(line))) {
-        if ("progress" in item) showProgress(item.progress);
-        else return { phase: item.status === 0 ? "succeeded" : "failed", text: item.message || "Done", lines: item.last_lines };
+      for (const { progress, status, message, last_lines: output } of lines.map((line) => JSON.parse(line))) {
+        if (progress !== undefined) showProgress(progress);
+        else return { phase: status === 0 ? "succeeded" : "failed", text: message || "Done", lines: output };
       }
     }
   } catch (failure) {
@@ -29,8 +30,9 @@ async function command(verb, fields, showProgress) {
   } finally {
     followed.delete(following);
   }
-  if (following.signal.aborted) return { phase: "unfollowed", text: `The ${verb} goes on. The events will have its outcome.` };
-  return { phase: "failed", text: "The connection was lost before the command ended. The events say what became of it." };
+  return following.signal.aborted
+    ? { phase: "unfollowed", text: `The ${verb} goes on. The events will have its outcome.` }
+    : { phase: "failed", text: "The connection was lost before the command ended. The events say what became of it." };
 }
 
 /** @param {string} question @param {string} answer the label for yes @returns {Promise<boolean>} */
@@ -44,11 +46,12 @@ function confirmed(question, answer) {
 }
 
 /** What a command that succeeds would change. @param {Service} service @returns {string} */
-const settingsOf = (service) => [service.generation, service.wanted, service.release?.dir, service.as_configured].join();
+const settingsOf = (service) =>
+  [service.generation, service.wanted, service.release?.dir, service.as_configured].join();
 
 /** @param {Service} service @returns {boolean} */
-const isChanging = (service) => Boolean(service.rollout) || ["starting", "stopping", "waiting"].includes(service.state) ||
-  (service.oneshot && service.state === "running");
+const isChanging = ({ rollout, state, oneshot }) =>
+  Boolean(rollout) || ["starting", "stopping", "waiting"].includes(state) || (oneshot && state === "running");
 
 class ServiceCommands {
   /** @param {Parts} parts of its card */
@@ -66,11 +69,16 @@ class ServiceCommands {
     };
     onClick(parts.restart, () => this.give("restart"));
     onClick(parts.start, () => this.give("start"));
-    onClick(parts.stop, async () => (await confirmed(`Stop every worker of ${this.service.name}?`, "Stop")) && this.give("stop"));
-    onClick(parts.rollback, async () => (await confirmed(rollbackQuestion(this.service), "Roll back")) && this.give("rollback"));
+    onClick(parts.stop, async () => {
+      if (await confirmed(`Stop every worker of ${this.service.name}?`, "Stop")) this.give("stop");
+    });
+    onClick(parts.rollback, async () => {
+      if (await confirmed(rollbackQuestion(this.service), "Roll back")) this.give("rollback");
+    });
     onClick(parts.scale, async () => {
       const workers = parts.count.valueAsNumber;
-      if (workers > 0 || (await confirmed(`Scale ${this.service.name} to no workers?`, "Scale"))) this.give("scale", { workers });
+      const question = `Scale ${this.service.name} to no workers?`;
+      if (workers > 0 || (await confirmed(question, "Scale"))) this.give("scale", { workers });
     });
     parts.dismiss.onclick = () => {
       this.last = null;
@@ -90,7 +98,8 @@ class ServiceCommands {
     tell(await command(verb, { services: [name], ...fields }, (text) => tell({ phase: "followed", text })));
   }
 
-  /** Whether what has happened since has made the last report out of date. @param {Service} service @returns {boolean} */
+  /** Whether what has happened since has made the last report out of date.
+   * @param {Service} service @returns {boolean} */
   isOutdated(service) {
     const { report: { phase }, reportedAt, settings } = this.last;
     if (phase === "followed" || latest.askedAt < reportedAt) return false;
@@ -109,7 +118,9 @@ class ServiceCommands {
     const report = this.last?.report;
     const busy = report?.phase === "followed" || report?.phase === "unfollowed";
     // A button that cannot be used keeps its place and the focus.
-    const offer = (/** @type {HTMLElement} */ button, /** @type {boolean} */ usable) => (button.ariaDisabled = String(!usable || isStale()));
+    const offer = (/** @type {HTMLElement} */ button, /** @type {boolean} */ usable) => {
+      button.ariaDisabled = String(!usable || isStale());
+    };
     for (const button of [parts.scale, parts.restart, parts.rollback]) offer(button, !busy);
     offer(parts.start, !busy && ["stopped", "done", "failed", "scheduled"].includes(service.state));
     offer(parts.stop, busy ? this.last.verb !== "stop" : !["stopped", "done"].includes(service.state));

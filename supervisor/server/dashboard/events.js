@@ -30,7 +30,8 @@ class EventList {
   /** @returns {Query} */
   query() {
     const until = view.at && stampOf(view.at + EVENTS_AFTER_MOMENT_MS);
-    return { service: view.service, level: byId("event-level").value, search: byId("event-search").value.trim(), until };
+    const search = byId("event-search").value.trim();
+    return { service: view.service, level: byId("event-level").value, search, until };
   }
 
   /** Looks more often just after the supervisor has had an event, which reaches the history a little later.
@@ -56,9 +57,12 @@ class EventList {
     this.fresh = false;
     fill(this.list, events.reverse().map(eventItem));
     this.showEnd(more);
-    const chosen = view.at && [...this.list.children].find((item) => Date.parse(item.dataset.time) <= view.at);
-    if (chosen) chosen.classList.add("chosen");
-    scroller.scrollTop = chosen ? chosen.offsetTop - scroller.clientHeight / 3 : 0;
+    // The last events up to the moment. Several may share its millisecond.
+    const times = events.map((event) => Date.parse(event.time));
+    const last = view.at && times.find((time) => time <= view.at);
+    const chosen = [...this.list.children].filter((_, index) => times[index] === last);
+    for (const item of chosen) item.classList.add("chosen");
+    scroller.scrollTop = chosen.length > 0 ? chosen[0].offsetTop - scroller.clientHeight / 3 : 0;
   }
 
   async addOlder() {

@@ -12,6 +12,10 @@ function nearest(items, time, reach) {
   return items.reduce((best, item) => (distance(item) <= (best ? distance(best) : reach) ? item : best), null);
 }
 
+/** @param {PastEvent} mark @returns {HTMLElement} */
+const markItem = (mark) => element("li", markTone(mark), momentLink(mark.service, mark.time),
+  ` ${MARK_NAMES[mark.kind] ?? mark.kind}`, mark.count > 1 ? ` ×${mark.count}` : "");
+
 /** The chosen range up to now; or around the chosen moment, if that is earlier. @returns {Query} */
 function chosenPeriod() {
   const { ms } = RANGES[view.range];
@@ -49,7 +53,8 @@ class ServiceHistory {
     this.poller.refresh({ service: this.name, ...chosenPeriod() }, maxAge);
   }
 
-  /** @param {{since: string, until: string, step_s: number, fault: ?string, points: Point[], events: PastEvent[]}} answer */
+  /** @param {{since: string, until: string, step_s: number, fault: ?string, points: Point[],
+   *   events: PastEvent[]}} answer */
   draw(answer) {
     if (!this.parts.root.isConnected) return this.release();
     const timed = (/** @type {any[]} */ items) => items.map((item) => ({ ...item, ms: Date.parse(item.time) }));
@@ -62,8 +67,7 @@ class ServiceHistory {
     this.fault = answer.fault;
     for (const chart of this.charts) if (!chart.parts.root.hidden) chart.draw(this.timeline, Boolean(view.service));
     this.showReading();
-    fill(this.parts.marks, marks.slice(-LISTED_MARKS).map((mark) => element("li", markTone(mark),
-      momentLink(this.name, mark.time), ` ${MARK_NAMES[mark.kind] ?? mark.kind}${mark.count > 1 ? ` ×${mark.count}` : ""}`)));
+    fill(this.parts.marks, marks.slice(-LISTED_MARKS).map(markItem));
   }
 
   /** Moves the cursor, onto a mark if one is near. @param {?number} time @param {number} msPerPixel */

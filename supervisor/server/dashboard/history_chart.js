@@ -13,7 +13,8 @@
 const servesHttp = (service) => Boolean(service.answers) || service.protocols.includes("http");
 
 /** @param {string} member @returns {Curve["value"]} */
-const perSecond = (member) => (point) => (point[member] === null || !point.span_s ? null : point[member] / point.span_s);
+const perSecond = (member) => (point) =>
+  (point[member] === null || !point.span_s ? null : point[member] / point.span_s);
 
 /** @type {ChartKind[]} */
 const CHARTS = [
@@ -45,10 +46,12 @@ const markTone = (mark) => ({ rollout_done: "good", rollback: "busy" })[mark.kin
 
 /** Puts an axis's ticks on round local times. @param {any} axis */
 function placeTimeTicks(axis) {
-  const step = 60e3 * (TICK_MINUTES.find((minutes) => minutes * 60e3 * 5 >= axis.max - axis.min) ?? TICK_MINUTES.at(-1));
+  const spanMinutes = (axis.max - axis.min) / 60e3;
+  const step = 60e3 * (TICK_MINUTES.find((minutes) => 5 * minutes >= spanMinutes) ?? TICK_MINUTES.at(-1));
   const zone = new Date(axis.min).getTimezoneOffset() * 60e3;
+  const first = Math.ceil((axis.min - zone) / step) * step + zone;
   axis.ticks = [];
-  for (let value = Math.ceil((axis.min - zone) / step) * step + zone; value <= axis.max; value += step) axis.ticks.push({ value });
+  for (let value = first; value <= axis.max; value += step) axis.ticks.push({ value });
 }
 
 /** @param {number} time @param {number} _ @param {{value: number}[]} ticks @returns {string} */
@@ -83,7 +86,8 @@ class HistoryChart {
     const { kind } = this;
     this.timeline = timeline;
     this.curves = large ? kind.curves : kind.curves.slice(0, 1);
-    this.chart ??= new Chart(this.parts.plot, { type: "line", plugins: [{ id: "marks", afterDraw: () => this.drawMarks() }] });
+    const plugins = [{ id: "marks", afterDraw: () => this.drawMarks() }];
+    this.chart ??= new Chart(this.parts.plot, { type: "line", plugins });
     this.chart.data.datasets = this.curves.map((curve, index) => {
       const data = curveData(curve, timeline);
       const isAlone = (/** @type {number} */ at) => (data[at - 1]?.y ?? data[at + 1]?.y ?? null) === null;
@@ -91,13 +95,16 @@ class HistoryChart {
       return { data, borderColor: colour, backgroundColor: `${colour}22`, borderWidth: index === 0 ? 1.5 : 1,
         fill: index === 0, pointRadius: data.map((_, at) => (isAlone(at) ? 1.5 : 0)) };
     });
-    const axis = { display: large, type: "linear", grid: { color: colourOf("rule"), drawBorder: false, tickLength: 4 } };
+    const grid = { color: colourOf("rule"), drawBorder: false, tickLength: 4 };
+    const axis = { display: large, type: "linear", grid };
     const ticks = { color: colourOf("quiet"), font: { size: 11 }, maxRotation: 0 };
     this.chart.options = {
-      animation: false, parsing: false, events: [], maintainAspectRatio: false, layout: { padding: { top: 8, left: 6, right: 6 } },
+      animation: false, parsing: false, events: [], maintainAspectRatio: false,
+      layout: { padding: { top: 8, left: 6, right: 6 } },
       plugins: { legend: { display: false }, tooltip: { enabled: false } },
       scales: {
-        x: { ...axis, min: timeline.from, max: timeline.to, afterBuildTicks: placeTimeTicks, ticks: { ...ticks, callback: tickText } },
+        x: { ...axis, min: timeline.from, max: timeline.to, afterBuildTicks: placeTimeTicks,
+          ticks: { ...ticks, callback: tickText } },
         y: { ...axis, min: 0, suggestedMax: kind.floor, ticks: { ...ticks, maxTicksLimit: 4, callback: kind.text },
           afterFit: (/** @type {any} */ scale) => (scale.width = large ? 64 : 0) }, // so that the charts line up
       },
@@ -137,7 +144,8 @@ class HistoryChart {
     }));
   }
 
-  /** The time at the pointer, and how much time a pixel covers. @param {MouseEvent} event @returns {[number, number]} */
+  /** The time at the pointer, and how much time a pixel covers.
+   * @param {MouseEvent} event @returns {[number, number]} */
   timeAt(event) {
     const { from, to } = this.timeline;
     const scale = this.chart.scales.x;

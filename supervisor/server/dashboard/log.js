@@ -160,8 +160,8 @@ class LogView {
     let backlog = 0;
     for await (const lines of batches(response)) {
       if (signal.aborted) return;
-      const selection = getSelection();
-      if (this.isScrolledBack() || (!selection.isCollapsed && log.contains(selection.anchorNode))) return this.setLive(false);
+      const selecting = !getSelection().isCollapsed && log.contains(getSelection().anchorNode);
+      if (selecting || this.isScrolledBack()) return this.setLive(false);
       log.append(...lines.slice(-LIVE_LINES).map((line) => logLine(JSON.parse(line))));
       while (log.childElementCount > LIVE_LINES) log.firstChild.remove();
       log.scrollTop = log.scrollHeight;
@@ -204,8 +204,8 @@ class LogView {
   async addOlder() {
     const { log } = this;
     const [until, known] = this.edge(0);
-    if (!until) return this.note(log.querySelector("bdi") ? "A raw log has no times, so only its end can be shown." : "There are no older lines.");
-    const lines = (await this.fetchLines({ until, lines: PAGE_LINES + known })).slice(0, -known);
+    if (!until && log.querySelector("bdi")) return this.note("A raw log has no times, so only its end can be shown.");
+    const lines = until ? (await this.fetchLines({ until, lines: PAGE_LINES + known })).slice(0, -known) : [];
     const fromEnd = log.scrollHeight - log.scrollTop;
     log.prepend(...lines);
     log.scrollTop = log.scrollHeight - fromEnd;

@@ -21,18 +21,27 @@ const needsToken = (failure) => failure instanceof Refusal && failure.status ===
 function verdict(problems) {
   const { failure, status, seenAt } = latest;
   if (needsToken(failure)) return { tone: "idle", summary: ["Not signed in"] };
+  const lastSeen = status && timeText(status.supervisor.last_seen ?? seenAt);
+  const past = status ? ` These are the last known workers, as of ${lastSeen}.` : "";
   if (failure) {
-    const why = failure instanceof Refusal ? `: ${failure.message}` : ", or the way to it: nothing answers at this address";
-    const past = status ? ` These are the last known workers, as of ${timeText(status.supervisor.last_seen ?? seenAt)}.` : "";
+    const why = failure instanceof Refusal ? `: ${failure.message}` : ", or the way to it: nothing answers here";
     return { tone: "bad", summary: ["No contact"], banner: `Lost the supervisor${why}.${past} Trying again…` };
   }
-  const { state, last_seen: lastSeen } = status.supervisor;
+  const { state } = status.supervisor;
   if (state === "lost") {
-    return { tone: "bad", summary: ["The supervisor is gone"], banner: "The supervisor has died or is stuck, so nothing replaces " +
-      `a worker that fails. These are the last known workers, as of ${timeText(lastSeen)}.` };
+    const banner = `The supervisor has died or is stuck, so nothing replaces a worker that fails.${past}`;
+    return { tone: "bad", summary: ["The supervisor is gone"], banner };
   }
   if (state !== "running") return { tone: "busy", summary: [`The supervisor is ${state}`] };
-  return problems.length > 0 ? { tone: problems[0].tone, summary: problemSummary(problems) } : { tone: "good", summary: ["All as configured"] };
+  if (problems.length === 0) return { tone: "good", summary: ["All as configured"] };
+  return { tone: problems[0].tone, summary: problemSummary(problems) };
+}
+
+/** @param {Status} status @returns {string} */
+function aboutText({ supervisor, services }) {
+  const workers = sum(services, (service) => service.workers.filter((worker) => worker.pid).length);
+  return [counted(services.length, "service"), counted(workers, "worker"), `pid ${supervisor.pid}`,
+    `up ${spanText(supervisor.uptime_s)}`, `v${supervisor.version}`].join(" · ");
 }
 
 /** @param {Problem[]} problems */
@@ -46,10 +55,7 @@ function showHeader(problems) {
   document.body.classList.toggle("one-service", Boolean(view.service));
   byId("needs-token").hidden = !needsToken(latest.failure);
   if (needsToken(latest.failure)) byId("sign-in").open = true;
-  const { supervisor, services } = latest.status ?? {};
-  const workers = sum(services ?? [], (service) => service.workers.filter((worker) => worker.pid).length);
-  setText(byId("about"), !supervisor || isStale() ? "" : [counted(services.length, "service"), counted(workers, "worker"),
-    `pid ${supervisor.pid}`, `up ${spanText(supervisor.uptime_s)}`, `v${supervisor.version}`].join(" · "));
+  setText(byId("about"), isStale() ? "" : aboutText(latest.status));
 }
 
 function redraw() {
@@ -83,7 +89,8 @@ function signOut(why) {
 
 async function look() {
   const [sent, askedAt] = [token.get(), performance.now()];
-  const [status, failure] = await getJson(sent ? "api/status" : "durum").then((found) => [found, null], (why) => [null, why]);
+  const [status, failure] = await getJson(sent ? "api/status" : "durum")
+    .then((found) => [found, null], (why) => [null, why]);
   if (token.get() !== sent) return; // the answer says nothing about a token that came while it was on its way
   if (sent && needsToken(failure)) return signOut("That token is wrong, or has been changed.");
   latest.failure = failure;

@@ -18,7 +18,8 @@ let answerCounts = new Map();
 function recordAnswers(services) {
   const time = performance.now();
   answerCounts = new Map(services.filter((service) => service.answers).map(({ name, answers: { total, errors } }) => {
-    const kept = (answerCounts.get(name) ?? []).filter((each) => each.time > time - ERROR_WINDOW_MS && each.total <= total);
+    const kept = (answerCounts.get(name) ?? [])
+      .filter((each) => each.time > time - ERROR_WINDOW_MS && each.total <= total);
     return [name, [...kept, { time, total, errors }]];
   }));
 }
@@ -45,7 +46,8 @@ function stateInWords(service) {
     case "scheduled": return ["bad", "failed its last run"];
     case "running": return ["bad", "failed its last deploy"];
     case "degraded":
-      return ["bad", ready < service.wanted ? `has only ${ready} of ${service.wanted} workers ready` : "has an unhealthy worker"];
+      if (ready >= service.wanted) return ["bad", "has an unhealthy worker"];
+      return ["bad", `has only ${ready} of ${service.wanted} workers ready`];
     case "stopped": return ["busy", service.stopped_by_command ? "was stopped by a command" : "is stopped"];
     case "waiting": return ["busy", "has not started"];
     default: return ["busy", `is ${service.state}`];
@@ -62,8 +64,10 @@ function problemsOf(services) {
 }
 
 /** The workers that are failing. @param {Service} service @returns {WorkerView[]} */
-const failingWorkers = (service) => service.workers.filter((w) => w.last_exit && (["backoff", "failed"].includes(w.state) ||
-  (w.failures > 0 && (["starting", "exited"].includes(w.state) || service.state === "unstable"))));
+const failingWorkers = (service) => service.workers.filter(({ last_exit: exit, state, failures }) => {
+  const unrecovered = ["starting", "exited"].includes(state) || service.state === "unstable";
+  return exit && (["backoff", "failed"].includes(state) || (failures > 0 && unrecovered));
+});
 
 /** @param {Problem} problem @returns {HTMLElement} */
 function problemItem({ service, tone, text }) {

@@ -23,15 +23,18 @@ function releaseText({ release }) {
 
 /** @param {Service} service @returns {string} */
 function rollbackQuestion({ name, release }) {
-  const others = latest.status.services.filter((each) => each.name !== name && each.release?.name && each.release.dir === release?.dir);
+  const others = latest.status.services
+    .filter((each) => each.name !== name && each.release?.name && each.release.dir === release?.dir)
+    .map((each) => each.name);
   return `Take ${name} back from ${release?.name ?? "its release"} to the previous release that passed?` +
-    (others.length > 0 ? ` These share its symlink, and go back too: ${others.map((each) => each.name).join(", ")}.` : "");
+    (others.length > 0 ? ` These share its symlink, and go back too: ${others.join(", ")}.` : "");
 }
 
 /** @param {Release} release @returns {HTMLElement} */
 function releaseRow({ time, user, command: verb, dir, commit, outcome, reason }) {
   const [words, tone] = OUTCOMES[outcome] ?? [outcome, "idle"];
-  return element("tr", "", cell("When", "", momentLink(view.service, time)), cell("By", "", user || "kume"), cell("Command", "", verb),
+  return element("tr", "", cell("When", "", momentLink(view.service, time)),
+    cell("By", "", user || "kume"), cell("Command", "", verb),
     Object.assign(cell("Release", "wraps", releaseName(dir.split("/").at(-1), commit)), { title: dir }),
     cell("Outcome", `state ${tone}`, words), cell("Reason", "", reason));
 }

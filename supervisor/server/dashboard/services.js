@@ -13,12 +13,13 @@ class ServiceCard {
     parts.log.onclick = () => logView.choose(name);
   }
 
-  /** @param {Service} service @param {Problem} [problem] */
-  show(service, problem) {
+  /** @param {Service} service @param {string} [tone] of its problem, if it has one */
+  show(service, tone) {
     const { parts } = this;
     fill(parts.name, [serviceLink(service.name)]);
-    setState(parts.state, isStale() ? `was ${service.state}` : service.state, isStale() ? "idle" : problem?.tone);
-    const count = service.next_run ? `next run ${timeText(service.next_run)}` : `${readySlots(service)} of ${service.wanted} ready`;
+    setState(parts.state, isStale() ? `was ${service.state}` : service.state, isStale() ? "idle" : tone);
+    const ready = `${readySlots(service)} of ${service.wanted} ready`;
+    const count = service.next_run ? `next run ${timeText(service.next_run)}` : ready;
     setText(parts.facts, [count, ...service.listen, releaseText(service)].filter(Boolean).join(" · "));
     const notes = [
       service.stopped_by_command && "stopped by command",
@@ -97,7 +98,9 @@ class ServiceList {
     const shown = matching.slice(0, this.limit);
     for (const { name } of shown) if (!this.cards.has(name)) this.cards.set(name, new ServiceCard(name));
     arrange(byId("services"), shown.map(({ name }) => this.cards.get(name).parts.root));
-    for (const service of shown) this.cards.get(service.name).show(service, problems.find((each) => each.service === service));
+    const tones = new Map(problems.map(({ service, tone }) => [service, tone]));
+    for (const service of shown) this.cards.get(service.name).show(service, tones.get(service));
+    // Apart, since each measures its place, and one layout then serves them all.
     for (const service of shown) this.cards.get(service.name).history.show(service);
     for (const card of this.cards.values()) if (!card.parts.root.isConnected) card.history.release();
 

@@ -1,7 +1,8 @@
 // Talking to the supervisor. docs/api.md describes what it sends.
 
 /** @typedef {{code: ?number, reason: string, ago_s: number, last_lines?: string[], hint?: string}} Exit */
-/** @typedef {{requests: number, connections: number, loop_lag_ms: number, busy_ms: number, pool_queue: number}} Figures */
+/** @typedef {{requests: number, connections: number, loop_lag_ms: number, busy_ms: number,
+ *   pool_queue: number}} Figures */
 /** @typedef {{slot: number, pid: ?number, state: string, generation: number, restarts: number, failures: number,
  *   uptime_s: number, cpu_percent: number, rss_bytes: number, retry_in_s: ?number, blocked: boolean,
  *   last_exit: ?Exit, figures: ?Figures, exposed: boolean}} WorkerView */
@@ -12,7 +13,8 @@
  *   rollout: ?{stage: string, generation: number, done: number, total: number}, workers: WorkerView[]}} Service */
 /** @typedef {{supervisor: {pid: number, version: string, uptime_s: number, state: string, last_seen: ?string,
  *   upgrades: number, events: number}, services: Service[]}} Status */
-/** @typedef {{time: string, service: string, level: string, kind: string, message: string, count?: number}} PastEvent */
+/** @typedef {{time: string, service: string, level: string, kind: string, message: string,
+ *   count?: number}} PastEvent */
 /** @typedef {Record<string, string | number | null | undefined>} Query */
 
 const PATIENCE_MS = 10_000;

@@ -64,6 +64,7 @@ class WorkerTable {
     parts.table.classList.toggle("reporting", workers.some((worker) => worker.figures));
     parts.table.hidden = !workers.some((worker) => worker.pid || worker.last_exit);
     parts.more.hidden = workers.length <= FIRST_WORKERS;
-    setText(parts.more, rest > 0 ? `Show ${Math.min(rest, MORE_WORKERS)} more of ${workers.length} workers` : "Show fewer");
+    const more = `Show ${Math.min(rest, MORE_WORKERS)} more of ${workers.length} workers`;
+    setText(parts.more, rest > 0 ? more : "Show fewer");
   }
 }
