@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "cli/by_name.h"
+#include "cli/habits.h"
 #include "cli/help.h"
 #include "cli/main.h"
 #include "cli/output.h"
@@ -16,7 +18,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-void declare(CLI::App& parser, const Option& option, Arguments& arguments) {
+void declare(CLI::App& parser, const Option& option, Arguments& arguments, bool has_dashes) {
   const std::string names =
       fmt::format("--{}{}", option.name, option.letter != 0 ? fmt::format(",-{}", option.letter) : "");
   const auto add_value = [&](const std::function<void(const std::string&)>& take) {
@@ -32,6 +34,16 @@ void declare(CLI::App& parser, const Option& option, Arguments& arguments) {
                    add_value([&, one](const auto& value) { arguments.*one = value; });
                  },
                  [&](Words Arguments::* many) {
+                   // Without `--`, the word after an option whose value is optional would be the command.
+                   if (option.value.starts_with('[')) {
+                     CLI::Option* added = has_dashes
+                                              ? parser.add_option(names)->expected(0, 1)->default_str(".")
+                                              : parser.add_flag(names);
+                     added->take_all()->allow_extra_args(false)->each([&, many](const std::string& value) {
+                       (arguments.*many).push_back(value.empty() || value == "true" ? "." : value);
+                     });
+                     return;
+                   }
                    add_value([&, many](const auto& value) { (arguments.*many).push_back(value); });
                  },
              },
@@ -41,18 +53,18 @@ void declare(CLI::App& parser, const Option& option, Arguments& arguments) {
 // Takes the verb's options into `arguments`, and gives the other words. CLI11 is not asked to take the
 // operands, as it would split a glob such as [a,b].
 Result<Words> take_options(const Verb& verb, const Words& words, Arguments& arguments) {
-  const bool options_end_at_operand = verb.name.empty() || verb.operands == "CMD...";
+  const bool options_end_at_operand = verb.name.empty() || verb.operands.ends_with("CMD...");
   CLI::App parser;
   parser.set_help_flag();
   parser.allow_extras()->prefix_command(options_end_at_operand);
+  const auto dashes = std::find(words.begin(), words.end(), "--");
   Words known;
   for (const auto options : {std::span<const Option>(verb.options), common_options()}) {
     for (const Option& option : options) {
-      declare(parser, option, arguments);
+      declare(parser, option, arguments, dashes != words.end());
       known.push_back(fmt::format("--{}", option.name));
     }
   }
-  const auto dashes = std::find(words.begin(), words.end(), "--");
   try {
     parser.parse(Words(std::make_reverse_iterator(dashes), words.rend()));
   } catch (const CLI::ArgumentMismatch& failure) {
@@ -85,14 +97,20 @@ Result<> check_operands(const Verb& verb, const Words& operands) {
   }
   if (operands.size() <= most) return {};
   // In other process managers `reload APP` deploys that app, so point to `restart`.
-  return error(
-      "{} does not expect {}{}", verb.name, config::quote(operands[most]),
-      verb.name == "reload" ? ": it reads the whole file again; `restart` replaces a service's workers" : "");
+  const char* advice =
+      verb.name == "reload" ? ": it reads the whole file again; `restart` replaces a service's workers"
+      : verb.name == "shutdown"
+          ? ": it ends a whole cluster; `stop` stops a service, and `delete` ends what `run` started"
+          : "";
+  return error("{} does not expect {}{}", verb.name, config::quote(operands[most]), advice);
 }
 
 ExitStatus misused(const Verb& verb, const Error& failure) {
+  // PM2's `start` takes a program and its options.
+  const char* advice =
+      verb.name == "start" ? "\nto start a new program, use `run --name NAME --detach -- CMD...`" : "";
   return fail(ExitStatus::bad_input,
-              fmt::format("{}\nusage: {}; see --help", failure.message, usage_line(verb)));
+              fmt::format("{}\nusage: {}; see --help{}", failure.message, usage_line(verb), advice));
 }
 
 // A command's own options may stand before it too. The command is then the first word that has nothing but
@@ -116,9 +134,17 @@ ExitStatus dispatch(const Words& words) {
   const Verb* verb = &verbs().front();
   Result<Words> rest = take_options(*verb, words, arguments);
   if (rest && !rest->empty()) {
+    if (const Words ours = find_verb(rest->front()) ? Words() : synonym_of(rest->front()); !ours.empty())
+      rest->insert(rest->erase(rest->begin()), ours.begin(), ours.end());
     verb = find_verb(rest->front());
     if (verb == nullptr) return unknown_verb(rest->front());
     rest = take_options(*verb, Words(rest->begin() + 1, rest->end()), arguments);
+    // Options may also stand between the service and its command.
+    if (rest && !rest->empty() && verb->operands == "SERVICE CMD...") {
+      const std::string service = rest->front();
+      rest = take_options(*verb, Words(rest->begin() + 1, rest->end()), arguments);
+      if (rest) rest->insert(rest->begin(), service);
+    }
   }
   if (!rest) return misused(*verb, rest.error());
   if (arguments.help || arguments.version) {
@@ -131,6 +157,10 @@ ExitStatus dispatch(const Words& words) {
   }
   if (const Result<> counted = check_operands(*verb, *rest); !counted) return misused(*verb, counted.error());
   arguments.operands = *std::move(rest);
+  if (const Result<> known = translate_operands(*verb, arguments); !known)
+    return fail(ExitStatus::bad_input, known.error().message);
+  // With --dir, logs are read without any cluster.
+  if (arguments.dir.empty()) choose_cluster(arguments, verb->services_in(arguments.operands));
   return verb->run(arguments);
 }
 

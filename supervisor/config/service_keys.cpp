@@ -1,7 +1,9 @@
 #include <csignal>
 
+#include "common/environment.h"
 #include "config/cron.h"
 #include "config/dotenv.h"
+#include "config/globs.h"
 #include "config/keys.h"
 #include "config/text.h"
 #include "config/types.h"
@@ -22,6 +24,24 @@ Type<int> workers() {
             } else if (const Result<> read = number.read(node, reader, count); !read) {
               return error("{}; or write auto, for one on each CPU", read.error().message);
             }
+            return {};
+          }};
+}
+
+Type<Batch> batch() {
+  const Shape share{"", R"json({"type":"string","pattern":"^([0-9]+ ?%|all)$"})json"};
+  return {any_of("number, percentage or `all`", {integer(1, kMaxWorkers).shape, share}),
+          [](const Node& node, Reader& reader, Batch& value) -> Result<> {
+            const std::string word = lower(KUME_TRY(reader.word(node)));
+            const std::string text = word == "all" ? "100%" : word;
+            const bool percent = text.ends_with('%');
+            const uint64_t amount =
+                whole_number(trim(std::string_view(text).substr(0, text.size() - percent))).value_or(0);
+            if (amount < 1 || amount > (percent ? 100 : kMaxWorkers))
+              return expected(
+                  fmt::format("a number of slots from 1 to {}, a share from 1% to 100%, or all", kMaxWorkers),
+                  node);
+            value = {static_cast<int>(amount), percent};
             return {};
           }};
 }
@@ -86,6 +106,22 @@ Type<std::optional<std::vector<std::string>>> inherit_env() {
           }};
 }
 
+Type<std::vector<std::string>> watched_globs() {
+  const Type<bool> all = boolean();
+  const Type<std::vector<std::string>> some = list(text("glob"));
+  return {any_of("boolean, or globs", {all.shape, some.shape}),
+          [all, some](const Node& node, Reader& reader, std::vector<std::string>& globs) -> Result<> {
+            if (bool everything = false;
+                node.kind != Node::Kind::list && all.read(node, reader, everything)) {
+              globs.assign(everything ? 1 : 0, ".");
+              return {};
+            }
+            KUME_TRY(some.read(node, reader, globs));
+            for (const std::string& glob : globs) KUME_TRY(check_glob(glob));
+            return {};
+          }};
+}
+
 Type<std::string> schedule() {
   return {{"cron expression", R"({"type":"string"})"},
           [](const Node& node, Reader& reader, std::string& expression) -> Result<> {
@@ -139,9 +175,9 @@ std::vector<Key<ServiceDraft>> declarations() {
       {"nice", &Process::nice, optional(integer(-20, 19)), described("the supervisor's"),
        "The scheduling priority; a higher number yields to others."},
       {"limits", &Process::limits, limits_type(), described("the supervisor's"), "Resource limits."},
-      {"stdin", &Process::input, input(), "null",
+      {"stdin", &Process::input, input(), described("`null`, but `open` with `tty`"),
        "What the worker reads from: `/dev/null`, or a pipe that stays open and silent, for programs that "
-       "end when their input does."},
+       "end when their input does. With `tty`, that is the terminal, on which `attach` can type."},
       {"tty", &Process::tty, boolean(), "false",
        "Make the worker's output a terminal, so that programs flush each line and use colour."},
       {"autostart", &Policy::autostart, boolean(), "true", "Start with the supervisor, not only on `start`."},
@@ -163,6 +199,11 @@ std::vector<Key<ServiceDraft>> declarations() {
       {"overlap", &Policy::overlap, boolean(),
        described("`true` with an `http://` listener, or with `listen` and several workers"),
        "Start a new worker before stopping the old one."},
+      {"batch", &Policy::batch, batch(), "25%",
+       "How many slots a rollout replaces at a time after its canary."},
+      {"probation", &Policy::probation, duration(), "30s",
+       "How long after a rollout the new release is still [rolled back](deploys.md#the-verdict) if it "
+       "fails."},
       {"drain_timeout", &Policy::drain_timeout, duration(), "30s",
        "How long a preloaded worker that accepts no more may finish its connections before it is signalled. "
        "`0` is for a program that drains itself on `stop_signal`."},
@@ -181,6 +222,8 @@ std::vector<Key<ServiceDraft>> declarations() {
        "Replace a worker that sends no `WATCHDOG=1` for this long."},
       {"max_memory", &Policy::max_memory, optional(size(1'000'000)), kNone,
        "Replace a worker whose process tree outgrows this."},
+      {"watch", &Policy::watch, watched_globs(), kNone,
+       "Restart when one of these files changes; see [Developing](developing.md). `true` is all of `dir`."},
       {"type", &Policy::oneshot, choice<bool>({"service", "oneshot"}),
        described("`service`, but `oneshot` with `schedule`"), "A `oneshot` runs to completion."},
       {"timeout", &Policy::timeout, optional(duration(1ms)), kNone,

@@ -13,6 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kLongQueue = 5s;  // clients that have waited longer are reported
+// After a save, a browser's open connection must not go on reaching the old code.
+constexpr Duration kWatchedGrace = 200ms;
 
 // The slot's failures in a row, with this worker's.
 int failures_with(const Service& service, int slot, const Worker& worker, TimePoint now) {
@@ -27,11 +29,28 @@ bool would_hold_up_clients(const Service& service, int slot, const Worker& worke
   const config::Service& spec = service.spec_of(worker);
   return !spec.policy.overlap && !spec.process.listen.empty() && spec.policy.drain_timeout > 0s &&
          service.is_up() && service.wanted() == 1 && slot == 0 && worker.is<Ready>() &&
-         !service.slots()[slot].is_last_exit_of(worker.id);
+         !service.slots()[slot].is_last_exit_of(worker.id) && !service.is_in_watched_rollout();
 }
 
 action::Stop stop_action(const config::Policy& policy) {
   return {policy.stop_signal, policy.stop_scope, policy.stop_timeout / 2};
+}
+
+// On probation a release is suspected if a worker turns unhealthy, a slot keeps failing, or three have
+// crashed.
+void count_failure(Service& service, int index, const Worker& worker, const Exit& exit) {
+  const Cause cause = cause_of(service.policy(), exit);
+  if (service.policy().oneshot || cause == Cause::listener) return;
+  note_failure(service.edit_slot(index), exit);
+  if (!service.state().probation || worker.generation != service.state().generation) return;
+  const auto has_crashed = [](const Slot& slot) {
+    return std::ranges::count(slot.recent_failures, false, &RecentFailure::killed) > 0;
+  };
+  const Slot& slot = service.slots()[index];
+  const auto* ended = std::get_if<NoRestart>(&slot.restart);
+  if (cause == Cause::health || cause == Cause::watchdog || keeps_failing(service.policy(), slot, exit.at) ||
+      (ended != nullptr && !was_killed(exit)) || std::ranges::count_if(service.slots(), has_crashed) >= 3)
+    suspect_release(service, exit);
 }
 
 // The worker has left its role unasked, and `exit` is the slot's last.
@@ -56,11 +75,19 @@ void count_loss(Service& service, int index, Role role, const Worker& worker, co
     slot.first_try = FirstTry::succeeded;
     return;
   }
-  if (on_trial) return reject_rollout(service, exit);
+  // One SIGKILL is as likely to be an operator's or the kernel's doing as the release's.
+  if (on_trial && (!was_killed(exit) || std::exchange(service.edit_state().rollout->forgave_kill, true)))
+    return reject_rollout(service, exit);
+  if (on_trial) {
+    if (role == &Slot::current) slot.restart = RestartNow{};
+    if (role == &Slot::current) slot.restart_cause = Cause::crash;
+    return;
+  }
 
   slot.failures = failures_with(service, index, worker, exit.at);
   if (role == &Slot::replacement) {
     slot.restart = Backoff{exit.at + restart_delay(policy, slot.failures + 1, worker.id)};
+    if (slot.current) slot.current->outdated = false;
   } else {
     slot.restart = after_exit(policy, exit, slot.failures);
     slot.restart_cause = cause_of(policy, exit);
@@ -71,6 +98,8 @@ void count_loss(Service& service, int index, Role role, const Worker& worker, co
       slot.first_try = finished ? FirstTry::succeeded : FirstTry::failed;
   }
   if (slot.failures == kCrashLoop) service.report(report::CrashLoop{exit.how}, index, worker.id);
+  // An unhealthy worker has been counted already.
+  if (slot.failures > 0 && !worker.unhealthy) count_failure(service, index, worker, exit);
 }
 
 }  // namespace
@@ -84,9 +113,16 @@ void spawn(Service& service, int slot, Role role, int generation, TimePoint now)
   repeat_spawn(service, slot, *worker);
 }
 
+bool must_pass_health(const Service& service, int slot, const Worker& worker) {
+  const auto& rollout = service.state().rollout;
+  return slot == 0 && service.spec_of(worker).policy.health && service.is_on_trial(worker.generation) &&
+         rollout->stage == Rollout::Stage::canary;
+}
+
 void repeat_spawn(Service& service, int slot, const Worker& worker) {
   action::Spawn spawning{.generation = worker.generation,
-                         .keep_original = worker.generation < service.state().last_generation};
+                         .keep_original = worker.generation < service.state().last_generation,
+                         .gated = must_pass_health(service, slot, worker)};
   for_each_worker(service.slots()[slot], [&](const Worker& other) {
     if (other.id < worker.id && !other.is<Exited>()) spawning.predecessor = other.id;
   });
@@ -124,7 +160,9 @@ void drain(Service& service, int index, Worker& worker, TimePoint now, bool over
   // Why it never got ready is best seen while it still runs.
   const bool late = slot.is_last_exit_of(worker.id) && slot.last_exit->is<ending::TimedOut>();
   worker.phase = Draining{now + policy.drain_timeout};
-  service.emit(index, worker.id, action::Drain{policy.drain_grace, overdue, late});
+  const bool hurry = service.is_in_watched_rollout();
+  const Duration grace = hurry ? std::min(policy.drain_grace, kWatchedGrace) : policy.drain_grace;
+  service.emit(index, worker.id, action::Drain{grace, overdue, late, hurry});
 }
 
 void send_stop_signal(Service& service, int slot, Worker& worker, TimePoint now) {
@@ -163,6 +201,7 @@ void mark_unhealthy(Service& service, int index, WorkerId id, Ending why, TimePo
   slot.failures = failures;
   slot.restart = next;
   if (failures == kCrashLoop) service.report(report::CrashLoop{why}, index, id);
+  count_failure(service, index, worker, exit);
 }
 
 void give_up_on(Service& service, int slot, Role role, Ending why, TimePoint now) {

@@ -85,12 +85,14 @@ class Session {
   // Ends its keep-alive connections while it still accepts, for a worker whose replacement can't start before
   // it has gone. False, with nothing done, unless it holds a connection and may be a web server.
   virtual bool wind_down() = 0;
+  // Only has its HTTP answers say `Connection: close`, and can be taken back.
+  virtual void close_after_answers(bool on) = 0;
   // Whether it may be a web server and still has a connection that was open at the previous one-second
   // sample.
   virtual bool is_winding_down() = 0;
   // Stops the worker from accepting. `overdue` means that `wind_down` has already used up `drain_timeout`, so
-  // only requests on connections opened since then are waited for.
-  virtual void retire(bool overdue = false) = 0;
+  // only requests on connections opened since then are waited for. For `hurry`, see core::action::Drain.
+  virtual void retire(bool overdue = false, bool hurry = false) = 0;
   // The inodes of the sockets that the worker's processes hold.
   using HeldSockets = std::function<std::set<uint64_t>()>;
   // Whether every connection has been closed for `grace`. Asked every few milliseconds after `retire`.

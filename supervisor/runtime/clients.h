@@ -14,13 +14,19 @@ namespace kume::runtime {
 class Clients final : public server::Backend {
  public:
   using Snapshot = std::function<api::Status(const server::Scope&)>;
+  using Submit = std::function<void(core::CommandId, const Command&)>;
+  using Setup = std::function<std::string(const std::string& service, bool with_variables)>;
 
   // Commands get ids above `last_id`.
-  Clients(EventLoop& loop, EventQueue& events, MonitorProcess& monitor, core::CommandId last_id,
-          Snapshot snapshot)
-      : loop_(loop), events_(events), monitor_(monitor), last_id_(last_id), snapshot_(std::move(snapshot)) {}
+  Clients(EventLoop& loop, MonitorProcess& monitor, core::CommandId last_id, Snapshot snapshot, Submit submit)
+      : loop_(loop),
+        monitor_(monitor),
+        last_id_(last_id),
+        snapshot_(std::move(snapshot)),
+        submit_(std::move(submit)) {}
   ~Clients() override { close(); }
 
+  void set_setup(Setup setup) { setup_ = std::move(setup); }
   Result<> open(const os::RuntimeDir& runtime_dir);
   Result<> configure(const server::Settings& settings);
   const server::Settings& settings() const { return settings_; }
@@ -38,6 +44,9 @@ class Clients final : public server::Backend {
   void add_warnings(core::CommandId id, const std::vector<std::string>& warnings);
   // The command has ended, so later events are no longer its own.
   void end(core::CommandId id);
+  // Keeps its answer back until a `release`, which may add a line to it, or make it a failure.
+  void hold(core::CommandId id);
+  void release(core::CommandId id, const std::string& line = "", bool fails = false);
   void answer(core::CommandId id, api::Outcome outcome);
   void answer_all(const api::Outcome& outcome);
   void begin_shutdown() { shutting_down_ = true; }
@@ -45,6 +54,7 @@ class Clients final : public server::Backend {
   std::string shutdown_losses() const { return shutdown_losses_.text(); }
 
   std::optional<api::Status> snapshot(const server::Scope& scope) override;
+  std::optional<std::string> setup(const std::string& service, bool with_variables) override;
   void submit(Command command, server::Reply reply) override;
 
  private:
@@ -65,13 +75,21 @@ class Clients final : public server::Backend {
     std::optional<std::set<std::string>> services;  // unset for all
     std::string warnings;
     LossReport losses;
+    int holds = 0;
+    bool fails = false;
+    std::optional<api::Outcome> outcome;  // while it is held
   };
 
+  // Runs the function on the loop's thread, and waits a while for its result.
+  template <class T>
+  std::optional<T> ask_loop(std::function<T()> function);
+
   EventLoop& loop_;
-  EventQueue& events_;
   MonitorProcess& monitor_;
   core::CommandId last_id_;
   Snapshot snapshot_;
+  Submit submit_;
+  Setup setup_;
   std::map<core::CommandId, Client> clients_;
   bool shutting_down_ = false;
   LossReport shutdown_losses_;

@@ -8,6 +8,7 @@
 #include "common/overloaded.h"
 #include "keeper/exec_state.h"
 #include "os/self.h"
+#include "runtime/service_setup.h"
 #include "runtime/snapshot.h"
 #include "runtime/state/state_lock.h"
 #include "runtime/words.h"
@@ -43,12 +44,19 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
                  return workers_.processes().is_main_process(pid) || pid == keeper_.pid() ||
                         pid == monitor_.pid();
                }),
-      clients_(loop_, events_, monitor_, cluster_.commands().last_id(),
-               [this](const server::Scope& scope) {
-                 return take_snapshot({cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(),
-                                       workers_.proxied(), workers_.answers(), listeners_, schedules_},
-                                      scope);
-               }),
+      clients_(
+          loop_, monitor_, cluster_.commands().last_id(),
+          [this](const server::Scope& scope) {
+            return take_snapshot(
+                {cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(), workers_.proxied(),
+                 workers_.answers(), listeners_, schedules_, releases_, host_->state_dir},
+                scope);
+          },
+          [this](core::CommandId id, const Command& command) {
+            const bool moves =
+                command.verb == Command::Verb::deploy || command.verb == Command::Verb::rollback;
+            moves ? deploys_.submit(id, command) : events_.push(event::Commanded{id, command});
+          }),
       runtime_dir_watch_(
           loop_, instance.runtime_dir.path, log_, [this] { return repair_runtime_dir(); },
           [this](std::string_view name) {
@@ -58,6 +66,12 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
             return !worker || workers_.may_need_socket(*worker);
           }) {
   signal_watch_.put_first();
+  clients_.set_setup([this](const std::string& name, bool with_variables) {
+    const core::Service* service = cluster_.services().find(name);
+    if (service == nullptr) return std::string();
+    return encode_setup(service->spec(), releases_.find(name, service->state().generation).get(), *host_,
+                        with_variables);
+  });
   log_.subscribe([this](const logs::Event& event) { clients_.publish(event); });
 }
 
@@ -132,6 +146,7 @@ Result<> Supervisor::adopt(Saved saved, const keeper::Inheritance& inheritance, 
                                : std::nullopt)
     log_.write(Level::error, Kind::status, "", refusal->error.message);
 
+  deploys_.recover();
   events_.push(event::Resumed{after, clients_.next_id()});
   workers_.adopt(saved);
   log_.write(Level::info, after == After::upgrade ? Kind::upgrade : Kind::adopt, "",
@@ -166,7 +181,7 @@ int Supervisor::run(Started started) {
 bool Supervisor::has_finished() {
   return cluster_.has_given_up() ||
          (cluster_.has_finished() && actions_.empty() && announcer_.idle() && hooks_.idle() &&
-          helpers_.empty() && !listeners_.is_settling() && sweeper_.wind_up());
+          deploys_.idle() && helpers_.empty() && !listeners_.is_settling() && sweeper_.wind_up());
 }
 
 void Supervisor::read_signal() {
@@ -178,7 +193,7 @@ void Supervisor::read_signal() {
     keeper_.kill_if_stopped();
     reap();
   } else if (signal == SIGHUP) {
-    events_.push(event::Commanded{clients_.next_id(), {.verb = Command::Verb::reload}});
+    events_.push(event::Commanded{clients_.next_id(), {.verb = Command::Verb::reload, .user = "SIGHUP"}});
   } else if (signal == SIGTERM || signal == SIGINT || signal == SIGQUIT) {
     events_.push(event::Terminated{signal});
   }
@@ -227,6 +242,8 @@ void Supervisor::turn() {
 
 void Supervisor::step() {
   auto [actions, changes] = cluster_.step(events_.take(), Clock::now());
+  // A link goes back before the workers that replace a refused release look at it.
+  deploys_.record(actions);
   // Looking for a program changes nothing, so it begins before the state is saved.
   const auto spawn_of = [](const core::Action& action) {
     const auto* on_worker = std::get_if<action::OnWorker>(&action);
@@ -244,6 +261,7 @@ void Supervisor::step() {
     std::visit(Overloaded{
                    [&](const core::Report& report) { announcer_.add(report); },
                    [&](const action::Finish& finish) { announcer_.add(finish); },
+                   [&](const action::Conclude&) {},
                    [&](const action::EndStartUp& ended) { end_start_up(ended); },
                    [&](const action::TellWaiting& each) {
                      clients_.tell(each.id, "waiting for an earlier change to finish");
@@ -262,6 +280,8 @@ void Supervisor::step() {
     const core::Service* service = cluster_.services().find(name);
     changed_.insert(name);
     workers_.on_service_changed(name, changed);
+    file_changes_.on_service_changed(name);
+    if (service != nullptr && service->spec().process.tty) attach_socket_.open();
     if (service == nullptr || changed.spec)
       schedules_.set(name, service != nullptr ? service->policy().schedule : "",
                      state_.upgraded_at.value_or(WallClock::now()));
@@ -275,8 +295,11 @@ void Supervisor::perform(core::Action& performed) {
           [&](const action::OnWorker& each) { workers_.perform(each); },
           [&](const action::CountAnswers& each) { workers_.answers().set_reporting(each.service, each.on); },
           [&](const action::LoadConfig& each) { preparer_.load(each); },
-          [&](action::Prepare& each) { preparer_.prepare(std::move(each)); },
-          [&](const action::RestoreSettings&) { preparer_.restore_settings(); },
+          [&](action::Prepare& each) {
+            const auto prepare = [this](action::Prepare ready) { preparer_.prepare(std::move(ready)); };
+            each.moving ? deploys_.start(std::move(each), prepare) : prepare(std::move(each));
+          },
+          [&](const action::RestoreSettings& each) { preparer_.restore_settings(each.id); },
           [&](const action::Upgrade& each) { upgrade(each.id); },
           [](const auto&) {},  // `step` has announced the rest
       },
@@ -314,6 +337,7 @@ Result<bool> Supervisor::repair_runtime_dir() {
   }
   KUME_TRY(workers_.restore_files());
   if (is_missing(dir.keeper_socket())) keeper_.ask_to_listen();
+  attach_socket_.restore();
   if (lost_socket) KUME_TRY(clients_.rebind_control_socket());
   if (lost_socket) monitor_.replace();
   return lost_socket || lost_table;

@@ -97,6 +97,8 @@ void add_lifecycle(Exposition& out) {
                   [](const Summary& s) { return s.status.ready; });
   out.per_service("service_as_configured", "Whether the service is as its configuration asks.",
                   [](const Summary& s) { return s.status.as_configured; });
+  out.per_service("service_unstable", "Whether the service runs now, but keeps failing.",
+                  [](const Summary& s) { return s.status.state == api::ServiceState::unstable; });
   out.per_service("workers_wanted", "Workers asked for, by the file or by scale.",
                   [](const Summary& s) { return s.status.wanted; });
   out.family("workers", "Workers by state.");

@@ -10,8 +10,9 @@ from support.basics import free_port, wait_for
 from support.client import request
 from support.monitor import the_monitor
 from support.receivers import MailServer, Webhook
+from support.releases import Site
 from support.services import events, kill
-from support.status_port import IDLE, bearer, certificate, failing, serve, shell
+from support.status_port import IDLE, bearer, certificate, failing, json_lines, post, serve, shell
 
 SOON = {"recover_after": "1s"}
 SECRET = Webhook.SECRET
@@ -215,3 +216,18 @@ def test_a_test_needs_somewhere_to_go(cluster):
     cluster.write({"web": IDLE}, status={"listen": free_port()})
     cluster.run("reload")
     assert "set notify" in cluster.run("test-alert", check=2).stderr
+
+
+def test_a_rollback_by_token_is_sent_marked_and_put_down_to_the_token(cluster, hook):
+    site, port = Site(cluster), free_port()
+    site.start({"web": site.web()}, status={"listen": port}, notify=[{"url": hook.url}])
+    token = bearer(cluster)
+    site.deploy(2)
+    assert post(port, "rollback", token, user="root").status == 400
+    assert post(port, "rollback", token).status == 200
+    assert request(port, "/api/releases?service=web").status == 401
+    deploy, rollback = json_lines(request(port, "/api/releases?service=web", headers=token).body)[-2:]
+    assert deploy["user"] != "token" == rollback["user"]
+    wait_for(lambda: hook.kinds() == ["rollback"])
+    wait_for(lambda: {"rollout_done", "rollback"} <= {
+        event["kind"] for event in json.loads(request(port, "/api/history?service=web").body)["events"]})
