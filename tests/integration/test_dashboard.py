@@ -11,7 +11,8 @@ from selenium.webdriver.common.by import By
 
 from support.basics import free_port, send_signal, wait_for
 from support.browser import OTHER_SITE, SIZES, emulate, open_browser
-from support.dashboard import await_looks, card, every, find, is_in_view, part, point_at, press, shows, text, too_wide
+from support.dashboard import (await_idle, await_looks, card, every, find, is_in_view, part, point_at, press, shows,
+                               text, too_wide)
 from support.status_port import HOSTILE, IDLE, bearer, certificate, failing, lending, link, serve, shell
 
 pytest_plugins = ["support.browser_fixtures"]
@@ -42,7 +43,7 @@ def test_the_link_signs_in_and_the_actions_work_by_keyboard(cluster, browser):
     assert "token" not in browser.current_url
     count.send_keys(Keys.ARROW_UP, Keys.ENTER)
     shows(browser, "2 of 2 ready")
-    find(browser, ".callout.good")
+    await_idle(browser, "web")
     old = set(cluster.pids("web"))
     ActionChains(browser).send_keys(Keys.TAB, Keys.TAB, Keys.ENTER).perform()
     shows(browser, "Generation 2")
@@ -226,7 +227,7 @@ def test_nothing_moves_under_the_pointer(cluster, screen):
     cluster.run("stop", "s01")
     screen.get(link(cluster))
     button = part(screen, "s15", "restart")
-    point_at(screen, button).perform()
+    point_at(screen, button)
 
     def place():
         return screen.execute_script("return arguments[0].getBoundingClientRect().toJSON()", button)
@@ -237,7 +238,7 @@ def test_nothing_moves_under_the_pointer(cluster, screen):
         ActionChains(screen).click().perform()
         cluster.run(*change)
         wait_for(lambda: cluster.pids("s15") not in (old, []))
-        find(screen, card("s15") + " .callout.good")
+        await_idle(screen, "s15")
         await_looks(screen)
         assert place() == pytest.approx(before, abs=1)
     assert {name: cluster.pids(name) for name in others} == others
@@ -263,7 +264,7 @@ def test_commands_go_one_at_a_time_and_leave_the_page_live(cluster, browser):
 
 
 def test_a_failure_goes_when_the_command_line_succeeds(cluster, browser):
-    serve(cluster, {"web": shell("test -e broken && exit 9; exec sleep 600", min_uptime="1s", overlap=True)})
+    serve(cluster, {"web": shell("test -e broken && exit 9; exec sleep 600", min_uptime="2s", overlap=True)})
     (cluster.dir / "broken").touch()
     browser.get(link(cluster))
     press(browser, '[data-part="restart"]')
@@ -272,8 +273,8 @@ def test_a_failure_goes_when_the_command_line_succeeds(cluster, browser):
     shows(browser, "code 9", '[data-part="outcome"].bad')
     (cluster.dir / "broken").unlink()
     cluster.run("restart", "web")
-    wait_for(lambda: "code 9" not in text(browser, card("web")).partition("CPU")[0])
-    assert not any(box.is_displayed() for box in browser.find_elements(By.CSS_SELECTOR, "article .callout.bad"))
+    wait_for(lambda: all(every(browser, "article .callout", "hidden")))
+    shows(browser, "All as configured")
 
 
 def test_a_wrong_token_is_explained_and_the_right_one_can_be_pasted(cluster, browser):

@@ -51,6 +51,10 @@ def chart(browser, label):
     return find(browser, f'canvas[aria-label^="{label}: from"]')
 
 
+def memory_range(browser):
+    return map(float, re.findall(r"[\d.]+", chart(browser, "Memory").get_attribute("aria-label")))
+
+
 def mark_offset(browser, canvas):
     """How far from the middle of the chart a crash has been painted, if one has."""
     return browser.execute_script("""
@@ -79,18 +83,24 @@ def test_a_climb_and_a_crash_from_before_the_page_was_opened_are_found(cluster, 
     shows(screen, "crash", '[data-part="marks"]')
     await_looks(screen)
     memory = chart(screen, "Memory")
-    low, high = map(float, re.findall(r"[\d.]+", memory.get_attribute("aria-label")))
+    low, high = memory_range(screen)
     assert low < 40 and high > 80
 
     def click_on_the_mark():  # it moves as time passes
-        point_at(screen, memory).move_by_offset(mark_offset(screen, memory), 0).perform()
+        point_at(screen, memory).move_by_offset(mark_offset(screen, memory) or 0, 0).perform()
         return "SIGKILL" in text(screen, '[data-part="reading"]') and not ActionChains(screen).click().perform()
 
     wait_for(click_on_the_mark)
     wait_for(lambda: "SIGKILL" in "".join(every(screen, "#events .chosen")))
     shows(screen, "the cache is full", "#log:has(.chosen)")
-    assert is_in_view(screen, "#events .chosen") and too_wide(screen) == []
+    wait_for(lambda: is_in_view(screen, "#events .chosen"))
+    assert too_wide(screen) == []
     assert "other" not in text(screen, "#events")
+    screen.get("about:blank")
+    screen.get(link(cluster) + "&service=web&range=30d")
+    shows(screen, "crash", '[data-part="marks"]')
+    low, high = memory_range(screen)
+    assert low < 40 and high > 80, "a short history keeps its detail in a long range"
 
 
 def test_a_month_can_be_narrowed_to_a_moment_of_it(cluster, browser):
@@ -136,7 +146,7 @@ def test_the_log_keeps_its_place_and_has_ways_back_and_forth(cluster, screen):
     screen.get(link(cluster))
     wait_for(lambda: len(found := numbers(screen)) == 500 and found[-1] > 1010)
     log = find(screen, "#log")
-    point_at(screen, log).perform()
+    point_at(screen, log)
     screen.execute_script("""
         window.states = [];
         document.addEventListener("visibilitychange", () => states.push(document.visibilityState));

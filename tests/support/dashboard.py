@@ -34,13 +34,31 @@ def every(browser, selector, member="innerText"):
 
 
 def point_at(browser, target):
-    """Gives the actions of a mouse that is on the target."""
-    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", target)
-    return ActionChains(browser, duration=0).move_to_element(target)
+    """Puts the mouse on the middle of the target, and gives its further actions."""
+    def arrived():  # the page may grow while the mouse is on its way
+        browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", target)
+        ActionChains(browser, duration=0).move_to_element(target).perform()
+        return browser.execute_script("return arguments[0].matches(':hover')", target)
+
+    wait_for(arrived)
+    return ActionChains(browser, duration=0)
 
 
 def press(browser, selector):
-    point_at(browser, find(browser, selector)).click().perform()
+    """Clicks the element once nothing covers it. It is one step, so the page cannot change in between."""
+    wait_for(lambda: browser.execute_script("""
+        const wanted = document.querySelector(arguments[0]);
+        wanted?.scrollIntoView({block: "center"});
+        const box = wanted?.getClientRects()[0];
+        const at = box && {clientX: box.x + box.width / 2, clientY: box.y + box.height / 2};
+        if (!at || !wanted.contains(document.elementFromPoint(at.clientX, at.clientY))) return false;
+        wanted.dispatchEvent(new MouseEvent("click", {...at, bubbles: true, cancelable: true}));
+        return true;""", selector), what=selector)
+
+
+def await_idle(browser, service):
+    """Waits until the service takes another command."""
+    find(browser, card(service) + ' [data-part="restart"][aria-disabled="false"]')
 
 
 def await_looks(browser, count=2):

@@ -2,6 +2,7 @@
 
 const SNAP_PIXELS = 8;
 const LISTED_MARKS = 8;
+const FEW_POINTS = 200;
 
 /** @type {Record<string, string>} */
 const MARK_NAMES = { ...INCIDENTS, rollout_done: "deploy" };
@@ -23,13 +24,23 @@ function chosenPeriod() {
   return { since: stampOf(Math.max(view.at - ms / 2, 0)), until: stampOf(view.at + ms / 2) };
 }
 
+/** A short history makes only a few points of a long range, so it is asked for again from its own start.
+ * @param {Query} query */
+async function fetchHistory(query) {
+  const answer = await getJson("api/history", query);
+  const { points, events } = answer;
+  if (view.range === "1h" || points.length === 0 || points.length > FEW_POINTS) return answer;
+  const start = Math.min(...[points[0], ...events].map(({ time }) => Date.parse(time)));
+  return getJson("api/history", { ...query, since: stampOf(start) });
+}
+
 class ServiceHistory {
   /** @param {string} name @param {Parts} parts of its card */
   constructor(name, parts) {
     this.name = name;
     this.parts = parts;
     this.charts = CHARTS.map((kind) => new HistoryChart(kind));
-    this.poller = new Poller((query) => getJson("api/history", query), (answer) => this.draw(answer),
+    this.poller = new Poller(fetchHistory, (answer) => this.draw(answer),
       (why) => setText(parts.reading, `The history cannot be shown: ${why}.`));
     for (const chart of this.charts) {
       const { root, plot } = chart.parts;
@@ -38,8 +49,9 @@ class ServiceHistory {
       plot.onpointerleave = () => chart.chart && this.point(null, 0);
       plot.onclick = (/** @type {MouseEvent} */ event) => {
         if (!chart.chart) return;
-        this.point(...chart.timeAt(event));
+        if (!this.timeline.cursor) this.point(...chart.timeAt(event)); // a finger leaves no cursor
         location.hash = addressOf({ service: name, at: Math.floor(this.timeline.cursor) });
+        this.timeline.cursor = null;
       };
     }
   }

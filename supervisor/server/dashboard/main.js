@@ -84,6 +84,7 @@ function signOut(why) {
   for (const card of serviceList.cards.values()) card.history.release();
   serviceList.cards.clear();
   for (const id of ["services", "problem-list", "incident-list", "events"]) byId(id).replaceChildren();
+  logView.offer([]);
   for (const part of [releaseHistory, eventList, logView]) part.reset();
 }
 
