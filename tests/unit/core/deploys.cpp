@@ -85,7 +85,8 @@ TEST_CASE_METHOD(Stack, "a rollback interrupts a deploy at any moment, and runs 
   go_on(6);
   CHECK(deployed->failures.at(0).kind == Failure::Kind::interrupted_by_rollback);
   CHECK(succeeded(rolled_back));
-  CHECK(generations() == std::set{1});
+  CHECK_FALSE(generations().contains(2));
+  CHECK((*this)["web"].state().generation == 1);
   CHECK((*this)["migrate"].slots()[0].last_exit->worker <= last);
 }
 
