@@ -18,13 +18,17 @@ core.register_action("wait_for", {"tcp-req", "http-req"}, function(txn, gate, se
     core.msleep(25)
   end
 end, 2)
+
+-- Ends a request that would otherwise be sent to yet another worker.
+core.register_action("bad_gateway", {"tcp-res"}, function(txn)
+  txn:done({status = 502, headers = {["content-type"] = {"text/plain"}}, body = "No worker answered.\n"})
+end)
 )";
 
 namespace {
 
 // - `timeout client` has to be short, since it alone ends a stalled TLS handshake. It stops running once a
 //   request is with a worker, but only if `timeout server` is set; 24 days is the longest that HAProxy takes.
-// - One retry lets a GET outlive its worker, and keeps one that crashes workers from reaching them all.
 // - `abortonclose` tells a worker that the client of a silent stream has gone, if the frontend has it too.
 constexpr std::string_view kPreamble = R"(# Written by Kume from its own configuration.
 .if !version_atleast(2.6)
@@ -224,12 +228,23 @@ class Writer {
       if (!sticky) line("  balance leastconn");
       if (protocol != kTcp) measure_answers(name);
       wait_at_gate(name, protocol, used.service->policy.start_timeout);
-      if (protocol != kTcp) {
-        line("  http-reuse always\n  retry-on conn-failure empty-response");
-        line("  http-request disable-l7-retry unless {{ method GET HEAD OPTIONS }}");
-      }
+      retry(protocol);
       way_back_to_gate(fmt::format("{}.{}", name, protocol), protocol);
     }
+  }
+
+  // Dead workers refuse connections until the supervisor has disabled them, and HAProxy tries the next
+  // without a pause, so it needs many tries. A GET may also outlive a worker that took it, but only one, or a
+  // request that crashes workers would reach them all. HAProxy has a single limit for both, so the second is
+  // counted here: `tcp-response` rules run for each connection that was made.
+  void retry(std::string_view protocol) {
+    line("  retries 500");
+    if (protocol == kTcp) return;
+    line("  http-reuse always\n  retry-on conn-failure empty-response");
+    line("  http-request disable-l7-retry unless {{ method GET HEAD OPTIONS }}");
+    line("  tcp-response inspect-delay 24d");
+    line("  tcp-response content lua.bad_gateway if {{ var(txn.sent) -m found }} !{{ res.ver -m found }}");
+    line("  tcp-response content set-var(txn.sent) bool(1)");
   }
 
   // To time every request would cost too much, so beyond 100 a second it is one in 32.

@@ -122,6 +122,18 @@ def test_a_request_that_finds_the_last_worker_dead_before_the_supervisor_does_wa
     assert request(plain, method="POST").status == 200
 
 
+def test_a_request_gets_past_dead_workers_that_the_supervisor_has_not_seen_yet(cluster):
+    plain, _ = start_go(cluster, workers=4)
+    pids = cluster.pids("web")[1:]
+    send_signal(cluster.process.pid, signal.SIGSTOP)
+    try:
+        kill(pids)
+        wait_for(lambda: all(len(list(Path(f"/proc/{pid}").glob("task/*"))) <= 1 for pid in pids))
+        assert [request(plain, method=method).status for method in ("GET", "POST") * 4] == [200] * 8
+    finally:
+        send_signal(cluster.process.pid, signal.SIGCONT)
+
+
 def test_a_stream_holds_its_worker_until_it_ends_or_is_cut(cluster):
     plain, _ = start_go(cluster, drain_timeout="1s")
     with open_socket(plain) as held:
