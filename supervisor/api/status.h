@@ -17,7 +17,7 @@
 namespace kume::api {
 
 // A name from a later version reads as `unknown`.
-KUME_NAMED_ENUM(SupervisorState, unknown, starting, running, stopping)
+KUME_NAMED_ENUM(SupervisorState, unknown, starting, running, stopping, lost)
 // `waiting` is for dependencies; `done` has ended for good, with success; `unstable` runs now, but keeps
 // failing.
 KUME_NAMED_ENUM(ServiceState, unknown, waiting, starting, running, degraded, failed, stopping, stopped,
@@ -216,7 +216,7 @@ struct ServiceStatus {
   std::vector<WorkerStatus> workers;
 
   // Filled in by server::UsageMeter. These never fall, though workers come and go.
-  Duration total_cpu{};
+  Milliseconds total_cpu{};
   uint64_t total_requests = 0;
 
   // By slot.
@@ -250,6 +250,8 @@ struct ServiceStatus {
     visit("proxy", self.proxy);
     visit("answers", self.answers);
     visit("dropped_lines", self.dropped_file_lines);
+    visit("restarts_by_reason", self.restarts);
+    visit("cpu_ms", self.total_cpu);
     visit("workers", self.workers);
   }
 };
@@ -264,6 +266,8 @@ struct SupervisorStatus {
   // Filled in by the server.
   std::string version;
   uint64_t events = 0;  // published so far
+  // Filled in by the monitor when the state is `lost`: the time of everything else in the status.
+  std::optional<WallTime> last_seen;
 
   static void fields(auto& self, auto& visit) {
     visit("pid", self.pid);
@@ -273,6 +277,7 @@ struct SupervisorStatus {
     visit("state", self.state);
     visit("upgrades", self.upgrades);
     visit("events", self.events);
+    visit("last_seen", self.last_seen);
     visit.full_only("config", self.config);
   }
 };

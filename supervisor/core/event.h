@@ -88,8 +88,6 @@ struct Swept {
   size_t survivors = 0;  // processes that could not be killed
 };
 
-
-
 struct OfWorker {
   WorkerRef worker;
   std::variant<Started, NeverSpawned, SaidReady, Accepting, LibraryChecked, ProbeEnded, ProbeBlocked,

@@ -65,7 +65,7 @@ config::Policy policy() {
           .drain_grace = 0s,
           .stop_signal = SIGTERM,
           .stop_timeout = 5s,
- .probation = 0s};
+          .probation = 0s};
 }
 
 }  // namespace

@@ -121,7 +121,8 @@ void migrate(const std::string& key, keeper::Records& old, keeper::Records& reco
     migrate_exit(rejection);
     if (!rejection.is_null()) {
       const json::value* in_reload = state.if_contains("rejected_in_reload");
-      rejection = json::object{{"exit", rejection}, {"generation", state.at("last_generation")},
+      rejection = json::object{{"exit", rejection},
+                               {"generation", state.at("last_generation")},
                                {"in_reload", in_reload != nullptr && in_reload->as_bool()}};
     }
   } else if (kind == "slot") {

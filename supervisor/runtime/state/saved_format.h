@@ -10,7 +10,8 @@ BOOST_DESCRIBE_ENUM(Command::Verb, start, stop, restart, scale, signal, reload, 
                     rollback)
 BOOST_DESCRIBE_ENUM(StartError::Step, other, enter_directory, find_program, execute)
 KUME_SAVED(Address, host, port, path)
-KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill, watched, parallel, dir, link, keep, user)
+KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill, watched, parallel, dir, link,
+           keep, user)
 KUME_SAVED(StartError, step, code, message)
 }  // namespace kume
 
@@ -46,7 +47,8 @@ KUME_SAVED(Policy, workers, autostart, oneshot, schedule, timeout, depends_on, a
 KUME_SAVED(Service, name, process, policy, logs)
 KUME_SAVED(Status, listen, token_file, tls_cert, tls_key)
 KUME_SAVED(Hook, on, command, dir, timeout)
-KUME_SAVED(Config, path, state_dir, status, control_group, logs, hooks, services)
+KUME_SAVED(Notify, on, url, to, from, recover_after)
+KUME_SAVED(Config, path, state_dir, status, control_group, logs, hooks, services, notify)
 }  // namespace kume::config
 
 namespace kume::core::ending {

@@ -26,7 +26,13 @@ struct Scratch {
 };
 
 Entry moved(const std::string& command, const std::string& from, const std::string& to, Verdict outcome) {
-  return {.user = "ayşe", .command = command, .services = {"web"}, .link = "/current", .dir = to, .from = from, .outcome = outcome};
+  return {.user = "ayşe",
+          .command = command,
+          .services = {"web"},
+          .link = "/current",
+          .dir = to,
+          .from = from,
+          .outcome = outcome};
 }
 
 }  // namespace
@@ -53,8 +59,8 @@ TEST_CASE_METHOD(Scratch, "the history is bounded, but restarts do not push out 
 }
 
 TEST_CASE("only a failure on a new release counts against it, until it passes") {
-  History history{moved("deploy", "1", "2", Verdict::passed), moved("restart", "2", "2", Verdict::refused),
-                  moved("deploy", "2", "3", Verdict::refused), moved("deploy", "2", "4", Verdict::passed),
+  History history{moved("deploy", "1", "2", Verdict::passed),   moved("restart", "2", "2", Verdict::refused),
+                  moved("deploy", "2", "3", Verdict::refused),  moved("deploy", "2", "4", Verdict::passed),
                   moved("rollback", "4", "2", Verdict::passed), moved("deploy", "2", "3", Verdict::passed)};
   const Lineage lineage = lineages(history)["/current"];
   CHECK(lineage.passed == std::vector<std::string>{"1", "2", "3"});
@@ -63,11 +69,13 @@ TEST_CASE("only a failure on a new release counts against it, until it passes") 
 
 TEST_CASE("only whole paths through the link are redirected") {
   const Link link{"/srv/current", "/app/current"};
-  CHECK(bypass_link("/app/current/bin:/srv/current --x=/srv/current/a", link, "/r/1") == "/r/1/bin:/r/1 --x=/r/1/a");
+  CHECK(bypass_link("/app/current/bin:/srv/current --x=/srv/current/a", link, "/r/1") ==
+        "/r/1/bin:/r/1 --x=/r/1/a");
   CHECK(bypass_link("/srv/currently /old/srv/current", link, "/r/1") == "/srv/currently /old/srv/current");
 }
 
-TEST_CASE_METHOD(Scratch, "the commit is found in a clone, a worktree and a REVISION file, and is only ever a hash") {
+TEST_CASE_METHOD(Scratch,
+                 "the commit is found in a clone, a worktree and a REVISION file, and is only ever a hash") {
   write("clone/.git/HEAD", "ref: refs/heads/main\n");
   write("clone/.git/packed-refs", "# pack-refs\naaaaaaa1 refs/heads/main\n");
   CHECK(find_commit(dir + "/clone") == "aaaaaaa1");
