@@ -1,6 +1,7 @@
 #include "server/usage_meter.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <unordered_set>
@@ -8,6 +9,7 @@
 
 #include "common/fd.h"
 #include "common/peer_table.h"
+#include "os/children.h"
 #include "os/process_tree.h"
 
 namespace kume::server {
@@ -16,6 +18,9 @@ namespace {
 // The kernel counts CPU time in hundredths of a second, so a shorter span would be mostly rounding.
 constexpr std::chrono::milliseconds kShortestSpan{750};
 constexpr std::chrono::milliseconds kBlockedAfter{200};
+constexpr size_t kFewWorkers = 4;
+
+using Trees = std::map<os::Tag, std::vector<pid_t>>;
 
 // The table is not trusted: a worker can write anything to it, or replace the file.
 std::vector<PeerEntry> read_peers(const api::ServiceStatus& service) {
@@ -44,8 +49,29 @@ std::optional<api::Figures> figures_of(const api::WorkerStatus& worker, const st
                       .busy = std::chrono::nanoseconds(busy ? now_ns - entry.busy_since_ns : 0)};
 }
 
+// For a few workers, following the lists of children is quicker than looking at every process of the machine.
+// Their orphans come to us, so it finds them all; unless a worker was adopted, and then this gives nothing.
+std::optional<Trees> trees_below_us(const std::unordered_set<pid_t>& workers,
+                                    const std::unordered_set<os::Tag>& tags, std::optional<pid_t> keeper) {
+  if (workers.size() > kFewWorkers) return std::nullopt;
+  std::optional<std::vector<pid_t>> pending = os::children_of(::getpid());
+  const auto is_child = [&](pid_t pid) { return std::ranges::count(*pending, pid) > 0; };
+  if (!pending || !std::ranges::all_of(workers, is_child)) return std::nullopt;
+  Trees trees;
+  while (!pending->empty()) {
+    const pid_t pid = pending->back();
+    pending->pop_back();
+    const std::optional<os::Tag> tag = os::tag_of(pid);
+    if (pid == keeper || (tag && !tags.contains(*tag))) continue;
+    if (tag) trees[*tag].push_back(pid);
+    if (const auto children = os::children_of(pid))
+      pending->insert(pending->end(), children->begin(), children->end());
+  }
+  return trees;
+}
+
 // The workers' descendants, by tag. Other processes are skipped early, as reading their details is slow.
-std::map<os::Tag, std::vector<pid_t>> descendants(const api::Status& snapshot) {
+Trees descendants(const api::Status& snapshot) {
   std::unordered_set<pid_t> workers;
   std::unordered_set<os::Tag> tags;
   for (const api::ServiceStatus& service : snapshot.services) {
@@ -55,6 +81,7 @@ std::map<os::Tag, std::vector<pid_t>> descendants(const api::Status& snapshot) {
       tags.insert(worker.tag);
     }
   }
+  if (auto trees = trees_below_us(workers, tags, snapshot.supervisor.keeper_pid)) return *std::move(trees);
   return os::tagged_processes(
       [&](pid_t pid) { return workers.contains(pid) || !tags.contains(os::tag_of(pid).value_or(0)); });
 }
@@ -63,7 +90,7 @@ std::map<os::Tag, std::vector<pid_t>> descendants(const api::Status& snapshot) {
 
 void UsageMeter::measure(api::Status& status) {
   const std::lock_guard lock(mutex_);
-  std::optional<std::map<os::Tag, std::vector<pid_t>>> trees;
+  std::optional<Trees> trees;
   std::unordered_set<std::string_view> names;
   for (api::ServiceStatus& service : status.services) {
     names.insert(service.name);
