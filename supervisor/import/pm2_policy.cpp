@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "config/cron.h"
+#include "config/globs.h"
+#include "config/templates.h"
 #include "config/text.h"
 #include "config/units.h"
 #include "import/pm2_command.h"
@@ -130,6 +132,44 @@ void set_logs(App& app, Service& service) {
   if (app.flag("disable_logs", false) || silent) service.set("logs", "{files: false, console: false}");
 }
 
+// Those of PM2's patterns that are plain globs. There a lone name counts only in `cwd`, and here at any
+// depth.
+std::vector<std::string> globs_of(const std::vector<std::string>& patterns, bool exclude, Service& service) {
+  std::vector<std::string> globs;
+  for (const std::string& pattern : patterns) {
+    const bool negated = pattern.starts_with('!');
+    const std::string path = pattern.substr(negated ? 1 : 0);
+    // A regular expression of a JavaScript file arrives as {}.
+    if (path.empty() || path == "{}" || path.find_first_of("\\(|") != std::string::npos ||
+        !check_glob(path) || (exclude && negated)) {
+      service.note(fmt::format("{} in {} is left out, as `watch` takes only plain globs",
+                               path == "{}" ? "a regular expression" : quote(pattern),
+                               exclude ? "ignore_watch" : "watch"));
+      continue;
+    }
+    const bool excludes = exclude || negated;
+    const bool lone =
+        path.find('/') >= path.size() - 1 && (excludes || path.find_first_of("*?[") != std::string::npos);
+    globs.push_back(fmt::format("{}{}{}", excludes ? "!" : "", lone ? "./" : "", literal(path)));
+  }
+  return globs;
+}
+
+void set_watch(App& app, Service& service) {
+  const std::vector<std::string> ignored = app.words({"ignore_watch"});
+  const boost::json::value* watch = app.find({"watch"});
+  if (watch == nullptr) return;
+  const std::string word = watch->is_array() ? "true" : app.text({"watch"});
+  if (word.empty() || word == "false") return;
+  const std::vector<std::string> paths = watch->is_array() ? app.words({"watch"})
+                                         : word == "true"  ? std::vector<std::string>()
+                                                           : std::vector{word};
+  std::vector<std::string> globs = globs_of(paths, false, service);
+  if (globs.empty() && !paths.empty()) return;
+  std::ranges::move(globs_of(ignored, true, service), std::back_inserter(globs));
+  service.set("watch", globs.empty() ? "true" : list(globs));
+}
+
 }  // namespace
 
 void set_policy(App& app, Service& service) {
@@ -137,6 +177,7 @@ void set_policy(App& app, Service& service) {
   set_memory_limit(app, service);
   set_start_and_stop(app, service);
   set_logs(app, service);
+  set_watch(app, service);
 }
 
 }  // namespace kume::importer

@@ -140,9 +140,11 @@ void set_process(UnitFile& unit, Service& service) {
     if (const std::string value = unit.last(theirs); !value.empty())
       service.set(ours, scalar(literal(value)));
   }
-  if (const Result<bool> dynamic = parse_boolean(unit.last("DynamicUser")); dynamic && *dynamic)
-    service.note(
-        "DynamicUser has no equivalent: make a user and name it in `user`, or this runs as the supervisor's");
+  if (const Result<bool> dynamic = parse_boolean(unit.last("DynamicUser")); dynamic && *dynamic) {
+    // Without a user it would run as root.
+    if (unit.last("User").empty()) service.set("user", "nobody");
+    service.note("DynamicUser has no equivalent: make a user for this service, and name it in `user`");
+  }
   Pairs limits;
   for (const std::string& key : unit.unused()) {
     if (!key.starts_with("Limit") || key == "LimitLOCKS" || key == "LimitRSS") continue;

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from support.basics import wait_for
 from support.reports import Reports
 from support.services import all_ready, events
 
@@ -151,7 +152,7 @@ def test_a_pm2_module_is_evaluated(cluster, name, export):
 console.log('noise');
 setInterval(() => {{}}, 1000);
 {export} {{apps: [{{
-  name: 'app', script: '../self_report', args: ['a b', 6 * 7], instances: 2, watch: true,
+  name: 'app', script: '../self_report', args: ['a b', 6 * 7], instances: 2, watch_delay: 5,
   increment_var: 'NUMBER', env: {{NUMBER: 40, FROM: process.env.REPORTS}},
 }}]}};
 """)
@@ -165,6 +166,22 @@ setInterval(() => {{}}, 1000);
     for report in found:
         assert (report.argv[1:], report.cwd) == (["a b", "42"], str(ecosystem.parent))
         assert report.env["FROM"] == str(reports.dir)
+
+
+def test_pm2s_watch_restarts_on_what_is_not_ignored(cluster):
+    reports = Reports(cluster)
+    ecosystem = cluster.script("app/ecosystem.config.js", """\
+module.exports = {apps: [{name: 'app', script: '../self_report', watch: true, ignore_watch: ['data', /old/]}]};
+""")
+    for folder in ("data", "src/data"):
+        (ecosystem.parent / folder).mkdir(parents=True)
+    assert "a regular expression in ignore_watch is left out" in import_file(cluster, ecosystem)
+    cluster.start()
+    reports.take(1)
+    for name in ("data/ignored.js", "src/data/seen.js"):
+        (ecosystem.parent / name).write_text("x")
+    events = wait_for(lambda: "seen.js" in (text := cluster.run("events").stdout) and text)
+    assert "ignored.js" not in events
 
 
 def test_a_pm2_module_that_throws_gives_no_file(cluster):

@@ -86,6 +86,14 @@ def test_import_applies_a_pm2_environment(me):
     assert "is for a PM2 file" in me.kume("import", "Procfile", "--env", "production", check=2).stderr
 
 
+def test_a_unit_with_a_dynamic_user_does_not_run_as_root(shell_of):
+    root = shell_of("root")
+    unit = root.write("app.service", "[Service]\nDynamicUser=yes\nExecStart=/bin/sleep 600\n")
+    root.write("kume.yaml", root.kume("import", unit).stdout)
+    root.kume("--detach")
+    assert root.kume("exec", "app", "--", "id", "-un").stdout == "nobody\n"
+
+
 def test_import_translates_a_systemd_unit(me):
     me.write("vars", "BOTH=file\nFLAGS=-a 'b c'\n")
     me.write("app.sh", 'printf "[%s]" "$@" "$BOTH" "$SPACED" "$(id -un)" "$PWD" "$(ulimit -n)" "$(cat made)"; echo\n'

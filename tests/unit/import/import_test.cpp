@@ -302,7 +302,25 @@ TEST_CASE_METHOD(Importing, "PM2's defaults carry over") {
   CHECK(policy.stop_timeout == 1600ms);
   CHECK(policy.backoff.max_restarts == 15);
   CHECK(policy.schedule.empty());
-  for (const char* part : {"listen", "watch", "cron_restart"}) CHECK_HAS(notes, part);
+  CHECK(policy.watch == Words{"src"});
+  for (const char* part : {"listen", "cron_restart"}) CHECK_HAS(notes, part);
+}
+
+TEST_CASE_METHOD(Importing, "PM2's watch and ignore_watch become globs") {
+  run("a.json", R"({"apps": [
+    {"script": "all.js", "watch": true},
+    {"script": "off.js", "watch": false, "ignore_watch": ["logs"]},
+    {"script": "one.js", "watch": "my src"},
+    {"script": "but.js", "watch": [], "ignore_watch": "uploads public/img"},
+    {"script": "some.js", "watch": ["*.js", "lib/**/*.js", "!gen"], "ignore_watch": ["[\\/]\\.", "*.txt"]},
+    {"script": "odd.js", "watch": ["+(a|b).js"], "ignore_watch": ["logs"]}]})");
+  CHECK(service("all").policy.watch == Words{"."});
+  CHECK(service("off").policy.watch.empty());
+  CHECK(service("one").policy.watch == Words{"my src"});
+  CHECK(service("but").policy.watch == Words{"!./uploads", "!public/img"});
+  CHECK(service("some").policy.watch == Words{"./*.js", "lib/**/*.js", "!./gen", "!./*.txt"});
+  CHECK(service("odd").policy.watch.empty());
+  for (const char* part : {"in ignore_watch is left out", "in watch is left out"}) CHECK_HAS(notes, part);
 }
 
 TEST_CASE_METHOD(Importing, "PM2's settings carry over, from JSON as people write it") {
