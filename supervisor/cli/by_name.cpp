@@ -28,14 +28,6 @@ struct Candidate {
 };
 using Candidates = std::vector<Candidate>;
 
-Names names_in_file(const std::string& config) {
-  Names names;
-  if (const Result<config::Config> loaded = runtime::load_config(config)) {
-    for (const config::Service& service : loaded->services) names.push_back(service.name);
-  }
-  return names;
-}
-
 // A cluster that does not answer still counts, or a command meant for it would go to another with that name.
 // Another user's file is not read with our rights.
 Names names_in(const Cluster& cluster) {
@@ -157,6 +149,14 @@ void choose_cluster(Arguments& arguments, const Names& globs) {
     arguments.lookup_error = config.error().message;
     arguments.nothing_found = config.error().kind == api::ClientError::Kind::no_supervisor;
   }
+}
+
+Names names_in_file(const std::string& config) {
+  Names names;
+  if (const Result<config::Config> loaded = runtime::load_config(config)) {
+    for (const config::Service& service : loaded->services) names.push_back(service.name);
+  }
+  return names;
 }
 
 Names services_of(const std::string& config) {

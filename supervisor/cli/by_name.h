@@ -15,6 +15,9 @@ api::ClientResult<std::string> config_with(const Arguments& arguments, const std
 // Puts that configuration, or the error, into `arguments`.
 void choose_cluster(Arguments& arguments, const std::vector<std::string>& globs);
 
+// None if the file has errors.
+std::vector<std::string> names_in_file(const std::string& config);
+
 // The services of a configuration: its supervisor's, or if that does not answer, the file's.
 std::vector<std::string> services_of(const std::string& config);
 

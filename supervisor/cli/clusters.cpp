@@ -75,6 +75,17 @@ std::vector<Cluster> ask_clusters(const std::vector<os::RuntimeDir>& runtime_dir
   return clusters;
 }
 
+std::vector<os::RuntimeDir> own_clusters() {
+  std::vector<os::RuntimeDir> found = os::list_runtime_dirs();
+  std::erase_if(found, [](const os::RuntimeDir& each) {
+    if (each.owner != ::geteuid()) return true;
+    const os::Presence presence = os::presence(each);
+    return presence == os::Presence::none ||
+           (presence == os::Presence::abandoned && ::access(each.config.c_str(), F_OK) != 0);
+  });
+  return found;
+}
+
 std::vector<Cluster> ask_cluster_of(const std::string& config) {
   const std::optional<os::RuntimeDir> runtime_dir = os::find_runtime_dir(config);
   return runtime_dir ? ask_clusters({*runtime_dir}) : std::vector<Cluster>();

@@ -22,4 +22,7 @@ std::vector<Cluster> ask_clusters(const std::vector<os::RuntimeDir>& runtime_dir
 // The same for one configuration.
 std::vector<Cluster> ask_cluster_of(const std::string& config);
 
+// The caller's own, without asking any of them.
+std::vector<os::RuntimeDir> own_clusters();
+
 }  // namespace kume::cli

@@ -67,6 +67,12 @@ ClientResult<std::vector<LogDir>> find_log_dirs(const Arguments& arguments) {
     print_stderr(fmt::format("note: the configuration has errors (see `check`), so this reads {}", usual));
     return log_dirs_in(usual);
   }
+  if (!is_in_use(arguments.config())) {
+    return api::bad_request(
+        error("there is no {}; name a service that `ls` shows, a configuration with -c, or the logs' "
+              "directory with --dir",
+              arguments.config()));
+  }
   return api::bad_request(
       error("no supervisor says where the logs are, and the configuration cannot; name their "
             "directory with --dir, or mend this:\n{}",

@@ -57,7 +57,7 @@ ExitStatus list(const Arguments& arguments) {
       return !api::is_selected(arguments.operands, each.name);
     });
     for (size_t i = 0; arguments.names && i < cluster.status.services.size(); ++i)
-      print(cluster.status.services[i].name + '\n');
+      print(config::printable(cluster.status.services[i].name) + '\n');
   }
   if (!arguments.names) arguments.json ? print_json(clusters) : print_table(clusters);
   for (const auto& [runtime_dir, status, trouble] : clusters) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "cli/actions.h"
+#include "cli/by_name.h"
+#include "cli/clusters.h"
 #include "cli/output.h"
 #include "common/file.h"
 #include "config/source.h"
@@ -61,10 +63,28 @@ std::string configuration(const Arguments& arguments, const std::string& name, c
   return out.close('}').close('}').close('}').line();
 }
 
+// Someone who changes a command line and runs it again may expect the first to be replaced.
+void note_namesakes(const std::string& path, const std::string& name) {
+  for (const os::RuntimeDir& other : own_clusters()) {
+    if (other.config == path || !os::runs_one_command(other) ||
+        names_in_file(other.config) != std::vector{name})
+      continue;
+    print_stderr(fmt::format(
+        "note: another {0} goes on running, so commands for either need -c. To end it: {1} -c {2} delete {0}",
+        name, program_name(), other.config));
+  }
+}
+
 ExitStatus supervise_file(const std::string& path, const std::string& name, bool detach) {
   const Result<runtime::Checked> checked = runtime::check_config(path, true);
   if (!checked) return fail(ExitStatus::bad_input, checked.error().message);
   if (!checked->missing.empty()) return fail(ExitStatus::bad_input, checked->missing.front());
+  if (const auto running = ask_cluster_of(path); !running.empty() && running[0].trouble.empty())
+    return fail(
+        ExitStatus::failed,
+        fmt::format("another supervisor (pid {0}) is already running this command as {1}; `restart {1}` "
+                    "restarts it, and `delete {1}` ends it",
+                    running[0].status.supervisor.pid, name));
   print(
       fmt::format("Running as the service {2}. Address it with, for example:\n  {0} -c {1} status\n"
                   "  {0} restart {2}\n",
@@ -92,6 +112,7 @@ ExitStatus run_one_command(const Arguments& arguments) {
   if (const Result<> written = replace_file(path, text, 0600); !written)
     return fail(ExitStatus::failed, written.error().message);
 
+  if (!arguments.name.empty()) note_namesakes(path, name);
   const ExitStatus status = supervise_file(path, name, arguments.detach);
   if (!os::find_runtime_dir(path)) ::unlink(path.c_str());
   return status;

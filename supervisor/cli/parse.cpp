@@ -79,7 +79,9 @@ Result<Words> take_options(const Verb& verb, const Words& words, Arguments& argu
   Words rest = parser.remaining();
   for (const std::string& word : rest) {
     if (word.size() > 1 && word[0] == '-' && std::isdigit(static_cast<unsigned char>(word[1])) == 0) {
-      return error("unknown option {}{}", config::quote(word), config::suggestion(word, known));
+      const std::string_view advice = advice_for(word);
+      return error("unknown option {}{}", config::quote(word),
+                   advice.empty() ? config::suggestion(word, known) : fmt::format("; {}", advice));
     }
     if (options_end_at_operand) break;
   }
@@ -129,6 +131,16 @@ Words with_command_first(Words words) {
   return words;
 }
 
+// One that fails does not hold up the rest. The first failure gives the status.
+ExitStatus run_each(const Verb& verb, const std::vector<Arguments>& commands) {
+  ExitStatus first = ExitStatus::ok;
+  for (const Arguments& arguments : commands) {
+    const ExitStatus status = verb.run(arguments);
+    if (first == ExitStatus::ok) first = status;
+  }
+  return first;
+}
+
 ExitStatus dispatch(const Words& words) {
   Arguments arguments;
   const Verb* verb = &verbs().front();
@@ -157,6 +169,9 @@ ExitStatus dispatch(const Words& words) {
   }
   if (const Result<> counted = check_operands(*verb, *rest); !counted) return misused(*verb, counted.error());
   arguments.operands = *std::move(rest);
+  const Result<std::vector<Arguments>> runs = for_each_run(*verb, arguments);
+  if (!runs) return fail(ExitStatus::bad_input, runs.error().message);
+  if (!runs->empty()) return run_each(*verb, *runs);
   if (const Result<> known = translate_operands(*verb, arguments); !known)
     return fail(ExitStatus::bad_input, known.error().message);
   // With --dir, logs are read without any cluster.

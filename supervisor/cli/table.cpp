@@ -4,6 +4,8 @@
 #include <clocale>
 #include <cwchar>
 
+#include "logs/text.h"
+
 namespace kume::cli {
 
 std::string paint(std::string_view text, Style style, bool colour) {
@@ -63,7 +65,10 @@ Table::Table(const std::vector<std::string_view>& headings) : widths_(headings.s
 
 void Table::add(std::vector<Cell> row) {
   row.resize(widths_.size());
-  for (size_t i = 0; i < row.size(); ++i) widths_[i] = std::max(widths_[i], width_of(row[i].text));
+  for (size_t i = 0; i < row.size(); ++i) {
+    row[i].text = logs::terminal_safe(row[i].text);  // it may come from another user's supervisor
+    widths_[i] = std::max(widths_[i], width_of(row[i].text));
+  }
   rows_.push_back(std::move(row));
 }
 

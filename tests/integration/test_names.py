@@ -94,6 +94,8 @@ def test_commands_from_other_managers_work_or_name_ours(me):
     me.write("app.js", "")
     assert me.kume("list", "--names").stdout == "web\njob\n"
     wait_for(lambda: "hello from web" in me.kume("tail", "web").stdout)
+    assert "hello from web" in me.kume("tail", "web", "stdout").stdout
+    assert me.kume("tail", "web", "stderr").stdout == ""
     assert me.kume("reread").stdout == me.kume("reload", "--dry-run").stdout
     assert "hello from $KUME_SERVICE" in me.kume("show", "web").stdout
     before = me.pids("*")
@@ -102,9 +104,45 @@ def test_commands_from_other_managers_work_or_name_ours(me):
     assert len(after) == 2 and not set(before) & set(after)
     for line, ours in {"update": "`reload`", "delete web": "`reload --prune`", "save": "`startup`",
                        "kill": "`shutdown`", "restart web:*": "write web;", "start app.js": "`run --detach",
-                       "signal HUP web": "`signal web HUP`", "connect web": "`attach`"}.items():
+                       "signal HUP web": "`signal web HUP`", "connect web": "`attach`",
+                       "restart web.0": "`web --worker 0`", "stop web:0": "`web --worker 0`",
+                       "tail -100 web": "`-n 100`", "logs web --err": "`--stream err`",
+                       "restart web --update-env": "env files"}.items():
         assert ours in me.kume(*line.split(), check=2).stderr
     assert me.pids("*") == after
+
+
+def test_outside_a_project_all_is_what_run_started(shell_of):
+    root, nobody = shell_of("root"), shell_of("nobody")
+    for shell, name in ((root, "a"), (root, "b"), (nobody, "theirs")):
+        shell.kume("run", "--name", name, "--detach", "--", *TALKER)
+    root.kume("stop", "all")
+    assert [each["name"] for each in root.listed() if each["pids"]] == ["theirs"]
+    config = root.start("project", {"web": IDLE})
+    assert config in root.kume("delete", "all", check=2).stderr
+    root.kume("-c", config, "shutdown")
+    root.kume("delete", "all")
+    assert [each["name"] for each in root.listed()] == ["theirs"]
+    assert "name a service" in root.kume("logs", check=2).stderr
+
+
+def test_running_a_name_again_says_what_became_of_the_first(me):
+    line = ["run", "--name", "api", "--detach", "--", *TALKER]
+    assert me.kume(*line).stderr == ""
+    [first] = me.listed()
+    again = me.kume(*line, check=1)
+    assert again.stdout == "" and "`restart api`" in again.stderr
+    assert f"-c {first['config']} delete api" in me.kume(*line, "changed").stderr
+
+
+def test_another_users_release_cannot_drive_the_terminal(shell_of):
+    root, nobody = shell_of("root"), shell_of("nobody")
+    nobody.write("app/v\x1b[2J/file", "")
+    nobody.run("ln", "-s", "v\x1b[2J", "app/current")
+    nobody.start("app", {"web": {**IDLE, "dir": "current"}})
+    for line in (["ls"], ["status", "web"]):
+        shown = root.kume(*line).stdout
+        assert "v\\x1b[2J" in shown and "\x1b" not in shown
 
 
 def test_a_service_called_all_is_only_itself(me):
