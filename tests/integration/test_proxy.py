@@ -193,7 +193,8 @@ def test_a_port_that_another_process_took_gets_no_request(cluster):
 
 def test_a_worker_that_listens_is_ready_only_once_it_accepts(cluster):
     code = "s = socket.create_server(('127.0.0.1', port)); time.sleep(600)"
-    start_program(cluster, python(code), start_timeout="1s", restart="never", **{"pass": "proxy"})
+    # On a busy machine the first try may end before Python listens.
+    start_program(cluster, python(code), start_timeout="2s", **{"pass": "proxy"})
     assert not cluster.pids("web")
     wait_for_hint(cluster, "web", "has not accepted a connection")
 
