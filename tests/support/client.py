@@ -39,7 +39,7 @@ def get_json(target, path):
 class Load:
     """Sends requests while its `with` block runs, for `limit` seconds at most.
 
-    A request is lost unless it gets a whole 200 answer whose body passes `check`.
+    A request is lost unless it gets a whole 200 answer whose body passes `check`. `path` may be a function.
     """
 
     def __init__(self, target, path="/", clients=4, keep_alive=False, check=None, pause=0.002, limit=600):
@@ -63,7 +63,8 @@ class Load:
         while not self._done.wait(pause) and (began := time.monotonic()) < deadline:
             try:
                 connection = connection or connect(target)
-                connection.request("GET", path, headers={} if keep_alive else {"Connection": "close"})
+                connection.request("GET", path() if callable(path) else path,
+                                   headers={} if keep_alive else {"Connection": "close"})
                 response = connection.getresponse()
                 body = response.read()
                 if response.status != 200 or (check and not check(body)):
