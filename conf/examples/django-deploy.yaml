@@ -41,6 +41,7 @@ services:
   jobs:
     <<: *app
     command: celery --app shop.tasks worker --concurrency 2 --without-mingle
+    stop_timeout: 90s # your longest task, plus the 30 seconds that Celery sometimes waits for its own pool
     depends_on: [migrate, redis]
 
   report:

@@ -12,11 +12,13 @@ from .managers import RELEASE_BUILD
 from .results import Results
 from .sections import deploy, drills, fleet, growth, idle, log_growth, logs, preload, proxy, scaling, store, worker
 from .sections import listing, watch
+from .sections import rollouts
 
 SECTIONS = {run.__name__: run for run in (
     fleet.respawn, fleet.start, fleet.pss, fleet.status, idle.idle, logs.logs, worker.worker, scaling.scaling,
     store.store, drills.drills, deploy.deploy, preload.preload, proxy.proxy, growth.growth, log_growth.log_growth,
-    watch.watch, listing.ls)}
+    watch.watch, listing.ls,
+    rollouts.rollback, rollouts.parallel, rollouts.batch)}
 REGRESSION_SECTIONS = ("respawn", "start", "pss", "status")
 
 

@@ -73,8 +73,9 @@ def test_the_stack_restarts_its_database_cleanly_beside_an_idle_client(cluster):
 
 
 def test_no_example_goes_untested():
-    """The compatibility suite names each of its recipes without the suffix."""
-    recipes = "".join(path.read_text() for path in (SOURCE / "tests/compat/programs").glob("*.py"))
+    """The compatibility suite names each of its recipes without the suffix, and the deploy suite with it."""
+    suites = [*(SOURCE / "tests/compat/programs").glob("*.py"), SOURCE / "tests/deploys/sites.py"]
+    recipes = "".join(path.read_text() for path in suites).replace('.yaml"', '"')
     others = [path for path in (CONF / "examples").rglob("*.yaml")
               if str(path.relative_to(CONF)) not in (*DRILLED, FASTCGI, HTTPS)]
     assert [path.name for path in others if f'"{path.stem}"' not in recipes] == []

@@ -70,7 +70,7 @@ class Site:
         """The names of all that the link, the services, their processes and an answer are from."""
         found = {self.link.resolve().name, request(self.port).body.decode()}
         for service in self.cluster.status()["services"]:
-            if service["release"]:
+            if service["release"] and service["release"]["name"]:
                 found.add(Path(service["release"]["dir"]).name)
                 found |= {Path(os.readlink(f"/proc/{worker['pid']}/cwd")).name
                           for worker in service["workers"] if worker["pid"]}
