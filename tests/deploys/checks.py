@@ -63,7 +63,8 @@ def errors(site, share):
                     await_answers(loads)
                 assert site.releases() == {"1"}
                 counts[f"{mode}, workers: {workers}"].append(len(lost(loads)))
-    return "; ".join(f"{case}: {found}" for case, found in counts.items()), max(map(max, counts.values())) <= MOST_ERRORS
+    line = "; ".join(f"{case}: {found}" for case, found in counts.items())
+    return line, max(map(max, counts.values())) <= MOST_ERRORS
 
 
 def good(site, share):
@@ -130,5 +131,5 @@ def kills(site, share):
             said = deploy.communicate()[0]
             allowed = {last} if mode != "good" else {release.name} if "deployed rel" in said else {last, release.name}
             last = settle(site)
-            assert last in allowed, f"{victim} killed {moment:.1f} s into {mode} release {release.name}: on {last}\n{said}"
+            assert last in allowed, f"{victim}, {moment:.1f} s into {mode} release {release.name}: on {last}\n{said}"
     return f"{share.kills} ended on one good release ({tally['power']} power cuts)", True
