@@ -9,8 +9,8 @@
 
 #include "common/fd.h"
 #include "common/peer_table.h"
-#include "os/children.h"
 #include "os/cgroup.h"
+#include "os/children.h"
 #include "os/process_tree.h"
 
 namespace kume::server {
