@@ -1,6 +1,7 @@
 #include "runtime/words.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "common/overloaded.h"
 #include "config/text.h"
