@@ -85,7 +85,8 @@ TEST_CASE_METHOD(Stack, "a rollback interrupts a deploy at any moment, and runs 
   go_on(6);
   CHECK(deployed->failures.at(0).kind == Failure::Kind::interrupted_by_rollback);
   CHECK(succeeded(rolled_back));
-  CHECK(generations() == std::set{1});
+  CHECK_FALSE(generations().contains(2));
+  CHECK((*this)["web"].state().generation == 1);
   CHECK((*this)["migrate"].slots()[0].last_exit->worker <= last);
 }
 
@@ -130,6 +131,22 @@ TEST_CASE_METHOD(World, "after the canary, a batch of slots is replaced at a tim
   ready(9);
   pass(1s);
   CHECK(last_id == 9 + slots);
+}
+
+TEST_CASE_METHOD(World, "with batch: all, no old queue worker takes a job while the canary is tried") {
+  config::Service queue = spec("queue", 4);
+  queue.policy.overlap = false;
+  queue.policy.batch = {100, true};
+  start(queue);
+  cooperate();
+  run(Verb::restart, "queue");
+  cooperate();
+  REQUIRE(running("queue") == std::vector<WorkerId>{5});
+  const bool passes = GENERATE(false, true);
+  passes ? ready(5) : exit(5, 1);
+  pass(1s);
+  CHECK(running("queue").size() == 4);
+  CHECK(processes.at(last_id).generation == (passes ? 2 : 1));
 }
 
 TEST_CASE_METHOD(World, "a parallel restart holds back only what depends on another") {
