@@ -40,8 +40,8 @@ services:
 
   jobs:
     <<: *app
-    command: celery --app shop.tasks worker --concurrency 2 --without-mingle
-    stop_timeout: 90s # your longest task, plus the 30 seconds that Celery sometimes waits for its own pool
+    # Celery's default pool, prefork, can take 30 seconds to stop, and can run a task twice.
+    command: celery --app shop.tasks worker --pool threads --concurrency 4 --without-mingle
     depends_on: [migrate, redis]
 
   report:

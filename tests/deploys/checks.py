@@ -45,8 +45,9 @@ def lossless(site, share):
             await_answers(loads)
         line, errors = f"lost {len(lost(loads))} of {len(bodies) + len(lost(loads))} requests", lost(loads)
         if django:
-            errors += (jobs := site.unshipped(bodies))
-            line += f", and {len(jobs)} of {len(bodies)} jobs"
+            runs = site.shipments(list(map(int, bodies)))
+            errors += [f"job {order} ran {count} times" for order, count in runs.items() if count != 1]
+            line += f", and {list(runs.values()).count(0)} of {len(runs)} jobs"
         return f"{line} {errors[:5] or ''}", not errors
 
 
@@ -103,7 +104,7 @@ def settle(site):
     assert len(site.cluster.pids("web")) == site.services["web"]["workers"]
     if isinstance(site, Django):
         order = int(request(site.port, "/order").body)
-        assert not site.unshipped([order])
+        assert site.shipments([order]) == {order: 1}
         assert site.query(f"SELECT shipped_by FROM shop_order WHERE id = {order}") == [release]
         assert site.run_report()[-1] == release
     return release

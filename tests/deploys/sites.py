@@ -1,11 +1,13 @@
 """The two deploy recipes of conf/examples, each with its app in a scratch directory."""
 
+import collections
 import contextlib
 import os
 import re
 import shutil
 import signal
 import subprocess
+import time
 
 import psycopg2
 import yaml
@@ -14,7 +16,7 @@ from compat.downloads import CondaForge
 from compat.processes import descendants, kill_descendants
 from compat.programs.downloaded import NEXT
 from compat.programs.stores import POSTGRES
-from support.basics import free_port, send_signal, wait_for
+from support.basics import free_port, send_signal
 from support.client import Load
 from support.cluster import Cluster
 from support.programs import EXAMPLES
@@ -24,6 +26,7 @@ from .builds import APP, EDITIONS, next_build
 
 DJANGO = CondaForge({"django": "6.0.3", "gunicorn": "25.3.0", "psycopg2": "2.9.11", "celery": "5.6.3",
                      "redis-py": "6.4.0"}, "bin")
+IDLE_LIMIT = 30  # seconds
 MIGRATION = """from django.db import migrations, models
 
 
@@ -130,14 +133,16 @@ class Django(Recipe):
             cursor.execute(sql)
             return [value for value, in cursor.fetchall()]
 
-    def unshipped(self, orders):
-        """Those whose Celery job has not run exactly once, after the queue has had time to empty."""
-        def left():
-            return set(map(int, orders)) - set(self.query("SELECT id FROM shop_order WHERE shipments = 1"))
-
-        with contextlib.suppress(AssertionError):
-            wait_for(lambda: not left(), 90)
-        return left()
+    def shipments(self, orders):
+        """How often each order's Celery job has run, once all have or the worker has done nothing for a while."""
+        done, patience = collections.Counter(), time.monotonic() + IDLE_LIMIT
+        while not done.keys() >= set(orders) and time.monotonic() < patience:
+            time.sleep(0.5)
+            before, done = done, collections.Counter(self.query(
+                "SELECT shop_order.id FROM shop_order, generate_series(1, shipments)"))
+            if done != before:
+                patience = time.monotonic() + IDLE_LIMIT
+        return {order: done[order] for order in orders}
 
     def run_report(self):
         """Starts the scheduled job by hand. Gives the release of each run so far."""
