@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/fd.h"
 #include "common/result.h"
 
 namespace kume {
@@ -22,6 +23,9 @@ Result<> replace_file(const std::string& path, std::string_view content, mode_t 
 Result<> replace_file_durably(const std::string& path, std::string_view content, mode_t mode);
 // Makes the file's name outlast a power cut.
 Result<> sync_directory_of(const std::string& path);
+
+// A file with no name, to be read from its start.
+Result<Fd> memory_file(std::string_view content = {});
 
 // Whether the path leads to the open file.
 bool is_same_file(int fd, const std::string& path);

@@ -1,9 +1,11 @@
-foreach(part config core os logs preload preloader probes keeper net proxy api deploys server runtime import drill cli)
+foreach(part config core os logs preload preloader probes keeper net proxy api deploys server runtime import drill cli
+             monitor)
   add_subdirectory(${part})
 endforeach()
 
 add_executable(supervisor main.cpp)
 target_link_libraries(supervisor PRIVATE kume_cli kume_runtime)
+add_dependencies(supervisor kume-monitor)
 kume_reduce_start_up(supervisor)
 
 # As in an installation: the second name, and the script that the units of `startup` run.
@@ -12,6 +14,6 @@ add_custom_command(TARGET supervisor POST_BUILD
 configure_file(../systemd/after-stop ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/after-stop COPYONLY)
 
 # Code that runs once for a command is built for size, which is memory in the supervisor and its keeper.
-foreach(part config import drill cli net api deploys server)
+foreach(part config import drill cli net api deploys server monitor)
   target_compile_options(kume_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
 endforeach()

@@ -17,7 +17,7 @@
 namespace kume::api {
 
 // A name from a later version reads as `unknown`.
-KUME_NAMED_ENUM(SupervisorState, unknown, starting, running, stopping)
+KUME_NAMED_ENUM(SupervisorState, unknown, starting, running, stopping, lost)
 // `waiting` is for dependencies; `done` has ended for good, with success; `unstable` runs now, but keeps
 // failing.
 KUME_NAMED_ENUM(ServiceState, unknown, waiting, starting, running, degraded, failed, stopping, stopped,
@@ -73,6 +73,23 @@ struct Figures {
   }
 };
 
+// What the kernel counts for a worker that has `resources`.
+struct ResourceUsage {
+  uint64_t memory_bytes = 0;  // with the files that it has in the page cache
+  uint64_t tasks = 0;
+  uint64_t tasks_refused = 0;
+  Milliseconds throttled{};
+  double throttled_percent = 0;  // of the time since the previous reading
+
+  static void fields(auto& self, auto& visit) {
+    visit("memory_bytes", self.memory_bytes);
+    visit("tasks", self.tasks);
+    visit("tasks_refused", self.tasks_refused);
+    visit("throttled_ms", self.throttled);
+    visit("throttled_percent", self.throttled_percent);
+  }
+};
+
 // While one worker replaces another, a slot has two of these.
 struct WorkerStatus {
   int slot = 0;
@@ -88,11 +105,13 @@ struct WorkerStatus {
   std::optional<int> peer;            // its entry in the peer table
   std::optional<int> port;            // its own, behind the proxy
   bool exposed = false;               // other machines can reach that port
+  std::string cgroup;                 // its directory, if it has `resources`
 
   // Filled in by server::UsageMeter. CPU and memory include the worker's descendants.
   double cpu_percent = 0;  // of one core, since the previous reading or the worker's start
   uint64_t rss_bytes = 0;
   std::optional<Figures> figures;
+  std::optional<ResourceUsage> resources;
   bool blocked = false;  // its event loop has been busy for too long
 
   static void fields(auto& self, auto& visit) {
@@ -111,6 +130,7 @@ struct WorkerStatus {
     visit("figures", self.figures);
     visit("port", self.port);
     visit("exposed", self.exposed);
+    visit("resources", self.resources);
   }
 };
 
@@ -216,8 +236,10 @@ struct ServiceStatus {
   std::vector<WorkerStatus> workers;
 
   // Filled in by server::UsageMeter. These never fall, though workers come and go.
-  Duration total_cpu{};
+  Milliseconds total_cpu{};
   uint64_t total_requests = 0;
+  Milliseconds total_throttled{};
+  uint64_t total_tasks_refused = 0;
 
   // By slot.
   std::map<int, int> ready_pids() const {
@@ -250,6 +272,10 @@ struct ServiceStatus {
     visit("proxy", self.proxy);
     visit("answers", self.answers);
     visit("dropped_lines", self.dropped_file_lines);
+    visit("restarts_by_reason", self.restarts);
+    visit("cpu_ms", self.total_cpu);
+    visit("throttled_ms", self.total_throttled);
+    visit("tasks_refused", self.total_tasks_refused);
     visit("workers", self.workers);
   }
 };
@@ -264,6 +290,8 @@ struct SupervisorStatus {
   // Filled in by the server.
   std::string version;
   uint64_t events = 0;  // published so far
+  // Filled in by the monitor when the state is `lost`: the time of everything else in the status.
+  std::optional<WallTime> last_seen;
 
   static void fields(auto& self, auto& visit) {
     visit("pid", self.pid);
@@ -273,6 +301,7 @@ struct SupervisorStatus {
     visit("state", self.state);
     visit("upgrades", self.upgrades);
     visit("events", self.events);
+    visit("last_seen", self.last_seen);
     visit.full_only("config", self.config);
   }
 };

@@ -24,10 +24,13 @@ const Table<ConfigDraft>& included_keys();  // what an included file may hold
 const Table<Logs>& log_keys();
 const Table<ServiceDraft>& service_keys();
 const Table<Backoff>& backoff_keys();
+Type<Notify> notify_type();
 
 // The values of service keys that have keys of their own.
 Type<Listen> listen_type();
 Type<std::vector<Limit>> limits_type();
+Type<std::optional<Resources>> resources_type();
+Type<std::optional<Sandbox>> sandbox_type();
 Type<Probe> health_type();
 Type<ServiceDraft> ready_type();
 

@@ -5,12 +5,14 @@
 #include <algorithm>
 
 #include "config/load.h"
+#include "core/rollout.h"
 #include "core/service_commands.h"
 
 namespace kume::core {
 namespace {
 
 using Names = std::vector<std::string>;
+using Verb = Command::Verb;
 
 int add_generation(Planned& planned, Service& service) {
   const int number = reserve_generation(service);
@@ -75,20 +77,24 @@ std::vector<Task> restore_steps(Planned& planned, const Services& services, cons
   task::Roll back{.kind = Rollout::Kind::back};
   task::AwaitIdle jobs;
   task::Stop revived;
-  std::vector<Task> ended;
+  std::vector<Task> first;
+  std::vector<Task> last;
   for (const std::string& name : names) {
     const Service& service = *services.find(name);
-    const int generation = service.state().generation;
+    const int generation = settled_generation(service);
+    const bool job = service.policy().oneshot;
     planned.kept[name].insert(generation);
     if (service.state().mode != Mode::ended && generation != 0) {
       back.targets.push_back({name, generation});
       continue;
     }
-    (service.policy().oneshot ? jobs.services : revived.services).push_back(name);
-    ended.emplace_back(task::SetEnded{name, generation, service.slots()});
+    (job ? jobs.services : revived.services).push_back(name);
+    (job ? first : last).emplace_back(task::SetEnded{name, generation, service.slots()});
   }
-  ended.insert(ended.begin(), {std::move(back), std::move(revived), std::move(jobs)});
-  return ended;
+  first.insert(first.begin(), std::move(jobs));
+  first.insert(first.end(), {std::move(back), std::move(revived)});
+  first.insert(first.end(), last.begin(), last.end());
+  return first;
 }
 
 // Those that are stopped take whatever the link leads to when they are started.
@@ -112,27 +118,8 @@ void add_rollouts(Planned& planned, const Services& services, task::Roll roll) {
 
 // Whether `--all` means this service too.
 bool is_one_of_all(const Services& services, const Service& service, Command::Verb verb) {
-  if (service.name() == config::kProxyService)
-    return verb == Command::Verb::start || verb == Command::Verb::stop;
-  return verb != Command::Verb::restart || !(services.is_on_demand(service) || service.is_down());
-}
-
-}  // namespace
-
-Result<std::vector<std::string>, Failure> select(const Services& services, const Command& command) {
-  std::vector<std::string> names;
-  std::set<std::string> unmatched(command.services.begin(), command.services.end());
-  for (const Service* service : services.in_order()) {
-    bool chosen = command.all && is_one_of_all(services, *service, command.verb);
-    for (const std::string& pattern : command.services) {
-      if (::fnmatch(pattern.c_str(), service->name().c_str(), 0) != 0) continue;
-      chosen = true;
-      unmatched.erase(pattern);
-    }
-    if (chosen) names.push_back(service->name());
-  }
-  if (!unmatched.empty()) return Failure{Failure::Kind::no_such_service, *unmatched.begin()};
-  return names;
+  if (service.name() == config::kProxyService) return verb == Verb::start || verb == Verb::stop;
+  return verb != Verb::restart || !(services.is_on_demand(service) || service.is_down());
 }
 
 Planned plan_start(Services& services, const std::vector<std::string>& names, bool all) {
@@ -149,14 +136,6 @@ Planned plan_start(Services& services, const std::vector<std::string>& names, bo
   add_start(planned, services, planned.services, started);
   for (const std::string& name : jobs) add_run(planned, {name});
   return planned;
-}
-
-Names scheduled_services(const Services& services) {
-  Names names;
-  for (const auto& [name, service] : services.all()) {
-    if (service.is_scheduled() && service.state().mode == Mode::active) names.push_back(name);
-  }
-  return names;
 }
 
 Planned plan_restart(Services& services, const Names& names, const Command& command) {
@@ -193,6 +172,7 @@ Planned plan_restart(Services& services, const Names& names, const Command& comm
   return planned;
 }
 
+// All or none. A dry run changes nothing, and has no steps.
 Planned plan_deploy(Services& services, const Names& names, bool dry_run) {
   Planned planned;
   Names jobs;
@@ -220,7 +200,9 @@ Planned plan_deploy(Services& services, const Names& names, bool dry_run) {
     return planned;
   }
 
-  planned.plan.steps.push_back({task::AwaitDrained{}, restore_steps(planned, services, planned.services)});
+  std::vector<Task> undo = restore_steps(planned, services, planned.services);
+  for (const std::string& name : planned.services) undo.emplace_back(task::ExcuseRejection{name});
+  planned.plan.steps.push_back({task::AwaitDrained{}, std::move(undo)});
   std::vector<Target>& targets = planned.plan.guards;
   const auto next_generation = [&](const std::string& name) {
     return targets.emplace_back(Target{name, add_generation(planned, services.edit(name))});
@@ -239,6 +221,7 @@ Planned plan_deploy(Services& services, const Names& names, bool dry_run) {
   return planned;
 }
 
+// `generations` are those that run the earlier release already, for the services that still have one.
 Planned plan_rollback(Services& services, const Names& names, const std::map<std::string, int>& generations) {
   Planned planned{without_stopped(services, names)};
   task::Roll roll{.kind = Rollout::Kind::back};
@@ -246,12 +229,13 @@ Planned plan_rollback(Services& services, const Names& names, const std::map<std
   planned.plan.steps.push_back({task::AwaitDrained{}, restore_steps(planned, services, planned.services)});
   for (const std::string& name : planned.services) {
     Service& service = services.edit(name);
-    const auto kept = generations.find(name);
-    if (kept != generations.end()) {
-      planned.kept[name].insert(kept->second);
-      planned.attempts.push_back({name, service.state().generation, kept->second});
+    int generation = generations.at(name);
+    if (generation != 0 && service.may_spawn(generation)) {
+      planned.kept[name].insert(generation);
+      planned.attempts.push_back({name, service.state().generation, generation});
+    } else {
+      generation = add_generation(planned, service);
     }
-    const int generation = kept != generations.end() ? kept->second : add_generation(planned, service);
     roll.targets.push_back({name, generation});
     latest.push_back({name, service.state().last_generation});
     // The earlier release's own run of a job that has now failed stands, so that its dependants can start.
@@ -261,9 +245,77 @@ Planned plan_rollback(Services& services, const Names& names, const std::map<std
       add(planned, task::SetEnded{name, generation, std::vector(service.slots().size(), done)});
     }
   }
-  add_rollouts(planned, services, std::move(roll));
   for (const std::string& name : planned.services) add(planned, task::ForgetRejection{name});
+  add_rollouts(planned, services, std::move(roll));
+  planned.plan.outlasts_stops = true;
   await_drains(planned, latest);
+  return planned;
+}
+
+}  // namespace
+
+Result<std::vector<std::string>, Failure> select(const Services& services, const Command& command) {
+  std::vector<std::string> names;
+  std::set<std::string> unmatched(command.services.begin(), command.services.end());
+  for (const Service* service : services.in_order()) {
+    bool chosen = command.all && is_one_of_all(services, *service, command.verb);
+    for (const std::string& pattern : command.services) {
+      if (::fnmatch(pattern.c_str(), service->name().c_str(), 0) != 0) continue;
+      chosen = true;
+      unmatched.erase(pattern);
+    }
+    if (chosen) names.push_back(service->name());
+  }
+  if (!unmatched.empty()) return Failure{Failure::Kind::no_such_service, *unmatched.begin()};
+  return names;
+}
+
+Names scheduled_services(const Services& services) {
+  Names names;
+  for (const auto& [name, service] : services.all()) {
+    if (service.is_scheduled() && service.state().mode == Mode::active) names.push_back(name);
+  }
+  return names;
+}
+
+Result<Planned, Failure> plan_command(Services& services, const Outcome& outcome, const Names& names) {
+  const Command& command = outcome.command;
+  Planned planned{names};
+  std::vector<Step>& steps = planned.plan.steps;
+  if (command.slot) {
+    if (names.size() != 1 || services.at(names[0]).policy().oneshot)
+      return Failure{Failure::Kind::not_one_worker};
+    const Service& service = services.at(names[0]);
+    if (service.state().mode != Mode::active || *command.slot >= service.wanted())
+      return Failure{Failure::Kind::no_such_worker};
+    steps = {{task::ChangeWorker{names[0], *command.slot, command.verb == Verb::restart}}};
+    return planned;
+  }
+  switch (command.verb) {
+    case Verb::start:
+      return plan_start(services, names, command.all);
+    case Verb::restart:
+      if (command.watched && services.at(names[0]).is_down()) return Planned{};
+      return plan_restart(services, names, command);
+    case Verb::deploy:
+      if (without_stopped(services, names).empty()) return Failure{Failure::Kind::all_stopped};
+      return plan_deploy(services, names, command.dry_run);
+    case Verb::rollback:
+      return plan_rollback(services, names, outcome.move->services);
+    case Verb::stop:
+      steps = {{task::Stop{names, true}}};
+      break;
+    case Verb::scale:
+      if (command.number < 0 || command.number > config::kMaxWorkers)
+        return Failure{Failure::Kind::bad_worker_count};
+      for (const std::string& name : names) steps.push_back({task::Scale{name, command.number}});
+      break;
+    case Verb::reload:
+    case Verb::upgrade:
+    case Verb::signal:
+    case Verb::shutdown:
+      break;  // these have no steps yet, or never queue
+  }
   return planned;
 }
 

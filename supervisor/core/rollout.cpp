@@ -8,7 +8,8 @@ namespace {
 using Kind = Rollout::Kind;
 using Stage = Rollout::Stage;
 
-constexpr Duration kComparison = std::chrono::seconds(3);  // the longest that two releases' 5xx are compared
+// Two releases' 5xx are compared for this long at most. If only the new one has answered by then, it goes.
+constexpr Duration kComparison = std::chrono::seconds(30);
 
 template <class Holds>
 bool every_slot(const Service& service, const Holds& holds) {
@@ -107,6 +108,12 @@ int generation_for(const Service& service, int slot) {
   return reached ? rollout->target : service.state().generation;
 }
 
+int settled_generation(const Service& service) {
+  const auto& rollout = service.state().rollout;
+  const bool going_back = rollout && rollout->kind == Kind::back && rollout->stage == Stage::replacing;
+  return going_back ? rollout->target : service.state().generation;
+}
+
 int batch_size(const Service& service) {
   const auto& rollout = service.state().rollout;
   if (rollout && (rollout->kind != Kind::judged || rollout->stage == Stage::rolling_back))
@@ -120,8 +127,7 @@ std::optional<TimePoint> proven_at(const Service& service, int slot) {
   const auto* ready = next ? std::get_if<Ready>(&next->phase) : nullptr;
   if (ready == nullptr) return std::nullopt;
   const auto& rollout = service.state().rollout;
-  if (!service.is_on_trial(next->generation) || rollout->stage != Stage::canary )
-    return ready->since;
+  if (!service.is_on_trial(next->generation) || rollout->stage != Stage::canary) return ready->since;
   const bool comparing = rollout->suspicion && rollout->suspicion->is<ending::TooManyErrors>();
   return ready->since + (comparing ? kComparison : service.policy().min_uptime);
 }

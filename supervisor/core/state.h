@@ -115,8 +115,8 @@ struct Rollout {
   enum class Kind {
     judged,
     watched,  // after a change to a watched file: unjudged, and every slot at once
- back,  // the same, to an earlier release
-};
+    back,     // the same, to an earlier release
+  };
   Stage stage = Stage::canary;
   int target = 0;  // a generation
   Kind kind = Kind::judged;
@@ -130,6 +130,7 @@ struct Rejection {
   int generation = 0;
   bool in_reload = false;
   bool going_back = false;  // it was a rollback that failed
+  bool excused = false;     // see task::ExcuseRejection
 };
 
 struct Probation {

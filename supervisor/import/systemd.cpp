@@ -7,6 +7,7 @@
 #include "config/text.h"
 #include "config/units.h"
 #include "import/formats.h"
+#include "import/systemd_limits.h"
 #include "import/unit_file.h"
 
 // One service unit, with the socket unit beside it.
@@ -140,9 +141,11 @@ void set_process(UnitFile& unit, Service& service) {
     if (const std::string value = unit.last(theirs); !value.empty())
       service.set(ours, scalar(literal(value)));
   }
-  if (const Result<bool> dynamic = parse_boolean(unit.last("DynamicUser")); dynamic && *dynamic)
-    service.note(
-        "DynamicUser has no equivalent: make a user and name it in `user`, or this runs as the supervisor's");
+  if (const Result<bool> dynamic = parse_boolean(unit.last("DynamicUser")); dynamic && *dynamic) {
+    // Without a user it would run as root.
+    if (unit.last("User").empty()) service.set("user", "nobody");
+    service.note("DynamicUser has no equivalent: make a user for this service, and name it in `user`");
+  }
   Pairs limits;
   for (const std::string& key : unit.unused()) {
     if (!key.starts_with("Limit") || key == "LimitLOCKS" || key == "LimitRSS") continue;
@@ -233,6 +236,8 @@ Result<Plan> translate(UnitFile& unit, const std::string& path) {
     return error("Type=forking cannot be translated: make ExecStart stay in the foreground, and remove Type");
   Service common{stem.substr(stem.rfind('/') + 1), {{"command", ""}}};
   set_process(unit, common);
+  set_resources(unit, common);
+  set_sandbox(unit, common);
   const UnitVariables variables = KUME_TRY(set_environment(unit, common));
   std::vector<std::string> lines = unit.all("ExecStartPre");
   const std::vector<std::string> main = unit.all("ExecStart");

@@ -35,7 +35,7 @@ class JsonLine {
     append_json_escaped(out_, *text);
     out_ += '"';
   }
-  void add(std::string_view key, std::optional<int> number) {
+  void add(std::string_view key, std::optional<int64_t> number) {
     start(key, number ? std::to_string(*number) : "null");
   }
   void add_nested(std::string_view text) { append_nested_json(out_, text); }
@@ -58,7 +58,9 @@ Record to_record(Event event) {
           .stream = Stream::event,
           .text = std::move(event.message),
           .level = event.level,
-          .kind = std::string(name_of(event.kind))};
+          .kind = std::string(name_of(event.kind)),
+          .peak_rss_bytes = event.peak_rss_bytes,
+          .limit = std::move(event.limit)};
 }
 
 std::string label(const Record& record, bool colour) {
@@ -107,6 +109,8 @@ std::string render_json(const Record& record) {
   }
   line.add(event ? "message" : "text", record.text);
   if (!event) line.add_nested(record.text);
+  if (record.peak_rss_bytes) line.add("peak_rss_bytes", record.peak_rss_bytes);
+  if (!record.limit.empty()) line.add("limit", record.limit);
   return line.finish();
 }
 

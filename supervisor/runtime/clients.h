@@ -5,6 +5,7 @@
 
 #include "common/event_loop.h"
 #include "runtime/event_queue.h"
+#include "runtime/monitor_process.h"
 #include "server/server.h"
 
 namespace kume::runtime {
@@ -17,8 +18,12 @@ class Clients final : public server::Backend {
   using Setup = std::function<std::string(const std::string& service, bool with_variables)>;
 
   // Commands get ids above `last_id`.
-  Clients(EventLoop& loop, core::CommandId last_id, Snapshot snapshot, Submit submit)
-      : loop_(loop), last_id_(last_id), snapshot_(std::move(snapshot)), submit_(std::move(submit)) {}
+  Clients(EventLoop& loop, MonitorProcess& monitor, core::CommandId last_id, Snapshot snapshot, Submit submit)
+      : loop_(loop),
+        monitor_(monitor),
+        last_id_(last_id),
+        snapshot_(std::move(snapshot)),
+        submit_(std::move(submit)) {}
   ~Clients() override { close(); }
 
   void set_setup(Setup setup) { setup_ = std::move(setup); }
@@ -26,6 +31,8 @@ class Clients final : public server::Backend {
   Result<> configure(const server::Settings& settings);
   const server::Settings& settings() const { return settings_; }
   Result<> rebind_control_socket() { return server_->rebind_control_socket(); }
+  // From now on the loop runs no more, so whoever asks for a snapshot is refused.
+  void stop_snapshots() { closing_ = true; }
   void close();
 
   core::CommandId next_id() { return ++last_id_; }
@@ -78,7 +85,7 @@ class Clients final : public server::Backend {
   std::optional<T> ask_loop(std::function<T()> function);
 
   EventLoop& loop_;
-
+  MonitorProcess& monitor_;
   core::CommandId last_id_;
   Snapshot snapshot_;
   Submit submit_;

@@ -1,7 +1,6 @@
 #include "runtime/supervisor.h"
 
 #include <fcntl.h>
-#include <sys/wait.h>
 
 #include <csignal>
 
@@ -36,16 +35,22 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
           loop_, own.spawner, instance,
           [this](std::string message) { log_.write(Level::warning, Kind::keeper, "", std::move(message)); }),
       listeners_(loop_, pool_, keeper_, log_,
-                 [this](const Address& address) { workers_.on_listener_rebound(address); }),
-      sweeper_(
-          loop_,
-          [this](pid_t pid) { return workers_.processes().is_main_process(pid) || pid == keeper_.pid(); }),
+                 [this](const Address& address) {
+                   workers_.on_listener_rebound(address);
+                   monitor_.on_listener_rebound(address);
+                 }),
+      sweeper_(loop_,
+               [this](pid_t pid) {
+                 return workers_.processes().is_main_process(pid) || pid == keeper_.pid() ||
+                        pid == monitor_.pid();
+               }),
       clients_(
-          loop_, cluster_.commands().last_id(),
+          loop_, monitor_, cluster_.commands().last_id(),
           [this](const server::Scope& scope) {
-            return take_snapshot({cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(),
-                                  workers_.proxied(), workers_.answers(), listeners_, schedules_, releases_, host_->state_dir},
-                                 scope);
+            return take_snapshot(
+                {cluster_, state_, instance_.runtime_dir, keeper_, workers_.processes(), workers_.proxied(),
+                 workers_.answers(), listeners_, schedules_, releases_, host_->state_dir},
+                scope);
           },
           [this](core::CommandId id, const Command& command) {
             const bool moves =
@@ -155,15 +160,20 @@ Result<> Supervisor::adopt(Saved saved, const keeper::Inheritance& inheritance, 
 int Supervisor::run(Started started) {
   started_ = std::move(started);
   reap();  // those that ended during an upgrade
+  monitor_.replace();
   for (turn(); !has_finished(); turn()) loop_.run_once();
 
   announcer_.flush(true);
   announcer_.answer();
   log_.write(Level::info, Kind::shutdown, "", "everything has stopped");
   log_.flush();
+  clients_.stop_snapshots();
+  monitor_.wind_up();
+  log_.flush();
   keeper_.quit();
   reap();
   clients_.answer_all({ExitStatus::ok, "shut down" + clients_.shutdown_losses()});
+  monitor_.await_end();
   clients_.close();
   return *cluster_.services().exit_status();
 }
@@ -191,9 +201,11 @@ void Supervisor::read_signal() {
 
 // As PID 1 or a subreaper we are also given orphans, which need nothing more.
 void Supervisor::reap(pid_t which) {
-  int status = 0;
-  for (pid_t pid = 0; pid != which && (pid = ::waitpid(which, &status, WNOHANG)) > 0;) {
-    if (!workers_.reaped(pid, status) && !helpers_.reaped(pid, status)) keeper_.reaped(pid);
+  while (const std::optional<os::Reaped> child = os::reap_child(which)) {
+    if (!workers_.reaped(*child) && !helpers_.reaped(child->pid, child->status) &&
+        !monitor_.reaped(child->pid, child->status))
+      keeper_.reaped(child->pid);
+    if (child->pid == which) return;
   }
 }
 
@@ -278,21 +290,20 @@ void Supervisor::step() {
 }
 
 void Supervisor::perform(core::Action& performed) {
-  std::visit(Overloaded{
-                 [&](const action::OnWorker& each) { workers_.perform(each); },
-                 [&](const action::CountAnswers& each) { workers_.answers().set_reporting(each.service, each.on); },
-[&](const action::LoadConfig& each) { preparer_.load(each); },
-                 [&](action::Prepare& each) {
-                   const auto prepare = [this](action::Prepare ready) {
-                     preparer_.prepare(std::move(ready));
-                   };
-                   each.moving ? deploys_.start(std::move(each), prepare) : prepare(std::move(each));
-                 },
-                 [&](const action::RestoreSettings& each) { preparer_.restore_settings(each.id); },
-                 [&](const action::Upgrade& each) { upgrade(each.id); },
-                 [](const auto&) {},  // `step` has announced the rest
-             },
-             performed);
+  std::visit(
+      Overloaded{
+          [&](const action::OnWorker& each) { workers_.perform(each); },
+          [&](const action::CountAnswers& each) { workers_.answers().set_reporting(each.service, each.on); },
+          [&](const action::LoadConfig& each) { preparer_.load(each); },
+          [&](action::Prepare& each) {
+            const auto prepare = [this](action::Prepare ready) { preparer_.prepare(std::move(ready)); };
+            each.moving ? deploys_.start(std::move(each), prepare) : prepare(std::move(each));
+          },
+          [&](const action::RestoreSettings& each) { preparer_.restore_settings(each.id); },
+          [&](const action::Upgrade& each) { upgrade(each.id); },
+          [](const auto&) {},  // `step` has announced the rest
+      },
+      performed);
 }
 
 void Supervisor::end_start_up(const action::EndStartUp& ended) {
@@ -328,6 +339,7 @@ Result<bool> Supervisor::repair_runtime_dir() {
   if (is_missing(dir.keeper_socket())) keeper_.ask_to_listen();
   attach_socket_.restore();
   if (lost_socket) KUME_TRY(clients_.rebind_control_socket());
+  if (lost_socket) monitor_.replace();
   return lost_socket || lost_table;
 }
 

@@ -23,8 +23,8 @@ class Workers {
 
   const WorkerProcesses& processes() const { return processes_; }
   const ProxiedTraffic& proxied() const { return proxied_; }
+  bool reaped(const os::Reaped& child) { return processes_.reaped(child); }
   AnswerCounts& answers() { return answers_; }
-  bool reaped(pid_t pid, int status) { return processes_.reaped(pid, status); }
 
   // A Spawn only begins to look for the program, on the pool. `spawn_ready` creates the process.
   void perform(const core::action::OnWorker& action);

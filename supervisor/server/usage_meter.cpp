@@ -1,6 +1,7 @@
 #include "server/usage_meter.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <unordered_set>
@@ -8,6 +9,8 @@
 
 #include "common/fd.h"
 #include "common/peer_table.h"
+#include "os/cgroup.h"
+#include "os/children.h"
 #include "os/process_tree.h"
 
 namespace kume::server {
@@ -16,6 +19,9 @@ namespace {
 // The kernel counts CPU time in hundredths of a second, so a shorter span would be mostly rounding.
 constexpr std::chrono::milliseconds kShortestSpan{750};
 constexpr std::chrono::milliseconds kBlockedAfter{200};
+constexpr size_t kFewWorkers = 4;
+
+using Trees = std::map<os::Tag, std::vector<pid_t>>;
 
 // The table is not trusted: a worker can write anything to it, or replace the file.
 std::vector<PeerEntry> read_peers(const api::ServiceStatus& service) {
@@ -44,8 +50,29 @@ std::optional<api::Figures> figures_of(const api::WorkerStatus& worker, const st
                       .busy = std::chrono::nanoseconds(busy ? now_ns - entry.busy_since_ns : 0)};
 }
 
+// For a few workers, following the lists of children is quicker than looking at every process of the machine.
+// Their orphans come to us, so it finds them all; unless a worker was adopted, and then this gives nothing.
+std::optional<Trees> trees_below_us(const std::unordered_set<pid_t>& workers,
+                                    const std::unordered_set<os::Tag>& tags, std::optional<pid_t> keeper) {
+  if (workers.size() > kFewWorkers) return std::nullopt;
+  std::optional<std::vector<pid_t>> pending = os::children_of(::getpid());
+  const auto is_child = [&](pid_t pid) { return std::ranges::count(*pending, pid) > 0; };
+  if (!pending || !std::ranges::all_of(workers, is_child)) return std::nullopt;
+  Trees trees;
+  while (!pending->empty()) {
+    const pid_t pid = pending->back();
+    pending->pop_back();
+    const std::optional<os::Tag> tag = os::tag_of(pid);
+    if (pid == keeper || (tag && !tags.contains(*tag))) continue;
+    if (tag) trees[*tag].push_back(pid);
+    if (const auto children = os::children_of(pid))
+      pending->insert(pending->end(), children->begin(), children->end());
+  }
+  return trees;
+}
+
 // The workers' descendants, by tag. Other processes are skipped early, as reading their details is slow.
-std::map<os::Tag, std::vector<pid_t>> descendants(const api::Status& snapshot) {
+Trees descendants(const api::Status& snapshot) {
   std::unordered_set<pid_t> workers;
   std::unordered_set<os::Tag> tags;
   for (const api::ServiceStatus& service : snapshot.services) {
@@ -55,6 +82,7 @@ std::map<os::Tag, std::vector<pid_t>> descendants(const api::Status& snapshot) {
       tags.insert(worker.tag);
     }
   }
+  if (auto trees = trees_below_us(workers, tags, snapshot.supervisor.keeper_pid)) return *std::move(trees);
   return os::tagged_processes(
       [&](pid_t pid) { return workers.contains(pid) || !tags.contains(os::tag_of(pid).value_or(0)); });
 }
@@ -63,7 +91,7 @@ std::map<os::Tag, std::vector<pid_t>> descendants(const api::Status& snapshot) {
 
 void UsageMeter::measure(api::Status& status) {
   const std::lock_guard lock(mutex_);
-  std::optional<std::map<os::Tag, std::vector<pid_t>>> trees;
+  std::optional<Trees> trees;
   std::unordered_set<std::string_view> names;
   for (api::ServiceStatus& service : status.services) {
     names.insert(service.name);
@@ -78,23 +106,26 @@ void UsageMeter::measure(api::Status& status) {
       WorkerSample& last = totals.workers[worker.tag];
       if (!last.sampled || now - *last.sampled >= kShortestSpan) {
         if (!trees) trees = descendants(status);
-        totals.cpu += sample(worker, (*trees)[worker.tag], last);
+        sample(worker, (*trees)[worker.tag], last, totals);
       }
       worker.cpu_percent = last.cpu_percent;
       worker.rss_bytes = last.rss_bytes;
+      worker.resources = last.resources;
       worker.figures = figures_of(worker, peers, now);
       worker.blocked = worker.figures && worker.figures->busy >= kBlockedAfter;
       const uint64_t before = std::exchange(last.requests, worker.figures ? worker.figures->requests : 0);
       totals.requests += std::max(last.requests, before) - before;
     }
     service.total_cpu = totals.cpu;
+    service.total_throttled = totals.throttled;
+    service.total_tasks_refused = totals.tasks_refused;
     service.total_requests = totals.requests;
   }
   if (status.whole) std::erase_if(services_, [&](const auto& entry) { return !names.contains(entry.first); });
 }
 
-Duration UsageMeter::sample(const api::WorkerStatus& worker, const std::vector<int>& tree,
-                            WorkerSample& last) {
+void UsageMeter::sample(const api::WorkerStatus& worker, const std::vector<int>& tree, WorkerSample& last,
+                        ServiceTotals& totals) {
   std::map<int, Duration> cpu{{*worker.pid, {}}};
   for (const int pid : tree) cpu[pid] = {};
   Duration used{};
@@ -107,11 +138,22 @@ Duration UsageMeter::sample(const api::WorkerStatus& worker, const std::vector<i
     last.rss_bytes += process->rss_bytes;
   }
   const TimePoint now = Clock::now();
-  const Duration span = last.sampled ? now - *last.sampled : worker.uptime;
-  last.cpu_percent = 100 * seconds(used) / seconds(std::max<Duration>(span, kShortestSpan));
+  const Duration span = std::max<Duration>(last.sampled ? now - *last.sampled : worker.uptime, kShortestSpan);
+  // A cgroup also counts the processes that came and went between two samples. It reads as 0 once it is gone.
+  if (const auto usage = worker.cgroup.empty() ? os::CgroupUsage{} : os::cgroup_usage(worker.cgroup);
+      usage.cpu > Duration{}) {
+    used = usage.cpu - std::exchange(last.cgroup_cpu, usage.cpu);
+    const api::ResourceUsage before = last.resources.value_or(api::ResourceUsage{});
+    const api::Milliseconds throttled = std::max<api::Milliseconds>(usage.throttled - before.throttled, {});
+    totals.throttled += throttled;
+    totals.tasks_refused += std::max(usage.tasks_refused, before.tasks_refused) - before.tasks_refused;
+    last.resources = {usage.memory, usage.tasks, usage.tasks_refused, usage.throttled,
+                      std::min(100.0, 100 * (throttled / span))};
+  }
+  last.cpu_percent = 100 * seconds(used) / seconds(span);
   last.sampled = now;
   last.cpu = std::move(cpu);
-  return used;
+  totals.cpu += used;
 }
 
 }  // namespace kume::server

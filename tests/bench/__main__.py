@@ -10,15 +10,13 @@ import traceback
 from . import docs, markdown, processes, setting
 from .managers import RELEASE_BUILD
 from .results import Results
-from .sections import deploy, drills, fleet, growth, idle, log_growth, logs, preload, proxy, scaling, store, worker
-from .sections import listing, watch
-from .sections import rollouts
+from .sections import (deploy, drills, fleet, growth, idle, listing, log_growth, logs, monitor, preload, proxy,
+                       rollouts, scaling, store, watch, worker)
 
 SECTIONS = {run.__name__: run for run in (
     fleet.respawn, fleet.start, fleet.pss, fleet.status, idle.idle, logs.logs, worker.worker, scaling.scaling,
     store.store, drills.drills, deploy.deploy, preload.preload, proxy.proxy, growth.growth, log_growth.log_growth,
-    watch.watch, listing.ls,
-    rollouts.rollback, rollouts.parallel, rollouts.batch)}
+    watch.watch, listing.ls, monitor.monitor, rollouts.rollback, rollouts.parallel, rollouts.batch)}
 REGRESSION_SECTIONS = ("respawn", "start", "pss", "status")
 
 

@@ -11,22 +11,14 @@ namespace {
 using Target = void (*)(std::string_view);
 
 constexpr std::pair<std::string_view, Target> kTargets[] = {
-    {"api", api},
-    {"channel", channel},
-    {"command", command},
-    {"configuration", configuration},
-    {"cron", cron},
-    {"env_file", env_file},
-    {"framing", framing},
-    {"log_lines", log_lines},
-    {"messages", messages},
-    {"notifications", notifications},
-    {"pm2", pm2},
-    {"procfile", procfile},
-    {"unit", unit},
-    {"requests", requests},
-    {"state", state},
-    {"supervisord", supervisord},
+    {"api", api},           {"channel", channel},
+    {"command", command},   {"configuration", configuration},
+    {"cron", cron},         {"env_file", env_file},
+    {"framing", framing},   {"log_lines", log_lines},
+    {"messages", messages}, {"notifications", notifications},
+    {"pm2", pm2},           {"procfile", procfile},
+    {"unit", unit},         {"requests", requests},
+    {"state", state},       {"supervisord", supervisord},
     {"values", values},
 };
 

@@ -7,6 +7,7 @@
 #include "core/action.h"
 #include "keeper/link.h"
 #include "os/pid_table.h"
+#include "runtime/process/exit_usage.h"
 #include "runtime/process/release.h"
 #include "runtime/process/sweeper.h"
 
@@ -23,10 +24,12 @@ struct WorkerProcess {
   bool has_run = false;  // it got as far as executing its program
   bool reaped = false;   // by us, so it was our child
   os::NamedFds output;
+  std::shared_ptr<const os::Cgroup> cgroup;  // if it has `resources`
   os::PidTable::Entry* entry = nullptr;
-  std::unique_ptr<os::Child> child;  // until it has executed its program
-  Fd handle;                         // of an adopted process that is not our child
-  std::optional<Watch> watch;        // on `child` or `handle`
+  std::unique_ptr<os::Child> child;     // until it has executed its program
+  Fd handle;                            // of an adopted process that is not our child
+  std::optional<Watch> watch;           // on `child` or `handle`
+  std::optional<ExitUsage> exit_usage;  // once we have reaped it
 
   Invocation invocation(const HostInfo& host) const {
     return {*release, host, record.slot, record.peer, record.port};
@@ -43,6 +46,8 @@ class WorkerProcesses {
 
   WorkerProcesses(EventLoop& loop, os::Spawner& spawner, os::PidTable& pid_table, keeper::Link& keeper,
                   Sweeper& sweeper, Observer observer);
+
+  ~WorkerProcesses();
 
   const std::map<core::WorkerId, WorkerProcess>& all() const { return by_id_; }
   const WorkerProcess* find(core::WorkerId id) const;
@@ -62,8 +67,10 @@ class WorkerProcesses {
   // Takes up what a previous supervisor saved. Gives how the process has ended, if it has.
   std::optional<core::Ending> adopt(core::WorkerId id, keeper::Process record, os::NamedFds output,
                                     os::PidTable::Entry* entry);
+  // Comes before `adopt`, which takes each worker's own. The cluster's other cgroups are then removed.
+  void find_cgroups();
   // False if the pid is not a worker's.
-  bool reaped(pid_t pid, int status);
+  bool reaped(const os::Reaped& child);
 
   void send(core::WorkerId id, int signal) const;
   void stop(core::WorkerId id, const core::action::Stop& stop);
@@ -74,6 +81,7 @@ class WorkerProcesses {
 
  private:
   Result<os::Pipe> take_pipe();
+  void remove_cgroups();
   void save(const WorkerProcess& process, bool with_fds = false);
   std::optional<StartError> finish_exec(WorkerProcess& process);
   core::Ending foreign_ending(WorkerProcess& process);
@@ -85,6 +93,9 @@ class WorkerProcesses {
   keeper::Link& keeper_;
   Sweeper& sweeper_;
   Observer observer_;
+  ExitUsageReader exit_usage_;
+  std::map<os::Tag, std::shared_ptr<const os::Cgroup>> unused_cgroups_;  // until they are empty
+  Timer cgroup_timer_;
   std::map<core::WorkerId, WorkerProcess> by_id_;
   std::unordered_map<pid_t, WorkerProcess*> by_pid_;
   std::vector<os::Pipe> spare_pipes_;

@@ -10,7 +10,8 @@ BOOST_DESCRIBE_ENUM(Command::Verb, start, stop, restart, scale, signal, reload, 
                     rollback)
 BOOST_DESCRIBE_ENUM(StartError::Step, other, enter_directory, find_program, execute)
 KUME_SAVED(Address, host, port, path)
-KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill, watched, parallel, dir, link, keep, user)
+KUME_SAVED(Command, verb, services, all, number, slot, dry_run, prune, kill, watched, parallel, dir, link,
+           keep, user)
 KUME_SAVED(StartError, step, code, message)
 }  // namespace kume
 
@@ -36,8 +37,10 @@ KUME_SAVED(Listen, address, http, opaque, name, backlog, mode, owner, h2, tls, h
            acme_challenge)
 KUME_SAVED(Probe, kind, target, headers, status, command, interval, timeout, failures)
 KUME_SAVED(Limit, resource, soft, hard)
+KUME_SAVED(Resources, memory, millicores, tasks)
+KUME_SAVED(Sandbox, writable, readable)
 KUME_SAVED(Process, command, dir, user, group, umask, nice, limits, inherit_env, env_files, env, input, tty,
-           listen, pass, ready, ready_probe, watchdog)
+           listen, pass, ready, ready_probe, watchdog, resources, sandbox)
 KUME_SAVED(Backoff, min, max, reset, max_restarts)
 KUME_SAVED(Batch, amount, percent)
 KUME_SAVED(Policy, workers, autostart, oneshot, schedule, timeout, depends_on, after, essential, restart,
@@ -46,7 +49,8 @@ KUME_SAVED(Policy, workers, autostart, oneshot, schedule, timeout, depends_on, a
 KUME_SAVED(Service, name, process, policy, logs)
 KUME_SAVED(Status, listen, token_file, tls_cert, tls_key)
 KUME_SAVED(Hook, on, command, dir, timeout)
-KUME_SAVED(Config, path, state_dir, status, control_group, logs, hooks, services)
+KUME_SAVED(Notify, on, url, to, from, recover_after)
+KUME_SAVED(Config, path, state_dir, status, control_group, logs, hooks, services, notify)
 }  // namespace kume::config
 
 namespace kume::core::ending {
@@ -56,6 +60,7 @@ KUME_SAVED(TimedOut, allowed, job)
 KUME_SAVED(FailedProbe, times, reason)
 KUME_SAVED(MissedWatchdog, allowed)
 KUME_SAVED(TooMuchMemory, used, limit)
+KUME_SAVED(OutOfMemory, limit)
 KUME_SAVED(Migrated, words)
 KUME_SAVED(TooManyErrors, fresh, old)
 }  // namespace kume::core::ending
@@ -73,6 +78,7 @@ KUME_SAVED(Add, spec, rank, generation)
 KUME_SAVED(Remove, services)
 KUME_SAVED(SetEnded, service, generation, slots)
 KUME_SAVED(ForgetRejection, service, only_of_reload)
+KUME_SAVED(ExcuseRejection, service)
 KUME_SAVED(AwaitDrained, targets)
 KUME_SAVED(AwaitProbation, targets)
 KUME_SAVED(ChangeWorker, service, slot, restart)
@@ -104,7 +110,7 @@ KUME_SAVED(RecentFailure, at, killed)
 KUME_SAVED(Slot, current, replacement, leaving, restart, generation, restarts, failures, restart_cause,
            first_try, last_exit, recent_failures)
 KUME_SAVED(Rollout, stage, target, kind, in_reload, forgave_kill, suspicion)
-KUME_SAVED(Rejection, exit, generation, in_reload, going_back)
+KUME_SAVED(Rejection, exit, generation, in_reload, going_back, excused)
 KUME_SAVED(Probation, generation, until, baseline)
 KUME_SAVED(ServiceState, mode, stopped_by_command, scale, rank, generation, last_generation, rollout,
            rejection, previous, probation, likeness, other_specs, restarts, rollouts_done, rollouts_failed,
@@ -118,7 +124,7 @@ KUME_SAVED(Outcome, command, services, changes, settings_changed, signalled, beg
 KUME_SAVED(Target, service, generation)
 KUME_SAVED(Step, task, undo)
 KUME_SAVED(Progress, step, begun, settled, wanted_before, was_down, last_worker, undoing, failures)
-KUME_SAVED(Plan, steps, progress, guards)
+KUME_SAVED(Plan, steps, progress, outlasts_stops, guards)
 KUME_SAVED(Operation, id, outcome, touches, holds, settings, plan, concluded)
 KUME_SAVED(ClusterState, settings, exit_status)
 }  // namespace kume::core
