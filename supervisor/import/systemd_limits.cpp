@@ -15,7 +15,8 @@ using namespace config;
 
 // systemd's K, M, G and T are powers of 1024.
 std::string size_of(const std::string& value) {
-  const std::string text = std::string_view("KMGT").find(value.back()) != std::string_view::npos ? value + "iB" : value;
+  const std::string text =
+      std::string_view("KMGT").find(value.back()) != std::string_view::npos ? value + "iB" : value;
   return parse_size(text) ? text : "";
 }
 
@@ -23,7 +24,8 @@ std::string cores_of(const std::string& value) {
   double percent = 0;
   const char* sign = &value.back();
   return *sign == '%' && std::from_chars(value.data(), sign, percent).ptr == sign && percent >= 1
-             ? fmt::format("{:g}", percent / 100) : "";
+             ? fmt::format("{:g}", percent / 100)
+             : "";
 }
 
 }  // namespace
@@ -49,17 +51,25 @@ void set_sandbox(UnitFile& unit, Service& service) {
   if (protection != "strict") {
     const Result<bool> partial = parse_boolean(protection);
     if (protection == "full" || (partial && *partial))
-      service.note(fmt::format("ProtectSystem={} is left out: add `sandbox`, which is stricter, and list what it writes", protection));
+      service.note(fmt::format(
+          "ProtectSystem={} is left out: add `sandbox`, which is stricter, and list what it writes",
+          protection));
     return;
   }
   std::vector<std::string> writable;
-  for (const auto& [key, base] : Pairs{{"ReadWritePaths", ""}, {"ReadWriteDirectories", ""}, {"StateDirectory", "/var/lib/"},
-                                       {"CacheDirectory", "/var/cache/"}, {"LogsDirectory", "/var/log/"}, {"RuntimeDirectory", "/run/"}}) {
+  for (const auto& [key, base] : Pairs{{"ReadWritePaths", ""},
+                                       {"ReadWriteDirectories", ""},
+                                       {"StateDirectory", "/var/lib/"},
+                                       {"CacheDirectory", "/var/cache/"},
+                                       {"LogsDirectory", "/var/log/"},
+                                       {"RuntimeDirectory", "/run/"}}) {
     for (const std::string& value : unit.all(key)) {
       const auto words = unit_words(value);
       if (!words) service.note(fmt::format("{} is left out: {}", key, words.error().message));
       for (const std::string& word : words ? *words : std::vector<std::string>()) {
-        const std::string path = base.empty() ? word.substr(std::min(word.find_first_not_of("-+"), word.size())) : base + word.substr(0, word.find(':'));
+        const std::string path = base.empty()
+                                     ? word.substr(std::min(word.find_first_not_of("-+"), word.size()))
+                                     : base + word.substr(0, word.find(':'));
         if (word.starts_with('-') && ::access(path.c_str(), F_OK) != 0) {
           service.note(path + " is left out, as it does not exist and a writable path must");
         } else {
@@ -69,7 +79,7 @@ void set_sandbox(UnitFile& unit, Service& service) {
       if (!base.empty()) service.note(fmt::format("Kume does not create the {} in {}", key, base));
     }
   }
-  service.set("sandbox", writable.empty() ? "true" : inline_map({{"writable", list(writable)}}));
+  service.set("sandbox", writable.empty() ? "true" : "{writable: " + list(writable) + "}");
   unit.all("NoNewPrivileges");
   if (const Result<bool> own = parse_boolean(unit.last("PrivateTmp")); own && *own)
     service.note("PrivateTmp became a $TMPDIR of its own; /tmp itself is not writable");

@@ -9,8 +9,8 @@
 #include "net/http_server.h"
 #include "net/tls.h"
 #include "os/account.h"
-#include "os/self.h"
 #include "os/sandbox.h"
+#include "os/self.h"
 #include "server/routes.h"
 
 namespace kume::server {

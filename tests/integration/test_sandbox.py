@@ -89,7 +89,7 @@ def test_it_cannot_command_a_supervisor_of_its_own_user(any_user):
     assert attempts(
         cluster, token="open('state/.token')", config="open('kume.yaml').read()",
         memory=f"open('/proc/{cluster.process.pid}/mem', 'rb')", signal=f"os.kill({cluster.process.pid}, 0)",
-        keeper_hangs_up=f"s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET); s.connect('{keeper}');"
+        keeper_hangs_up=f"s = socket.socket(socket.AF_UNIX); s.connect('{keeper}');"
                         "s.settimeout(10); assert s.recv(1) == b''",
     ) == {"config", "keeper_hangs_up"} | ({"signal"} if LANDLOCK < 6 else set())
     assert cluster.pids("other") == before

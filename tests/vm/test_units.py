@@ -1,4 +1,4 @@
-"""The package's units under a real systemd. Each test goes on from the one before, and after_reboot.py from the last."""
+"""The package's units under a real systemd. Each test goes on from the one before; after_reboot.py comes last."""
 
 import json
 import os
@@ -13,8 +13,8 @@ from support.services import idle, status_of
 from .common import PATIENT, cgroup_of, our_cgroups, run, workers
 
 SITE = Path("/srv/site")
-WEB = {"command": "/usr/bin/python3 -S app.py", "dir": f"{SITE}/current", "user": "kume", "listen": "http://127.0.0.1:80",
-       **PATIENT}
+WEB = {"command": "/usr/bin/python3 -S app.py", "dir": f"{SITE}/current", "user": "kume",
+       "listen": "http://127.0.0.1:80", **PATIENT}
 LIMITS = {"resources": {"memory": "64MiB", "cpu": 1, "tasks": 30}, "sandbox": True}
 
 
