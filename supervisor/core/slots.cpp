@@ -133,8 +133,8 @@ void fill(Service& service, int index, int& budget, TimePoint now) {
       recycled && is_ready_by_uptime(service.spec()) && !policy.health;
 }
 
-// Queue workers that are all replaced at once are stopped with the canary's predecessor. Otherwise each would take
-// another job meanwhile, and the rollout would last for two.
+// Queue workers that are all replaced at once are stopped with the canary's predecessor. Otherwise each would
+// take another job meanwhile, and the rollout would last for two.
 bool only_canary_runs(const Service& service) {
   const auto& rollout = service.state().rollout;
   return rollout && rollout->stage == Rollout::Stage::canary && rollout->kind == Rollout::Kind::judged &&
@@ -158,7 +158,8 @@ void reconcile(Service& service, TimePoint now) {
   const int serving = service.is_up() ? service.wanted() : 0;
   for (int i = 0; i < service.slot_count(); ++i) expire(service, i, now);
   for (int i = 0; i < service.slot_count(); ++i) {
-    const bool wanted = i < serving && !service.slots()[i].is_stopped() && (i == 0 || !only_canary_runs(service));
+    const bool wanted =
+        i < serving && !service.slots()[i].is_stopped() && (i == 0 || !only_canary_runs(service));
     if (!wanted) retire(service, i, &Slot::current, now);
     if (!wanted && (i >= serving || !service.is_on_trial(generation_for(service, i))))
       retire(service, i, &Slot::replacement, now);
@@ -169,7 +170,8 @@ void reconcile(Service& service, TimePoint now) {
       promote(service, i, now);
       budget -= is_replacing(service, i) ? 1 : 0;
     }
-    for (int i = 0; i < (only_canary_runs(service) ? std::min(serving, 1) : serving); ++i) fill(service, i, budget, now);
+    for (int i = 0; i < (only_canary_runs(service) ? std::min(serving, 1) : serving); ++i)
+      fill(service, i, budget, now);
   } while (advance_rollout(service, now));
 
   if (has_ended(service)) {

@@ -1,5 +1,6 @@
 #include "monitor/alerts.h"
 
+#include <algorithm>
 #include <boost/json/parse.hpp>
 #include <future>
 
@@ -37,6 +38,11 @@ struct SavedAlerts {
   }
 };
 
+std::string id_of(const api::NotifyTarget& target) {
+  return os::instance_name(target.url + ' ' + config::join(target.to, ",") + ' ' +
+                           config::join(target.on, ","));
+}
+
 // A file that is missing or damaged counts as empty.
 SavedAlerts load(const std::string& path) {
   const Result<std::string> text = read_file(path, size_t{64} << 20);
@@ -54,9 +60,17 @@ Result<> Alerts::open(const std::vector<api::NotifyTarget>& targets, std::string
   SavedAlerts saved = load(path_);
   seen_until_ = std::max(saved.seen_until, WallClock::now() - kOldestNews);
   seen_last_ = std::move(saved.seen_last);
+  // What waited for an entry that has been edited, as to correct its URL, goes to the edited one.
+  std::vector<SavedTarget> orphans;
+  for (auto& [id, each] : saved.targets) {
+    if (std::ranges::count(targets, id, id_of) == 0) orphans.push_back(std::move(each));
+  }
   for (const api::NotifyTarget& target : targets) {
-    const std::string id = os::instance_name(target.url + ' ' + config::join(target.to, ",") + ' ' +
-                                             config::join(target.on, ","));
+    const std::string id = id_of(target);
+    if (!saved.targets.contains(id) && !orphans.empty()) {
+      saved.targets[id] = std::move(orphans.back());
+      orphans.pop_back();
+    }
     SavedTarget kept = std::exchange(saved.targets[id], {});
     const std::string name =
         fmt::format("notify entry {} ({})", targets_.size() + 1, target.to.empty() ? "webhook" : "mail");

@@ -1,6 +1,7 @@
 #include "monitor/error_rates.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "monitor/incidents.h"
 
@@ -11,6 +12,7 @@ constexpr int64_t kRecentMs = 60'000;
 constexpr int64_t kKeptMs = 15 * kRecentMs;
 constexpr int64_t kFewestErrors = 5;
 constexpr double kLowestShare = 0.05;
+constexpr double kOutageShare = 0.9;
 
 }  // namespace
 
@@ -31,17 +33,22 @@ std::vector<ErrorRates::High> ErrorRates::add(const Points& points) {
       sum.errors += sample.errors;
     }
     // A long outage must not become the usual share, so the threshold stays as it was when it was crossed.
-    const double threshold = service.threshold.value_or(std::clamp(2 * earlier.share(), kLowestShare, 0.9));
+    const double threshold =
+        service.threshold.value_or(std::clamp(2 * earlier.share(), kLowestShare, kOutageShare));
     const bool was_high = service.threshold.has_value();
     const bool high = recent.share() >= threshold && recent.errors >= (was_high ? 1 : kFewestErrors);
     service.threshold = high ? std::optional(threshold) : std::nullopt;
+    service.is_down = service.is_down && high;
     if (!high || point.errors == 0) continue;
+    const bool down = recent.share() >= kOutageShare;
+    const bool is_new = (down && !std::exchange(service.is_down, true)) || !was_high;
     std::string text = fmt::format("has answered {} of {} requests with a 5xx in the last minute ({:.0f}%)",
                                    recent.errors, recent.requests, 100 * recent.share());
     if (earlier.requests > 0) text += fmt::format(", against {:.1f}% before", 100 * earlier.share());
-    found.push_back({make_event(WallTime(std::chrono::milliseconds(point.time_ms)), logs::Level::error,
-                                kErrorRate, name, std::move(text)),
-                     !was_high});
+    found.push_back(
+        {make_event(WallTime(std::chrono::milliseconds(point.time_ms)),
+                    down ? logs::Level::error : logs::Level::warning, kErrorRate, name, std::move(text)),
+         is_new});
   }
   return found;
 }

@@ -13,7 +13,7 @@ class ErrorRates {
  public:
   struct High {
     logs::Record event;
-    bool is_new = false;  // otherwise it has been high since an earlier sample
+    bool is_new = false;  // otherwise it has been as high since an earlier sample
   };
 
   // Gives the services whose share has risen, and that had errors in this sample.
@@ -32,6 +32,7 @@ class ErrorRates {
   struct Service {
     std::deque<Counts> samples;
     std::optional<double> threshold;  // that it has crossed, while it is high
+    bool is_down = false;             // nearly every answer is an error
   };
 
   std::map<std::string, Service> services_;

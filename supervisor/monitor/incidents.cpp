@@ -94,9 +94,12 @@ bool Incidents::add(const logs::Record& event) {
   if (is_new && !wanted) return false;
   if (is_new) incident = &open_.emplace_back(Incident{event.service, rule->topic, *event.time});
   incident->last = *event.time;
+  incident->good_answers.reset();
   incident->failures += event.kind == "crash" || event.kind == "unhealthy" ? 1 : 0;
   // It needs a person now, which the first message did not say.
-  const bool worse = wanted && event.kind == "gave_up" && !std::exchange(incident->gave_up, true);
+  const bool grave =
+      event.kind == "gave_up" || (event.kind == kErrorRate && event.level == logs::Level::error);
+  const bool worse = wanted && grave && !std::exchange(incident->got_worse, true);
   return is_new || worse;
 }
 
@@ -112,7 +115,13 @@ std::vector<logs::Record> Incidents::review(const api::Status& status, WallTime 
       if (incident.topic == Topic::failing) {
         // A job that is running has neither failed nor succeeded yet.
         if (service->oneshot && service->state == ServiceState::running) return false;
-        if (!is_well(*service)) incident.last = now;
+        is_well(*service) ? void(incident.got_worse = false) : void(incident.last = now);
+      }
+      // That its visitors have left is no recovery.
+      if (incident.topic == Topic::errors && service->answers) {
+        const uint64_t good = service->answers->total - service->answers->errors;
+        incident.good_answers = std::min(incident.good_answers.value_or(good), good);
+        if (good == incident.good_answers) return false;
       }
       incident.last = std::min(incident.last, now);  // the clock may have been set back
       if (now - incident.last < target_.recover_after) return false;

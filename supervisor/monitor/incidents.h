@@ -26,7 +26,9 @@ struct Incident {
   WallTime began;
   WallTime last;  // when it last showed
   int failures = 0;
-  bool gave_up = false;  // the target has been told that too
+  bool got_worse = false;  // the target has been told that too
+  // Of 5xx: the service's good answers when the trouble last showed, once they have been read.
+  std::optional<uint64_t> good_answers;
 
   static void fields(auto& self, auto& visit) {
     visit("service", self.service);
@@ -34,7 +36,7 @@ struct Incident {
     visit("began", self.began);
     visit("last", self.last);
     visit("failures", self.failures);
-    visit("gave_up", self.gave_up);
+    visit("got_worse", self.got_worse);
   }
 };
 

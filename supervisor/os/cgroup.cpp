@@ -123,22 +123,23 @@ Result<> enable(const std::string& dir, const std::string& controller) {
 Result<std::string> make_cgroup(const std::string& name, const CgroupLimits& limits) {
   static std::mutex mutex;
   static std::string dir;
-  static std::set<std::string> enabled;
+
   const std::lock_guard lock(mutex);
   const std::vector<std::string> needed = controllers_for(limits);
   const auto make = [&] { return ::mkdir((dir + "/" + name).c_str(), 0755) == 0; };
-  if (!dir.empty() && std::ranges::all_of(needed, [](const auto& each) { return enabled.contains(each); }) &&
+  // Another supervisor in the same cgroup may have made the directory anew, with other controllers.
+  const auto enabled = dir.empty() ? std::set<std::string>() : read_words(dir, "cgroup.subtree_control");
+  if (!dir.empty() && std::ranges::all_of(needed, [&](const auto& each) { return enabled.contains(each); }) &&
       make())
     return dir + "/" + name;
 
   KUME_TRY(check_cgroups(limits));
   dir = workers_dir();
-  enabled.clear();
+
   KUME_TRY(move_processes_to_leaf(parent_of(dir)));
   if (::mkdir(dir.c_str(), 0755) != 0 && errno != EEXIST)
     return errno_error("cannot make the cgroup {}", dir);
   for (const std::string& controller : needed) KUME_TRY(enable(dir, controller));
-  enabled = read_words(dir, "cgroup.subtree_control");
   if (!make()) return errno_error("cannot make the cgroup {}/{}", dir, name);
   return dir + "/" + name;
 }

@@ -74,7 +74,8 @@ bool has_sent(int fd, bool if_unknown = false) {
   const KeepErrno keep;
   tcp_info info{};
   socklen_t size = sizeof info;
-  return NEXT(getsockopt)(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_data_segs_out > 0 : if_unknown;
+  return NEXT(getsockopt)(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_data_segs_out > 0
+                                                                        : if_unknown;
 }
 
 template <class Visit>
@@ -169,8 +170,7 @@ void count_as(const Conversation& conversation, int status) {
   ConnectionTable& shared = *connection_table.load(std::memory_order_relaxed);
   const uint64_t began = asked_at(shared, conversation).load(std::memory_order_relaxed);
   // A sandbox may forbid the datagram. The supervisor then finds the error when it next looks.
-  if (shared.answers.count(status, microseconds() - began) && !sandboxed)
-    notify_supervisor(kErrorMessage);
+  if (shared.answers.count(status, microseconds() - began) && !sandboxed) notify_supervisor(kErrorMessage);
 }
 
 void count_answer(const Conversation& conversation) { count_as(conversation, conversation.response.status); }
@@ -248,8 +248,9 @@ void count_if_unanswered(int fd) {
   const Conversation& conversation = connection->conversation;
   const FdInfo info = fd_info(fd);
   const bool is_last_holder = connection->shared == 0 && info.forks == fork_count() && owns_fd_table();
-  if (shared.answers.good.load(std::memory_order_relaxed) == 0 && shared.signalled == 0 && !sandboxed && !info.gated &&
-      conversation.has_sent_nothing() && conversation.awaits_answer() && conversation.between_requests() && is_last_holder && !has_sent(fd, true)) {
+  if (shared.answers.good.load(std::memory_order_relaxed) == 0 && shared.signalled == 0 && !sandboxed &&
+      !info.gated && conversation.has_sent_nothing() && conversation.awaits_answer() &&
+      conversation.between_requests() && is_last_holder && !has_sent(fd, true)) {
     const KeepErrno keep;
     count_as(conversation, 502);
   }

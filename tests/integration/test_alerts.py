@@ -202,12 +202,23 @@ def test_a_rise_in_5xx_is_sent_and_recorded(cluster, hook, way):
     wait_for(points)
     for status in [200] * 10 + [503] * 10:
         assert request(web, f"/{status}").status == status
-    wait_for(lambda: hook.kinds() == ["error_rate", "recovered"], 60)
+    wait_for(lambda: hook.kinds() == ["error_rate"], 60)
     wait_for(lambda: sum(point["errors"] or 0 for point in points()) == 10)
     busy = [point for point in points() if point["requests"]]
     assert sum(point["requests"] for point in busy) == 20
     assert all(0 < point["latency_p50_ms"] <= point["latency_p99_ms"] for point in busy)
     assert b'kume_http_errors_total{service="web"} 10\n' in request(port, "/metrics").body
+    assert hook.kinds() == ["error_rate"]
+    wait_for(lambda: request(web, "/200") and hook.kinds() == ["error_rate", "recovered"], 60)
+
+
+def test_alerts_that_wait_go_to_a_corrected_url(cluster, hook, keep):
+    cluster.start({"web": failing()}, notify=[{"url": keep(Webhook()).url}])
+    wait_for(lambda: "connection refused" in reports(cluster))
+    cluster.write({"web": failing()}, notify=[{"url": hook.url}])
+    cluster.run("reload")
+    assert wait_for(hook.kinds, 60)[0] == "crash"
+    assert hook.received[0]["pid"] == events(cluster, "crash")[0]["pid"]
 
 
 def test_a_test_needs_somewhere_to_go(cluster):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 
 import yaml
+from pathlib import Path
 
 from .basics import PROGRAMS, SOURCE, free_port, wait_for
 from .client import Load
@@ -82,7 +83,14 @@ def python(code):
 
 def accepted(cluster, port):
     connection = dial(port)
-    wait_for(lambda: cluster.service("web")["queued"] == 0)
+    ends = f":{port:04X} \\S+:{connection.getsockname()[1]:04X} "
+
+    def has_owner():
+        """The server's end gets an inode when it is accepted. The queue may hold one of Kume's knocks too."""
+        table = "".join(path.read_text() for path in Path("/proc/net").glob("tcp*"))
+        return any(int(line.split()[9]) for line in table.splitlines() if re.search(ends, line))
+
+    wait_for(lambda: has_owner() or cluster.service("web")["queued"] == 0)
     return connection
 
 

@@ -10,7 +10,8 @@ import pytest
 
 from support.basics import BUILD, free_port, wait_for
 from support.client import Load, get_json
-from support.programs import BODY, GET, accepted, begin_restart, copy_apps, end_restart, read_until, without_traffic_note
+from support.programs import (BODY, GET, accepted, begin_restart, copy_apps, end_restart, read_until,
+                              without_traffic_note)
 from support.services import kill
 from support.status_port import IDLE, bearer, post, serve
 

@@ -29,7 +29,8 @@ TEST_CASE("a status from 0.1.1 is read, and written back with only additions") {
   std::string expected(kOld);
   expected.insert(expected.find(R"(},"failures")"), R"(,"kind":"unknown")");
   expected.insert(expected.find(R"("dropped_lines")"), R"("release":null,"proxy":null,"answers":null,)");
-  expected.insert(expected.find(R"("workers")"), R"("restarts_by_reason":{},"cpu_ms":0.0,)");
+  expected.insert(expected.find(R"("workers")"),
+                  R"("restarts_by_reason":{},"cpu_ms":0.0,"throttled_ms":0.0,"tasks_refused":0,)");
   expected.insert(expected.find(R"(},"services")"), R"(,"last_seen":null)");
   expected.insert(expected.rfind("}]}]}"), R"(,"port":null,"exposed":false)");
   CHECK(status_json(*status, false) == expected);

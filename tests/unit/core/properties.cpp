@@ -95,7 +95,7 @@ class RandomRun {
     if (service.process.ready == config::Ready::probe) service.process.ready_probe = {.interval = 1s};
     if (pick(3) == 0) service.policy.health = {.interval = 5s, .failures = 2};
     if (pick(4) == 0) service.policy.batch = {100, true};
- if (pick(4) == 0) service.process.watchdog = 50s;
+    if (pick(4) == 0) service.process.watchdog = 50s;
     if (pick(4) == 0) service.policy.max_memory = kMemoryLimit;
   }
 

@@ -120,7 +120,10 @@ TEST_CASE("at one request in three seconds, only a release that is at fault goes
     site.run(Verb::restart, "web");
     site.serve(2s, 0);
     (outage ? site.everywhere : site.failing[2]) = 1;
-    for (int round = 0; round < 20; ++round) { site.serve(100ms, 1); site.serve(2900ms, 0); }
+    for (int round = 0; round < 20; ++round) {
+      site.serve(100ms, 1);
+      site.serve(2900ms, 0);
+    }
     CHECK(site.state().generation == (outage ? 2 : 1));
   }
 }
@@ -133,7 +136,10 @@ TEST_CASE_METHOD(Site, "a burst of errors on a quiet site condemns nothing") {
   serve(100ms, 15);
   everywhere = 0;
   const int requests = GENERATE(0, 1);
- for (int round = 0; round < 6; ++round) { serve(3s, 0); serve(100ms, requests); }
+  for (int round = 0; round < 6; ++round) {
+    serve(3s, 0);
+    serve(100ms, requests);
+  }
   CHECK(reported<report::Acquitted>() == 1);
   CHECK(state().generation == 2);
 }

@@ -46,6 +46,27 @@ TEST_CASE("a job recovers by a run that succeeds, and a service that is stopped 
   CHECK(incidents.open().empty());
 }
 
+TEST_CASE("giving up is news again once the service has run") {
+  Incidents incidents({.recover_after = 30s}, {});
+  CHECK(incidents.add(event(0s, "gave_up")));
+  CHECK_FALSE(incidents.add(event(1s, "gave_up")));
+  CHECK(recoveries(incidents, 2s, {.state = ServiceState::running}) == 0);
+  CHECK(incidents.add(event(8s, "gave_up")));
+}
+
+TEST_CASE("5xx are news again as an outage, and end only with a good answer") {
+  Incidents incidents({.recover_after = 30s}, {});
+  logs::Record rise = event(0s, kErrorRate);
+  rise.level = logs::Level::warning;
+  CHECK(incidents.add(rise));
+  CHECK_FALSE(incidents.add(rise));
+  rise.level = logs::Level::error;
+  CHECK(incidents.add(rise));
+  CHECK(recoveries(incidents, 60s, {.answers = api::Answers{20, 10}}) == 0);
+  CHECK(recoveries(incidents, 600s, {.answers = api::Answers{20, 10}}) == 0);
+  CHECK(recoveries(incidents, 601s, {.answers = api::Answers{21, 10}}) == 1);
+}
+
 TEST_CASE("the share of 5xx must rise above the usual, and stays high through a long outage") {
   ErrorRates rates;
   int64_t time_ms = 0;
@@ -64,7 +85,7 @@ TEST_CASE("the share of 5xx must rise above the usual, and stays high through a 
   CHECK(run(10, 1000, 60) == std::pair(0, 0));  // over 5%, but not twice the usual
   CHECK(run(200, 1000, 500) == std::pair(1, 200));
   CHECK(run(10, 1000, 0) == std::pair(0, 0));
-  CHECK(run(10, 1000, 1000).first == 1);
+  CHECK(run(10, 1000, 1000).first == 2);  // once as it rises, and once as an outage
 }
 
 }  // namespace
