@@ -9,7 +9,7 @@
 namespace kume::deploys {
 
 Result<> start_move(const std::string& state_dir, const Entry& started) {
-  const Result<> written = append_history(state_dir, {started});
+  Result<> written = append_history(state_dir, {started});
   if (!written && started.command != "rollback") return written;
   return point_link(started.link, started.dir);
 }

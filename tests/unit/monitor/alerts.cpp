@@ -85,7 +85,10 @@ TEST_CASE("the share of 5xx must rise above the usual, and stays high through a 
   CHECK(run(10, 1000, 60) == std::pair(0, 0));  // over 5%, but not twice the usual
   CHECK(run(200, 1000, 500) == std::pair(1, 200));
   CHECK(run(10, 1000, 0) == std::pair(0, 0));
-  CHECK(run(10, 1000, 1000).first == 2);  // once as it rises, and once as an outage
+  CHECK(run(10, 1000, 1000).first == 1);
+  run(100, 1000, 0);
+  CHECK(run(10, 1000, 100).first == 1);
+  CHECK(run(10, 1000, 1000).first == 1);  // an outage on top of that
 }
 
 }  // namespace
