@@ -251,7 +251,7 @@ void Preparer::restore_settings(core::CommandId id) {
     pool_.run_within(
         accepted->pool_key("spawn"), kLookupTimeLimit,
         [host = host_, accepted] { return make_service_dir(*host, accepted->service, accepted->account); },
-        [this, id](const auto&) { clients_.release(id); });
+        [this, id](auto&&) { clients_.release(id); });
   }
 }
 

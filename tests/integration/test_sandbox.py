@@ -96,6 +96,24 @@ def test_it_cannot_command_a_supervisor_of_its_own_user(any_user):
 
 
 @needs_landlock
+def test_a_token_file_is_hidden_and_sockets_fit_in_the_temporary_directory(cluster):
+    app = {"command": ["sleep", "600"], "min_uptime": "20ms", "sandbox": {"readable": ["."]}}
+    cluster.start({"app": app}, state_dir="s" * 70, status={"listen": free_port(), "token_file": "token"})
+    assert (cluster.dir / "token").exists()
+    assert attempts(cluster, token="open('token')", config="open('kume.yaml')",
+                    bind="socket.socket(socket.AF_UNIX).bind(os.environ['TMPDIR'] + '/' + 'x' * 32)") == {
+        "config", "bind"}
+
+
+@needs_landlock
+def test_a_symlink_out_of_a_writable_directory_is_named(cluster):
+    open_to_all(cluster, "data", "shared")
+    (cluster.dir / "data/uploads").symlink_to("../shared")
+    cluster.write({"app": {"command": "true", "sandbox": {"writable": ["data", "data/uploads"]}}})
+    assert f"name its target, {cluster.dir}/shared" in cluster.run("check", "--strict", check=None).output
+
+
+@needs_landlock
 @pytest.mark.parametrize("passing", ["preload", "proxy"])
 def test_a_server_restarts_without_loss_and_stays_sandboxed_after_adoption(cluster, passing):
     port = free_port()

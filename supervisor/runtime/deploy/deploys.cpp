@@ -140,7 +140,7 @@ void Deploys::write(core::CommandId id, bool essential, std::function<Result<std
   clients_.hold(id);
   pool_.run_within(
       kPoolKey, kLookupTimeLimit, [work = std::move(work)] { return work(); },
-      [this, id, essential](const std::optional<Result<std::string>>& said) {
+      [this, id, essential](auto&& said) {
         --pending_;
         if (said && *said) return clients_.release(id, **said);
         const std::string problem =

@@ -108,6 +108,7 @@ Result<std::string> make_service_dir(const HostInfo& host, const std::string& se
   struct stat status{};
   if (!dir || ::fstat(dir.get(), &status) != 0) return errno_error("cannot open the directory {}", path);
   if (!account || account->uid == 0 || status.st_uid == account->uid) return path;
+  ::unlinkat(dir.get(), ".tmp", AT_REMOVEDIR);  // a sandbox's, which holds no data if it is empty
   if (fs::is_symlink(path, ignored) || !fs::is_empty(path, ignored)) {
     return error("{0} holds the data of uid {1}; hand it over first: chown -R {2}: {0}/", path, status.st_uid,
                  account->name);

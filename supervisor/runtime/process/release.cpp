@@ -110,7 +110,7 @@ Result<config::Environment> Invocation::environment() const {
   config::Environment given = KUME_TRY(config::environment(release_.process, variables(), keep_secrets));
   if (release_.process.sandbox && !release_.process.env.contains("TMPDIR") &&
       !release_.files.contains("TMPDIR"))
-    given["TMPDIR"] = temporary_dir(release_);
+    given["TMPDIR"] = temporary_dir(release_, host_);
   return given;
 }
 

@@ -27,9 +27,17 @@ constexpr const char* kAlwaysReadable[] = {"/usr",
                                            "/dev/random",
                                            "/dev/urandom"};
 
+// Programs put Unix sockets in $TMPDIR, with names of some 30 bytes, and such a path may have 107.
+constexpr size_t kLongestTemporaryDir = 64;
+
+std::string real_temporary_dir(const Release& release) { return release.state_dir + "/.tmp"; }
+
 // The service's user owns the directory above, and may put something else in its place at any moment.
-Result<> make_temporary_dir(const Release& release) {
-  const std::string path = temporary_dir(release);
+Result<> make_temporary_dir(const Release& release, const HostInfo& host) {
+  const std::string path = real_temporary_dir(release);
+  const std::string name = temporary_dir(release, host);
+  if (name != path && ::symlink(path.c_str(), name.c_str()) != 0 && errno != EEXIST)
+    return errno_error("cannot create {}", name);
   if (::mkdir(path.c_str(), 0700) != 0)
     return errno == EEXIST ? Result<>() : errno_error("cannot create {}", path);
   const Fd dir(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
@@ -40,7 +48,11 @@ Result<> make_temporary_dir(const Release& release) {
 
 }  // namespace
 
-std::string temporary_dir(const Release& release) { return release.state_dir + "/.tmp"; }
+std::string temporary_dir(const Release& release, const HostInfo& host) {
+  std::string path = real_temporary_dir(release);
+  if (path.size() <= kLongestTemporaryDir) return path;
+  return fmt::format("{}/{}.tmp", host.runtime_dir.path, os::instance_name(path));
+}
 
 Result<> check_sandbox_paths(const config::Sandbox& sandbox) {
   for (const auto& [key, paths] :
@@ -49,6 +61,12 @@ Result<> check_sandbox_paths(const config::Sandbox& sandbox) {
     for (const std::string& path : paths) {
       if (::access(path.c_str(), F_OK) != 0)
         return errno_error("sandbox.{} names {}, which must exist first", key, path);
+      const std::string target = deploys::resolved(path);
+      for (const std::string& above : sandbox.writable) {
+        if (path.starts_with(above + "/") && !deploys::is_within(target, deploys::resolved(above)))
+          return error("sandbox.{} names {}, a symlink that the service could repoint; name its target, {}",
+                       key, path, target);
+      }
     }
   }
   return {};
@@ -56,7 +74,7 @@ Result<> check_sandbox_paths(const config::Sandbox& sandbox) {
 
 Result<os::Sandbox> make_sandbox(const Release& release, const HostInfo& host, const Target& target) {
   const config::Sandbox sandbox = release.process.sandbox.value_or(config::Sandbox{});
-  KUME_TRY(make_temporary_dir(release));
+  KUME_TRY(make_temporary_dir(release, host));
   std::vector<os::Sandbox::Path> paths{{release.state_dir, true, true},
                                        {host.runtime_dir.peer_table(release.service), true}};
   for (const char* path : kAlwaysWritable) paths.push_back({path, true});
@@ -85,7 +103,7 @@ Result<os::Sandbox> make_sandbox(const Release& release, const HostInfo& host, c
   });
   // With the token it could command the supervisor through status.listen. Other users cannot read it anyway.
   std::vector<std::string> secrets;
-  if (release.uid() == ::geteuid()) secrets = {host.state_dir + "/.token"};
+  if (release.uid() == ::geteuid()) secrets = {host.state_dir + "/.token", host.state_dir + "/.token-file"};
   return os::Sandbox::create(paths, sandbox.readable.has_value(), secrets);
 }
 

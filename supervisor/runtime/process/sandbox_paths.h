@@ -6,7 +6,7 @@
 namespace kume::runtime {
 
 // Its $TMPDIR, as /tmp is shared with other services and may hold the supervisor's runtime directory.
-std::string temporary_dir(const Release& release);
+std::string temporary_dir(const Release& release, const HostInfo& host);
 
 // An error if a path that it names is not there.
 Result<> check_sandbox_paths(const config::Sandbox& sandbox);
