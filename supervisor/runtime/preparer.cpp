@@ -250,8 +250,10 @@ void Preparer::restore_settings(core::CommandId id) {
     clients_.hold(id);
     pool_.run_within(
         accepted->pool_key("spawn"), kLookupTimeLimit,
-        [host = host_, accepted] { return make_service_dir(*host, accepted->service, accepted->account); },
-        [this, id](auto&&) { clients_.release(id); });
+        [host = host_, accepted] {
+          return static_cast<bool>(make_service_dir(*host, accepted->service, accepted->account));
+        },
+        [this, id](std::optional<bool>) { clients_.release(id); });
   }
 }
 

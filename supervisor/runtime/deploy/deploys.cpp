@@ -140,13 +140,13 @@ void Deploys::write(core::CommandId id, bool essential, std::function<Result<std
   clients_.hold(id);
   pool_.run_within(
       kPoolKey, kLookupTimeLimit, [work = std::move(work)] { return work(); },
-      [this, id, essential](auto&& said) {
+      [this, id, essential](std::optional<Result<std::string>> answer) {
         --pending_;
-        if (said && *said) return clients_.release(id, **said);
+        const Result<std::string> said = answer ? *std::move(answer) : no_answer();
+        if (said) return clients_.release(id, *said);
         const std::string problem =
             fmt::format("the outcome was not recorded{}: {}",
-                        essential ? ", so after a reboot another release may run" : "",
-                        (said ? said->error() : no_answer()).message);
+                        essential ? ", so after a reboot another release may run" : "", said.error().message);
         log_.write(logs::Level::error, logs::EventKind::state_dir, "", problem);
         clients_.release(id, problem, essential);
       });
