@@ -18,9 +18,15 @@ using namespace std::chrono_literals;
 // Whether this cluster's supervisor and keeper have both died, and some of its workers have not.
 bool has_left_workers(const std::string& config) {
   const auto runtime_dir = os::find_runtime_dir(config);
-  if (!runtime_dir || runtime_dir->owner != ::geteuid() ||
-      os::presence(*runtime_dir) != os::Presence::abandoned)
-    return false;
+  if (!runtime_dir || runtime_dir->owner != ::geteuid()) return false;
+  // A process that is dying closes its files one by one, so it may let go of the lock while it still seems to
+  // run.
+  os::Presence presence = os::presence(*runtime_dir);
+  for (const TimePoint deadline = Clock::now() + 1s;
+       presence != os::Presence::abandoned && presence != os::Presence::none && Clock::now() < deadline;
+       presence = os::presence(*runtime_dir))
+    std::this_thread::sleep_for(5ms);
+  if (presence != os::Presence::abandoned) return false;
   auto pid_table = os::PidTable::open(runtime_dir->pid_table());
   return pid_table && std::ranges::any_of(pid_table->entries(), [&](const os::PidTable::Entry* entry) {
            return static_cast<bool>(pid_table->find_process(*entry));
