@@ -33,6 +33,15 @@ def all_pids(cluster):
     return {name: cluster.pids(name) for name in ("web", "forking", "odunc", "counter")}
 
 
+def change_to_this_build(cluster, way):
+    install(cluster, BUILD)
+    if way == "upgrade":
+        cluster.run("upgrade")
+    else:
+        kill(cluster.process.pid)
+        cluster.start()
+
+
 @pytest.mark.parametrize("way", ["upgrade", "adopt"])
 def test_workers_requests_store_and_logs_are_kept(cluster, way):
     install(cluster, RELEASE)
@@ -56,12 +65,7 @@ def test_workers_requests_store_and_logs_are_kept(cluster, way):
     with loads[0], loads[1], loads[2], loads[3], loads[4], accepted(cluster, web) as halfway:
         halfway.sendall(GET[:9])
         wait_for(lambda: all(load.answered > 100 for load in loads))
-        install(cluster, BUILD)
-        if way == "upgrade":
-            cluster.run("upgrade")
-        else:
-            kill(cluster.process.pid)
-            cluster.start()
+        change_to_this_build(cluster, way)
         supervisor = cluster.status()["supervisor"]["pid"]
         assert os.path.samefile(f"/proc/{supervisor}/exe", cluster.program)
         assert all_pids(cluster) == before
@@ -89,12 +93,7 @@ def test_the_status_port_goes_on_serving_with_the_same_token(cluster, way):
     install(cluster, RELEASE)
     port = serve(cluster, {"web": IDLE})
     token, pids = bearer(cluster), cluster.pids("web")
-    install(cluster, BUILD)
-    if way == "upgrade":
-        cluster.run("upgrade")
-    else:
-        kill(cluster.process.pid)
-        cluster.start()
+    change_to_this_build(cluster, way)
     [web] = get_json(port, "/durum")["services"]
     assert [worker["pid"] for worker in web["workers"]] == pids
     assert post(port, "restart", token, all=True).status == 200
