@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(kume VERSION 0.1.1 LANGUAGES C CXX)
 
 option(KUME_WERROR "Treat compiler warnings as errors" OFF)
+option(KUME_UNITY "Compile the sources of a library in batches" ON)
 option(KUME_TESTS "Build the tests" OFF)
 set(KUME_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 

@@ -1,3 +1,6 @@
+# Most of this code runs seldom, and from cold caches. Built for size it is as quick, and takes less memory.
+add_compile_options($<$<CONFIG:Release>:-Os>)
+
 foreach(part config core os logs preload preloader probes keeper net proxy api deploys server runtime import drill cli
              monitor)
   add_subdirectory(${part})
@@ -13,7 +16,7 @@ add_custom_command(TARGET supervisor POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink supervisor $<TARGET_FILE_DIR:supervisor>/kume)
 configure_file(../systemd/after-stop ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/after-stop COPYONLY)
 
-# Code that runs once for a command is built for size, which is memory in the supervisor and its keeper.
-foreach(part config import drill cli net api deploys server monitor)
-  target_compile_options(kume_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
+# These handle every log line and every request.
+foreach(part logs framing preload)
+  target_compile_options(kume_${part} PRIVATE $<$<CONFIG:Release>:-O2>)
 endforeach()

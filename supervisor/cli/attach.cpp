@@ -23,7 +23,7 @@ using Type = keeper::Message::Type;
 constexpr char kDetachKey = '\x1d';  // Ctrl-]
 constexpr std::chrono::milliseconds kRetry{100};
 
-struct Target {
+struct AttachTarget {
   std::string service;
   int slot = 0;
 };
@@ -41,24 +41,24 @@ bool will_have_worker(const api::ServiceStatus& service, int slot) {
          service.state != done && service.state != failed;
 }
 
-ClientResult<Target> choose(const api::Client& client, const Arguments& arguments) {
+ClientResult<AttachTarget> choose(const api::Client& client, const Arguments& arguments) {
   const api::ServiceStatus service = KUME_TRY(look_up(client, arguments.operands[0]));
   if (!service.tty)
     return error("{} has no terminal; give it `tty: true` and reload, or use `run --tty`", service.name);
   if (!will_have_worker(service, 0)) return error("{} is not running", service.name);
   const auto slot = arguments.worker.empty() && service.wanted == 1 ? 0 : whole_number(arguments.worker);
   if (slot && *slot < static_cast<uint64_t>(service.wanted))
-    return Target{service.name, static_cast<int>(*slot)};
+    return AttachTarget{service.name, static_cast<int>(*slot)};
   return api::bad_request(
       error("choose a worker of {} with --worker, from 0 to {}", service.name, service.wanted - 1));
 }
 
 // Carries keys to the keeper, and a slot's output back.
-class Relay {
+class SlotRelay {
  public:
-  Relay(const termios& saved, Fd signals) : terminal_(saved), signals_(std::move(signals)) {}
+  SlotRelay(const termios& saved, Fd signals) : terminal_(saved), signals_(std::move(signals)) {}
 
-  void connect(const os::RuntimeDir& runtime_dir, const Target& target) {
+  void connect(const os::RuntimeDir& runtime_dir, const AttachTarget& target) {
     Result<Fd> socket = os::connect_unix(runtime_dir.attach_socket());
     if (!socket) return;
     channel_.emplace(*std::move(socket)).send(Type::choose, target.service, std::to_string(target.slot));
@@ -120,12 +120,12 @@ class Relay {
 // Gives why it ended. A connection ends with the slot's last worker and with the keeper, and is made again.
 ClientResult<std::string> stay_attached(const Arguments& arguments) {
   const api::Client client = KUME_TRY(find_supervisor(arguments));
-  const Target target = KUME_TRY(choose(client, arguments));
+  const AttachTarget target = KUME_TRY(choose(client, arguments));
   termios saved{};
   if (::tcgetattr(STDIN_FILENO, &saved) != 0)
     return api::bad_request(error("attach needs a terminal; `logs -f` shows the output without one"));
   print_stderr(fmt::format("attached to {}.{}; Ctrl-] detaches", target.service, target.slot));
-  Relay relay(saved, KUME_TRY(os::read_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH})));
+  SlotRelay relay(saved, KUME_TRY(os::read_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH})));
   do {
     relay.connect(client.runtime_dir(), target);
     if (!relay.run()) return fmt::format("detached; {} goes on running", target.service);

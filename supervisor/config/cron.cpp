@@ -10,7 +10,7 @@
 namespace kume::config {
 namespace {
 
-constexpr time_t kDay = 86400;
+constexpr time_t kDaySeconds = 86400;
 
 struct Field {
   std::string_view title;
@@ -111,9 +111,9 @@ Result<Schedule> parse(std::string_view expression) {
 
 // The first local time after `after` that matches. Both count seconds as if the local zone were UTC.
 std::optional<time_t> next_reading(const Schedule& schedule, time_t after) {
-  const time_t today = after - after % kDay;
+  const time_t today = after - after % kDaySeconds;
   // The rarest date, 29 February on one given weekday, can be 40 years away.
-  for (time_t day = today; day < today + 41 * 366 * kDay; day += kDay) {
+  for (time_t day = today; day < today + 41 * 366 * kDaySeconds; day += kDaySeconds) {
     tm date{};
     ::gmtime_r(&day, &date);
     const bool by_number = schedule.days[date.tm_mday];
@@ -136,8 +136,8 @@ time_t utc_offset(time_t instant) {
 
 // The first instant after `from`, up to `to`, whose offset is not `offset`.
 std::optional<time_t> next_change(time_t from, time_t to, time_t offset) {
-  for (time_t before = from; before < to; before += kDay) {
-    time_t changed = std::min(before + kDay, to);
+  for (time_t before = from; before < to; before += kDaySeconds) {
+    time_t changed = std::min(before + kDaySeconds, to);
     if (utc_offset(changed) == offset) continue;
     while (changed - before > 1) {
       const time_t middle = before + (changed - before) / 2;
@@ -150,7 +150,7 @@ std::optional<time_t> next_change(time_t from, time_t to, time_t offset) {
 
 // Whether the local clock showed this instant's reading once already, before it was put back.
 bool is_repeat(time_t instant) {
-  const time_t earlier = utc_offset(instant - kDay);
+  const time_t earlier = utc_offset(instant - kDaySeconds);
   const time_t put_back = earlier - utc_offset(instant);
   return put_back > 0 && utc_offset(instant - put_back) == earlier;
 }

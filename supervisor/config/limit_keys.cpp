@@ -10,39 +10,39 @@
 namespace kume::config {
 namespace {
 
-enum class Unit { count, bytes, seconds };
+enum class Quantity { count, bytes, seconds };
 
 struct Resource {
   const char* name;
   int number;
-  Unit unit;
+  Quantity unit;
   const char* meaning;
 };
 
 // RLIMIT_LOCKS is not offered: it carries the tag that marks a worker's descendants.
 constexpr Resource kResources[] = {
-    {"nofile", RLIMIT_NOFILE, Unit::count, "Open files."},
-    {"nproc", RLIMIT_NPROC, Unit::count, "Processes and threads of the user."},
-    {"core", RLIMIT_CORE, Unit::bytes, "A core dump."},
-    {"as", RLIMIT_AS, Unit::bytes, "Address space."},
-    {"data", RLIMIT_DATA, Unit::bytes, "Heap and other private memory."},
-    {"stack", RLIMIT_STACK, Unit::bytes, "The main thread's stack."},
-    {"memlock", RLIMIT_MEMLOCK, Unit::bytes, "Locked memory."},
-    {"fsize", RLIMIT_FSIZE, Unit::bytes, "A file that it writes."},
-    {"cpu", RLIMIT_CPU, Unit::seconds, "CPU time."},
-    {"msgqueue", RLIMIT_MSGQUEUE, Unit::bytes, "POSIX message queues."},
-    {"sigpending", RLIMIT_SIGPENDING, Unit::count, "Queued signals."},
-    {"nice", RLIMIT_NICE, Unit::count, "20 minus the lowest nice value that it may take."},
-    {"rtprio", RLIMIT_RTPRIO, Unit::count, "Real-time priority."},
-    {"rttime", RLIMIT_RTTIME, Unit::count, "Microseconds of real-time CPU without blocking."},
+    {"nofile", RLIMIT_NOFILE, Quantity::count, "Open files."},
+    {"nproc", RLIMIT_NPROC, Quantity::count, "Processes and threads of the user."},
+    {"core", RLIMIT_CORE, Quantity::bytes, "A core dump."},
+    {"as", RLIMIT_AS, Quantity::bytes, "Address space."},
+    {"data", RLIMIT_DATA, Quantity::bytes, "Heap and other private memory."},
+    {"stack", RLIMIT_STACK, Quantity::bytes, "The main thread's stack."},
+    {"memlock", RLIMIT_MEMLOCK, Quantity::bytes, "Locked memory."},
+    {"fsize", RLIMIT_FSIZE, Quantity::bytes, "A file that it writes."},
+    {"cpu", RLIMIT_CPU, Quantity::seconds, "CPU time."},
+    {"msgqueue", RLIMIT_MSGQUEUE, Quantity::bytes, "POSIX message queues."},
+    {"sigpending", RLIMIT_SIGPENDING, Quantity::count, "Queued signals."},
+    {"nice", RLIMIT_NICE, Quantity::count, "20 minus the lowest nice value that it may take."},
+    {"rtprio", RLIMIT_RTPRIO, Quantity::count, "Real-time priority."},
+    {"rttime", RLIMIT_RTTIME, Quantity::count, "Microseconds of real-time CPU without blocking."},
 };
 
-Result<uint64_t> parse_amount(std::string_view text, Unit unit) {
+Result<uint64_t> parse_amount(std::string_view text, Quantity unit) {
   const std::string word = lower(trim(text));
   if (word == "unlimited" || word == "infinity" || word == "-1") return uint64_t{RLIM_INFINITY};
   if (const auto number = to_integer(word); number >= 0) return static_cast<uint64_t>(*number);
-  if (unit == Unit::bytes) return parse_size(text);
-  if (unit == Unit::count) return error("expected a whole number or unlimited, not {}", quote(text));
+  if (unit == Quantity::bytes) return parse_size(text);
+  if (unit == Quantity::count) return error("expected a whole number or unlimited, not {}", quote(text));
   const Duration time = KUME_TRY(parse_duration(text));
   return static_cast<uint64_t>(std::chrono::ceil<std::chrono::seconds>(time).count());
 }

@@ -9,7 +9,7 @@
 namespace kume::config {
 namespace {
 
-constexpr int kMaxNesting = 8;
+constexpr int kMaxDefaultDepth = 8;
 
 Error too_long() { return error("the value expands past the limit of {}MiB", kMaxFileSize >> 20); }
 
@@ -19,8 +19,8 @@ Result<size_t> reference_length(std::string_view text) {
   for (size_t i = 0; i < text.size(); ++i) {
     const std::string_view two = text.substr(i, 2);
     if (two == "$$") ++i;
-    if (two == "${" && ++depth > kMaxNesting)
-      return error("defaults nest deeper than {} levels", kMaxNesting);
+    if (two == "${" && ++depth > kMaxDefaultDepth)
+      return error("defaults nest deeper than {} levels", kMaxDefaultDepth);
     if (two[0] == '}' && --depth == 0) return i + 1;
   }
   return error("a \"${{\" is never closed; write $$ for a dollar sign");

@@ -5,8 +5,6 @@
 
 namespace kume::core {
 
-using Verdict = event::ProbeEnded::Verdict;
-
 void Health::add(const WorkerRef& worker, TimePoint now) {
   workers_[worker.id] = {worker};
   refresh(worker.id, now);
@@ -66,8 +64,8 @@ void Health::on_probe_ended(WorkerId id, const event::ProbeEnded& result, TimePo
   if (spec == nullptr) return;
   Entry& entry = workers_.at(id);
   entry.begun.erase(Check::probe);
-  if (result.verdict == Verdict::passed) entry.probe_failures = 0;
-  if (result.verdict == Verdict::failed && spec->policy.health &&
+  if (result.verdict == event::ProbeEnded::Verdict::passed) entry.probe_failures = 0;
+  if (result.verdict == event::ProbeEnded::Verdict::failed && spec->policy.health &&
       ++entry.probe_failures >= spec->policy.health->failures) {
     fail(id, ending::FailedProbe{entry.probe_failures, result.reason}, now);
   }

@@ -5,9 +5,6 @@
 namespace kume::core {
 namespace {
 
-using Kind = Rollout::Kind;
-using Stage = Rollout::Stage;
-
 // Two releases' 5xx are compared for this long at most. If only the new one has answered by then, it goes.
 constexpr Duration kComparison = std::chrono::seconds(30);
 
@@ -39,22 +36,22 @@ bool have_others_left(const Service& service) {
 
 void end_rollout(Service& service) {
   const Rollout rollout = *std::exchange(service.edit_state().rollout, std::nullopt);
-  if (rollout.stage != Stage::draining) return;
-  if (rollout.kind == Kind::back) return service.report(report::RolledBack{rollout.target});
+  if (rollout.stage != Rollout::Stage::draining) return;
+  if (rollout.kind == Rollout::Kind::back) return service.report(report::RolledBack{rollout.target});
   ++service.edit_state().rollouts_done;
   service.report(report::RolloutDone{rollout.target});
 }
 
 // The accepted generation becomes the one to go back to, unless the new one is the same release.
-void accept(Service& service, int generation, Kind kind) {
+void accept(Service& service, int generation, Rollout::Kind kind) {
   ServiceState& state = service.edit_state();
   const auto found = state.likeness.find(generation);
   const Likeness likeness = found != state.likeness.end() ? found->second : Likeness::other_release;
   std::erase_if(state.likeness, [&](const auto& each) { return each.first <= generation; });
-  if (kind == Kind::watched) state.probation.reset();
-  if (kind == Kind::back || likeness != Likeness::same_release) {
-    const bool can_return =
-        kind != Kind::back && likeness == Likeness::other_release && service.may_spawn(state.generation);
+  if (kind == Rollout::Kind::watched) state.probation.reset();
+  if (kind == Rollout::Kind::back || likeness != Likeness::same_release) {
+    const bool can_return = kind != Rollout::Kind::back && likeness == Likeness::other_release &&
+                            service.may_spawn(state.generation);
     state.previous = can_return ? state.generation : 0;
     state.probation.reset();
   }
@@ -68,7 +65,7 @@ void begin_probation(Service& service, TimePoint now) {
 
 void set_rejection(Service& service, int generation, const Exit& exit) {
   ServiceState& state = service.edit_state();
-  const bool going_back = state.rollout->kind == Kind::back && generation == state.rollout->target;
+  const bool going_back = state.rollout->kind == Rollout::Kind::back && generation == state.rollout->target;
   state.rejection = {exit, generation, state.rollout->in_reload, going_back};
   ++state.rollouts_failed;
   service.report(
@@ -77,46 +74,48 @@ void set_rejection(Service& service, int generation, const Exit& exit) {
 
 }  // namespace
 
-void begin_rollout(Service& service, int generation, Kind kind, bool in_reload) {
+void begin_rollout(Service& service, int generation, Rollout::Kind kind, bool in_reload) {
   ServiceState& state = service.edit_state();
   if (state.rollout && state.rollout->suspicion && generation == state.rollout->target) {
     state.rollout->suspicion.reset();
-    state.rollout->stage = Stage::replacing;
+    state.rollout->stage = Rollout::Stage::replacing;
   }
-  if (kind == Kind::back && service.is_on_trial(generation)) return;
+  if (kind == Rollout::Kind::back && service.is_on_trial(generation)) return;
   if (generation == state.generation) {
     if (state.rollout && service.is_on_trial(state.rollout->target))
-      state.rollout->stage = Stage::rolling_back;
+      state.rollout->stage = Rollout::Stage::rolling_back;
     return;
   }
   if (state.rollout) end_rollout(service);
-  kind == Kind::back ? state.probation.reset() : state.rejection.reset();
+  kind == Rollout::Kind::back ? state.probation.reset() : state.rejection.reset();
   if (state.mode != Mode::active || service.policy().oneshot || service.wanted() == 0)
     return accept(service, generation, kind);
   // A rollout that this one cuts short may have changed slots, and its generation can start no more workers.
   for (int i = 0; i < service.slot_count(); ++i) {
     if (service.slots()[i].generation != state.generation) service.edit_slot(i).generation = state.generation;
   }
-  state.rollout = {kind == Kind::judged ? Stage::canary : Stage::replacing, generation, kind, in_reload};
-  service.report(report::RolloutStarted{generation, kind == Kind::back});
+  state.rollout = {kind == Rollout::Kind::judged ? Rollout::Stage::canary : Rollout::Stage::replacing,
+                   generation, kind, in_reload};
+  service.report(report::RolloutStarted{generation, kind == Rollout::Kind::back});
 }
 
 int generation_for(const Service& service, int slot) {
   const auto& rollout = service.state().rollout;
-  const bool reached =
-      rollout && (rollout->stage == Stage::replacing || (rollout->stage == Stage::canary && slot == 0));
+  const bool reached = rollout && (rollout->stage == Rollout::Stage::replacing ||
+                                   (rollout->stage == Rollout::Stage::canary && slot == 0));
   return reached ? rollout->target : service.state().generation;
 }
 
 int settled_generation(const Service& service) {
   const auto& rollout = service.state().rollout;
-  const bool going_back = rollout && rollout->kind == Kind::back && rollout->stage == Stage::replacing;
+  const bool going_back =
+      rollout && rollout->kind == Rollout::Kind::back && rollout->stage == Rollout::Stage::replacing;
   return going_back ? rollout->target : service.state().generation;
 }
 
 int batch_size(const Service& service) {
   const auto& rollout = service.state().rollout;
-  if (rollout && (rollout->kind != Kind::judged || rollout->stage == Stage::rolling_back))
+  if (rollout && (rollout->kind != Rollout::Kind::judged || rollout->stage == Rollout::Stage::rolling_back))
     return service.wanted();
   const config::Batch batch = service.policy().batch;
   return batch.percent ? (service.wanted() * batch.amount + 99) / 100 : batch.amount;
@@ -127,7 +126,7 @@ std::optional<TimePoint> proven_at(const Service& service, int slot) {
   const auto* ready = next ? std::get_if<Ready>(&next->phase) : nullptr;
   if (ready == nullptr) return std::nullopt;
   const auto& rollout = service.state().rollout;
-  if (!service.is_on_trial(next->generation) || rollout->stage != Stage::canary) return ready->since;
+  if (!service.is_on_trial(next->generation) || rollout->stage != Rollout::Stage::canary) return ready->since;
   const bool comparing = rollout->suspicion && rollout->suspicion->is<ending::TooManyErrors>();
   return ready->since + (comparing ? kComparison : service.policy().min_uptime);
 }
@@ -140,23 +139,25 @@ bool advance_rollout(Service& service, TimePoint now) {
   const int target = state.rollout->target;
 
   switch (state.rollout->stage) {
-    case Stage::canary:
+    case Rollout::Stage::canary:
       // A service that has been scaled to no workers needs no canary.
       if (service.wanted() > 0 && service.slots()[0].generation != target) return false;
-      suspected ? confirm_suspicion(service) : void(service.edit_state().rollout->stage = Stage::replacing);
+      suspected ? confirm_suspicion(service)
+                : void(service.edit_state().rollout->stage = Rollout::Stage::replacing);
       return true;
-    case Stage::replacing: {
+    case Rollout::Stage::replacing: {
       if (!every_slot(service, [&](const Slot& slot) { return slot.generation == target; })) return false;
       const int before = state.generation;
       accept(service, target, state.rollout->kind);
-      if (state.previous == before && state.rollout->kind == Kind::judged) begin_probation(service, now);
-      service.edit_state().rollout->stage = Stage::draining;
+      if (state.previous == before && state.rollout->kind == Rollout::Kind::judged)
+        begin_probation(service, now);
+      service.edit_state().rollout->stage = Rollout::Stage::draining;
       return true;
     }
-    case Stage::rolling_back:
+    case Rollout::Stage::rolling_back:
       if (!is_rolled_back(service)) return false;
       break;
-    case Stage::draining:
+    case Rollout::Stage::draining:
       break;
   }
   if (have_others_left(service)) end_rollout(service);
@@ -165,8 +166,8 @@ bool advance_rollout(Service& service, TimePoint now) {
 
 bool is_rolling(const Service& service) {
   const auto& rollout = service.state().rollout;
-  return rollout && rollout->stage != Stage::draining &&
-         (rollout->stage != Stage::rolling_back || !is_rolled_back(service));
+  return rollout && rollout->stage != Rollout::Stage::draining &&
+         (rollout->stage != Rollout::Stage::rolling_back || !is_rolled_back(service));
 }
 
 bool is_held_by_drain(const Service& service) {
@@ -178,7 +179,7 @@ bool is_held_by_drain(const Service& service) {
 void reject_rollout(Service& service, const Exit& exit) {
   if (service.state().rollout->suspicion) return acquit_release(service);
   set_rejection(service, service.state().rollout->target, exit);
-  service.edit_state().rollout->stage = Stage::rolling_back;
+  service.edit_state().rollout->stage = Rollout::Stage::rolling_back;
 }
 
 bool was_refused(const Service& service, int generation) {
@@ -191,21 +192,21 @@ void suspect_release(Service& service, const Exit& exit) {
   const ServiceState& state = service.state();
   if (!state.probation || is_rolling(service) || state.mode != Mode::active) return;
   if (state.rollout) end_rollout(service);
-  service.edit_state().rollout = {.target = state.previous, .kind = Kind::back, .suspicion = exit};
+  service.edit_state().rollout = {.target = state.previous, .kind = Rollout::Kind::back, .suspicion = exit};
   service.report(report::Suspected{state.generation, state.previous, exit.how});
 }
 
 void confirm_suspicion(Service& service) {
   ServiceState& state = service.edit_state();
   set_rejection(service, state.generation, *std::exchange(state.rollout->suspicion, std::nullopt));
-  state.rollout->stage = Stage::replacing;
+  state.rollout->stage = Rollout::Stage::replacing;
   state.probation.reset();
 }
 
 void acquit_release(Service& service) {
   Rollout& rollout = *service.edit_state().rollout;
   rollout.suspicion.reset();
-  rollout.stage = Stage::rolling_back;
+  rollout.stage = Rollout::Stage::rolling_back;
   service.report(report::Acquitted{service.state().generation, rollout.target});
 }
 

@@ -14,8 +14,6 @@ namespace {
 
 using namespace config;
 
-constexpr size_t npos = std::string_view::npos;
-
 constexpr std::pair<std::string_view, std::string_view> kInterpreters[] = {
     {".js", "node"},   {".cjs", "node"},      {".mjs", "node"}, {".sh", "bash"},
     {".py", "python"}, {".rb", "ruby"},       {".php", "php"},  {".pl", "perl"},
@@ -47,7 +45,7 @@ bool is_for_node(const std::string& path) {
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
   char block[128];
   const std::string_view head(block, std::max<ssize_t>(::read(file.get(), block, sizeof block), 0));
-  if (head.starts_with("#!")) return head.substr(0, head.find('\n')).find("node") != npos;
+  if (head.starts_with("#!")) return head.substr(0, head.find('\n')).find("node") != std::string::npos;
   return !head.starts_with("\177ELF");
 }
 
@@ -58,10 +56,11 @@ std::vector<std::string> split_pm2_arguments(std::string_view text) {
   while (!(text = trim(text)).empty()) {
     // Quotes hold a word together at its start or right after its first `=`, and only the former are removed.
     size_t open = text.find_first_of(" \t\r\n\"'=");
-    if (open != 0 && open != npos) open = text[open] == '=' ? open + 1 : npos;
+    if (open != 0 && open != std::string::npos) open = text[open] == '=' ? open + 1 : std::string::npos;
     const bool is_quote = open < text.size() && (text[open] == '"' || text[open] == '\'');
-    const size_t close = is_quote ? text.find(text[open], open + 1) : npos;
-    std::string_view word = text.substr(0, close == npos ? text.find_first_of(kBlanks) : close + 1);
+    const size_t close = is_quote ? text.find(text[open], open + 1) : std::string::npos;
+    std::string_view word =
+        text.substr(0, close == std::string::npos ? text.find_first_of(kBlanks) : close + 1);
     text.remove_prefix(word.size());
     if (is_quote && open == 0 && word.back() == word[0]) word = word.substr(1, word.size() - 2);
     if (!trim(word).empty()) words.emplace_back(word);
@@ -72,7 +71,7 @@ std::vector<std::string> split_pm2_arguments(std::string_view text) {
 Launch choose_launch(std::string script, std::string interpreter, const std::string& dir, Service& service) {
   const std::string path = path_from(dir, script);
   const bool exists = ::access(path.c_str(), F_OK) == 0;
-  const bool bare = script.find('/') == npos;
+  const bool bare = script.find('/') == std::string::npos;
   if (interpreter.starts_with("node@")) {
     service.note(fmt::format("the interpreter {} became the `node` in PATH", interpreter));
     interpreter = "node";
@@ -80,7 +79,7 @@ Launch choose_launch(std::string script, std::string interpreter, const std::str
   if (interpreter.empty()) interpreter = by_extension(script);
   if (interpreter.empty() && exists && is_for_node(path)) interpreter = "node";
   if (interpreter.empty() && !exists && !bare) {
-    const bool likely = script.find("node_modules/") != npos || script.ends_with("bin/www");
+    const bool likely = script.find("node_modules/") != std::string::npos || script.ends_with("bin/www");
     if (likely) interpreter = "node";
     service.note(
         fmt::format("{} is not there to look at, so it is taken for {}", path,

@@ -23,7 +23,6 @@ using namespace config;
 namespace json = boost::json;
 
 constexpr auto kNodeTimeout = std::chrono::seconds(20);
-constexpr size_t npos = std::string_view::npos;
 
 // Writes the module's value to fd 3, as the file may print to stdout. import() takes both kinds of module.
 constexpr const char* kEvaluator = R"(
@@ -68,12 +67,12 @@ std::string with_json_quotes(std::string_view text) {
     size_t length = 1;
     if (text.starts_with("//")) length = text.find('\n');
     if (text.starts_with("/*")) length = text.find("*/");
-    if (text.starts_with("/*") && length != npos) length += 2;
+    if (text.starts_with("/*") && length != std::string::npos) length += 2;
     while (is_name_character(text[0]) && length < text.size() && is_name_character(text[length])) ++length;
     const std::string_view token = text.substr(0, length);
     text.remove_prefix(token.size());
-    const size_t next = is_name_character(token[0]) ? text.find_first_not_of(kBlanks) : npos;
-    const bool is_key = next != npos && text[next] == ':';
+    const size_t next = is_name_character(token[0]) ? text.find_first_not_of(kBlanks) : std::string::npos;
+    const bool is_key = next != std::string::npos && text[next] == ':';
     result += is_key ? fmt::format("\"{}\"", token) : std::string(token);
   }
   return result;

@@ -16,19 +16,21 @@ constexpr char kClose = '\x02';
 // Unlike a real %, this does not end a word of `environment`.
 constexpr std::string_view kKeptPercent = "\x03";
 constexpr size_t kLongest = size_t{1} << 20;
-constexpr size_t npos = std::string_view::npos;
 
 bool is_word_character(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) ||
-         std::string_view("_/.+-():\x01\x02\x03").find(c) != npos;
+         std::string_view("_/.+-():\x01\x02\x03").find(c) != std::string::npos;
 }
 
 // Of the `%(name)02d` that the text starts with; 0 if it does not.
 size_t conversion_length(std::string_view text) {
-  const size_t close = text.starts_with("%(") ? text.find_first_of("%)", 1) : npos;
-  if (close == npos || text[close] != ')') return 0;
+  const size_t close = text.starts_with("%(") ? text.find_first_of("%)", 1) : std::string::npos;
+  if (close == std::string::npos || text[close] != ')') return 0;
   const size_t kind = text.find_first_not_of("-0123456789", close + 1);
-  return kind != npos && kind - close <= 4 && std::string_view("sdi").find(text[kind]) != npos ? kind + 1 : 0;
+  return kind != std::string::npos && kind - close <= 4 &&
+                 std::string_view("sdi").find(text[kind]) != std::string::npos
+             ? kind + 1
+             : 0;
 }
 
 // Of the `%NAME%` or `%NAME` that the text starts with.
@@ -88,7 +90,7 @@ struct Word {
   void add(char c) {
     text += c;
     const bool safe = std::isalnum(static_cast<unsigned char>(c)) || static_cast<unsigned char>(c) >= 0x80 ||
-                      std::string_view("_-./=+:@%,$").find(c) != npos;
+                      std::string_view("_-./=+:@%,$").find(c) != std::string::npos;
     quoted += c == '\n' ? "'\n'" : safe ? std::string{c} : std::string{'\\', c};
   }
 };
@@ -97,7 +99,7 @@ struct Word {
 
 std::string marked(std::string_view variable) { return kOpen + std::string(variable) + kClose; }
 
-bool has_marks(std::string_view text) { return text.find(kOpen) != npos; }
+bool has_marks(std::string_view text) { return text.find(kOpen) != std::string::npos; }
 
 std::string to_template(std::string_view text) {
   return replace_all(replace_all(literal(with_percents(text)), {&kOpen, 1}, "${"), {&kClose, 1}, "}");
@@ -106,7 +108,7 @@ std::string to_template(std::string_view text) {
 Result<std::string> fill_marks(std::string_view text,
                                const std::function<Result<std::string>(const std::string&)>& value) {
   std::string filled;
-  for (size_t open = text.find(kOpen); open != npos; open = text.find(kOpen)) {
+  for (size_t open = text.find(kOpen); open != std::string::npos; open = text.find(kOpen)) {
     const size_t close = text.find(kClose, open);
     filled += text.substr(0, open);
     filled += KUME_TRY(value(std::string(text.substr(open + 1, close - open - 1))));
@@ -122,7 +124,7 @@ std::string Conversion::pad(std::string text) const {
 
 Result<std::string> interpolate(std::string_view text, const Lookup& value, std::vector<std::string>& kept) {
   std::string result;
-  for (size_t percent = text.find('%'); percent != npos; percent = text.find('%')) {
+  for (size_t percent = text.find('%'); percent != std::string::npos; percent = text.find('%')) {
     result += text.substr(0, percent);
     text.remove_prefix(percent);
     size_t length = conversion_length(text);
@@ -157,7 +159,7 @@ Result<Pairs> parse_environment(std::string text, const ValueHolding& value_hold
     if (text[at] == kOpen && !open_quote) write_out(text, at, previous == ',' ? "=" : "\"'", value_holding);
     const char c = text[at];
     if (c == open_quote || (!open_quote && is_quote(c))) open_quote = open_quote ? '\0' : c;
-    if (kBlanks.find(c) == npos) previous = c;
+    if (kBlanks.find(c) == std::string::npos) previous = c;
   }
   const std::vector<std::string_view> tokens = KUME_TRY(tokenize(text));
   Pairs pairs;
@@ -183,7 +185,7 @@ Result<std::string> translate_command(std::string text, const ValueHolding& valu
     if (text[i] == kOpen && open_quote) write_out(text, i, open_quote == '"' ? "\"\\" : "'", value_holding);
     if (text.size() > kLongest) return error("the value expands past the limit of {}MiB", kLongest >> 20);
     const char c = text[i];
-    if (!open_quote && kBlanks.find(c) != npos) {
+    if (!open_quote && kBlanks.find(c) != std::string::npos) {
       scope = false;
       continue;
     }

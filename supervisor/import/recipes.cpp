@@ -15,8 +15,6 @@ using namespace config;
 namespace json = boost::json;
 using Words = std::vector<std::string>;
 
-constexpr size_t npos = std::string::npos;
-
 class Project {
  public:
   explicit Project(std::string dir) : dir_(std::move(dir)) {}
@@ -56,7 +54,7 @@ void add_django(const Project& project, Plan& plan) {
   if (!project.has("manage.py") || modules.empty()) return;
   std::string package = directory_of(modules[0]);
   for (const std::string& module : modules) {
-    if (project.text("manage.py").find(directory_of(module) + ".settings") != npos)
+    if (project.text("manage.py").find(directory_of(module) + ".settings") != std::string::npos)
       package = directory_of(module);
   }
   const std::string bin = project.has(".venv/bin")  ? ".venv/bin/"
@@ -74,7 +72,7 @@ void add_django(const Project& project, Plan& plan) {
 void add_ruby(const Project& project, Plan& plan) {
   const auto has_gem = [&](const std::string& name) {
     const std::string lines = "\n" + replace_all(replace_all(project.text("Gemfile"), " ", ""), "'", "\"");
-    return lines.find("\ngem\"" + name + '"') != npos;
+    return lines.find("\ngem\"" + name + '"') != std::string::npos;
   };
   if (project.has("Gemfile") && project.has("config.ru")) {
     Service web = project.web({"bundle", "exec", "puma", "--environment", "production", "--port", "${PORT}"});
@@ -110,10 +108,11 @@ std::string string_at(const json::value& document, std::string_view pointer) {
 
 // The port of a program that takes none from its environment.
 std::optional<int64_t> fixed_port(const std::string& code) {
-  if (code.find("env.PORT") != npos) return std::nullopt;
+  if (code.find("env.PORT") != std::string::npos) return std::nullopt;
   for (const std::string_view before : {"listen(", "port = ", "PORT = ", "port: "}) {
     const size_t at = code.find(before);
-    const int64_t port = at == npos ? 0 : std::strtol(code.c_str() + at + before.size(), nullptr, 10);
+    const int64_t port =
+        at == std::string::npos ? 0 : std::strtol(code.c_str() + at + before.size(), nullptr, 10);
     if (port > 0 && port < 65536) return port;
   }
   return std::nullopt;

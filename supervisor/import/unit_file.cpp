@@ -6,8 +6,6 @@ namespace kume::importer {
 
 using namespace config;
 
-constexpr size_t npos = std::string_view::npos;
-
 Result<UnitFile> UnitFile::read(const Source& source) {
   UnitFile unit;
   unit.name_ = source.path.substr(source.path.rfind('/') + 1);
@@ -35,7 +33,7 @@ Result<> UnitFile::add(const Source& source) {
     const std::string whole = std::exchange(line, "");
     const size_t equals = whole.find('=');
     if (whole.empty() || (whole.starts_with('[') && whole.ends_with(']'))) continue;
-    if (equals == npos || equals == 0) {
+    if (equals == std::string::npos || equals == 0) {
       problems.add({&source, static_cast<size_t>(raw.data() - text.data())},
                    "expected KEY=VALUE; a line that goes on must end in a backslash");
       continue;
@@ -50,7 +48,7 @@ Result<> UnitFile::add(const Source& source) {
 std::string UnitFile::fill_specifiers(std::string_view text) {
   const std::string stem = name_.substr(0, name_.rfind('.'));
   const size_t at = stem.find('@');
-  const std::string instance = at == npos ? "" : stem.substr(at + 1);
+  const std::string instance = at == std::string::npos ? "" : stem.substr(at + 1);
   const std::map<char, std::string> known{
       {'%', "%"}, {'n', name_}, {'N', stem}, {'p', stem.substr(0, at)}, {'i', instance}};
   std::string filled;
@@ -101,9 +99,9 @@ Result<std::vector<std::string>> unit_words(std::string_view value) {
       open_quote = open_quote == 0 ? c : '\0';
     } else if (c != '\\' || i + 1 == value.size()) {
       words.back() += c;
-    } else if (const size_t known = kEscapes.find(value[++i]); known != npos) {
+    } else if (const size_t known = kEscapes.find(value[++i]); known != std::string::npos) {
       words.back() += kEscaped[known];
-    } else if (std::string_view("xuU0123").find(value[i]) != npos) {
+    } else if (std::string_view("xuU0123").find(value[i]) != std::string::npos) {
       return error("write the character that \\{} stands for, as such escapes are not translated", value[i]);
     } else {
       words.back() += value.substr(i - 1, 2);

@@ -1,7 +1,7 @@
 #include "preloader/private_listeners.h"
 
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 
 #include <algorithm>
 #include <tuple>

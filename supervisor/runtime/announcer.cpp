@@ -11,12 +11,12 @@ namespace kume::runtime {
 namespace {
 
 namespace report = core::report;
-using Kind = logs::EventKind;
-using enum logs::Level;
+using logs::EventKind;
+using logs::Level;
 
 constexpr Duration kLongestWaitForPid = std::chrono::milliseconds(250);
 
-std::string describe(const core::Losses& losses) {
+std::string sentence_for(const core::Losses& losses) {
   std::vector<std::string> parts;
   const auto add = [&](int count, const char* noun, const char* fate) {
     if (count > 0)
@@ -28,7 +28,7 @@ std::string describe(const core::Losses& losses) {
   return "was stopped with connections open: " + config::join(parts, "; ");
 }
 
-std::string describe(const core::event::KillSent& sent) {
+std::string sentence_for(const core::event::KillSent& sent) {
   return fmt::format("{}, so SIGKILL went to {}",
                      sent.forced             ? "had to end at once"
                      : sent.only_descendants ? "left processes that had not stopped in time (stop_timeout)"
@@ -76,7 +76,7 @@ std::string Announcer::uptime(const core::WorkerRef& worker) const {
              : "";
 }
 
-logs::Event Announcer::event(const core::WorkerRef& about, logs::Level level, Kind kind,
+logs::Event Announcer::event(const core::WorkerRef& about, logs::Level level, EventKind kind,
                              const std::string& text, const core::Ending* how,
                              const std::string& rest) const {
   logs::Event made{
@@ -97,37 +97,40 @@ logs::Event Announcer::event(const core::WorkerRef& about, logs::Level level, Ki
 void Announcer::add(const core::Report& reported) {
   const core::WorkerRef& about = reported.worker;
   const core::Service* service = services_.find(about.service);
-  const auto say = [&](logs::Level level, Kind kind, const std::string& text,
+  const auto say = [&](logs::Level level, EventKind kind, const std::string& text,
                        const core::Ending* how = nullptr) {
     then([this, made = event(about, level, kind, text, how)] { log_.write(made); });
   };
   std::visit(
       Overloaded{
           [&](const report::Started& each) {
-            say(info, Kind::start, fmt::format("started, generation {}", each.generation));
+            say(Level::info, EventKind::start, fmt::format("started, generation {}", each.generation));
           },
-          [&](const report::Ready&) { say(info, Kind::ready, "is ready" + uptime(about)); },
+          [&](const report::Ready&) { say(Level::info, EventKind::ready, "is ready" + uptime(about)); },
           [&](const report::Lost& each) { add_loss(about, each); },
           [&](const report::CrashLoop& each) {
-            say(error, Kind::crash_loop,
+            say(Level::error, EventKind::crash_loop,
                 fmt::format("has failed {} times in a row; the last time it ", core::kCrashLoop), &each.last);
           },
-          [&](const report::Stopped& each) { say(info, Kind::stop, "has stopped: it ", &each.how); },
-          [&](const report::Unhealthy& each) { say(warning, Kind::unhealthy, "", &each.why); },
+          [&](const report::Stopped& each) {
+            say(Level::info, EventKind::stop, "has stopped: it ", &each.how);
+          },
+          [&](const report::Unhealthy& each) { say(Level::warning, EventKind::unhealthy, "", &each.why); },
           [&](const report::Hint& each) {
-            say(warning, Kind::hint,
+            say(Level::warning, EventKind::hint,
                 "has not got ready: " + each.text.value_or(hint_of({.daemonized = true})));
           },
           [&](const report::AdmittedEarly&) {
-            say(warning, Kind::hint,
+            say(Level::warning, EventKind::hint,
                 "takes connections before it is ready, since its probe seems to wait on the shared listener; "
                 "give `ready` an `http` path to avoid that");
           },
           [&](const report::Unkillable& each) {
-            say(error, Kind::killed, fmt::format("left {} processes that cannot be killed", each.processes));
+            say(Level::error, EventKind::killed,
+                fmt::format("left {} processes that cannot be killed", each.processes));
           },
           [&](const report::RolloutStarted& each) {
-            add_stage(about.service, info, Kind::rollout_started,
+            add_stage(about.service, Level::info, EventKind::rollout_started,
                       each.back ? "going back to " : "rolling out ", each.generation);
           },
           [&](const report::RolloutDone& each) {
@@ -136,69 +139,73 @@ void Announcer::add(const core::Report& reported) {
             if (service != nullptr && service->state().probation)
               rest += "; on probation for " + config::duration_text(std::chrono::ceil<std::chrono::seconds>(
                                                   service->state().probation->until - Clock::now()));
-            add_stage(about.service, info, Kind::rollout_done, "every worker runs ", each.generation, rest);
+            add_stage(about.service, Level::info, EventKind::rollout_done, "every worker runs ",
+                      each.generation, rest);
           },
           [&](const report::RolloutFailed& each) {
-            add_stage(about.service, error, Kind::rollout_failed,
+            add_stage(about.service, Level::error, EventKind::rollout_failed,
                       is_of_release(each.why) ? "rolling back " : "rolling back: a worker of ",
                       each.generation, is_of_release(each.why) ? ": " : " ", &each.why);
           },
           [&](const report::RolledBack& each) {
-            add_stage(about.service, warning, Kind::rollback, "rolled back to ", each.generation);
+            add_stage(about.service, Level::warning, EventKind::rollback, "rolled back to ", each.generation);
           },
           [&](const report::Suspected& each) {
-            add_stage(about.service, warning, Kind::probation, "trying ", each.previous,
+            add_stage(about.service, Level::warning, EventKind::probation, "trying ", each.previous,
                       is_of_release(each.why) ? " again, as " : " again, as a worker of the new release ",
                       &each.why);
           },
           [&](const report::Acquitted& each) {
-            add_stage(about.service, info, Kind::probation, "the new release stays, as ", each.previous,
-                      " does no better");
+            add_stage(about.service, Level::info, EventKind::probation, "the new release stays, as ",
+                      each.previous, " does no better");
           },
           [&](const report::CannotStart& each) {
             const core::Ending how = each.error;
-            say(error, Kind::crash, "", &how);
+            say(Level::error, EventKind::crash, "", &how);
           },
           [&](const report::ServiceEnded&) {
             if (service == nullptr) return;
             if (service->policy().essential)
-              return say(warning, Kind::ended, "has ended and is essential, so everything stops");
+              return say(Level::warning, EventKind::ended, "has ended and is essential, so everything stops");
             if (const core::Exit* last = service->failure(); last != nullptr && !service->is_ready())
-              say(error, Kind::ended, "has failed for good: its last worker ", &last->how);
+              say(Level::error, EventKind::ended, "has failed for good: its last worker ", &last->how);
           },
           [&](const report::RunSkipped& each) {
             const auto& needed = each.unready_dependency;
-            say(warning, Kind::skipped,
+            say(Level::warning, EventKind::skipped,
                 "skipped a scheduled run: " +
                     (needed ? *needed + " is not ready" : "the last run has not finished"));
           },
           [&](const report::Signalled& each) {
-            say(info, Kind::command,
+            say(Level::info, EventKind::command,
                 fmt::format("sent {} to {}", config::signal_name(each.signal),
                             counted(each.workers, "worker")));
           },
           [&](const report::ShuttingDown& each) {
-            say(info, Kind::shutdown,
+            say(Level::info, EventKind::shutdown,
                 "shutting down, on " +
                     (each.signal ? config::signal_name(*each.signal) : "the shutdown command"));
           },
-          [&](const core::Losses& each) { say(warning, Kind::cut, describe(each)); },
+          [&](const core::Losses& each) { say(Level::warning, EventKind::cut, sentence_for(each)); },
           [&](const core::event::PortInUse& each) {
-            say(warning, Kind::port, preloader::explain_port_of_predecessor(each.port));
+            say(Level::warning, EventKind::port, preloader::explain_port_of_predecessor(each.port));
           },
           [&](const core::event::ClientsQueued& each) {
-            say(warning, Kind::queued,
+            say(Level::warning, EventKind::queued,
                 fmt::format("kept new clients waiting for up to {} while its connections ended; lower "
                             "`drain_timeout`, or set `overlap: true` if two can run at once",
                             config::duration_text(each.waited)));
           },
-          [&](const core::event::KillSent& each) { say(warning, Kind::killed, describe(each)); },
+          [&](const core::event::KillSent& each) {
+            say(Level::warning, EventKind::killed, sentence_for(each));
+          },
       },
       reported.what);
 }
 
-void Announcer::add_stage(const std::string& service, logs::Level level, Kind kind, const std::string& before,
-                          int generation, const std::string& after, const core::Ending* how) {
+void Announcer::add_stage(const std::string& service, logs::Level level, EventKind kind,
+                          const std::string& before, int generation, const std::string& after,
+                          const core::Ending* how) {
   const std::string start = fmt::format("{}generation {}", before, generation);
   logs::Event made = event({service}, level, kind, start + after, how);
   made.public_message = made.public_message.value_or(made.message);
@@ -225,8 +232,8 @@ void Announcer::add_loss(const core::WorkerRef& worker, const report::Lost& lost
   if (ended != nullptr && !(ended->succeeded && policy.oneshot)) rest += "; it will not be restarted";
 
   const core::WorkerId next = slot.current ? slot.current->id : 0;
-  const logs::Event made = event(worker, lost.success ? info : error, lost.success ? Kind::exit : Kind::crash,
-                                 "", &lost.exit.how, rest);
+  const logs::Event made = event(worker, lost.success ? Level::info : Level::error,
+                                 lost.success ? EventKind::exit : EventKind::crash, "", &lost.exit.how, rest);
   const auto write = [this, made, next, replaced = next > worker.id] {
     logs::Event whole = made;
     if (const auto pid = pid_of(next)) {
@@ -241,36 +248,38 @@ void Announcer::add_loss(const core::WorkerRef& worker, const report::Lost& lost
   // A job that is never retried has only failed, which `crash` says.
   if (ended == nullptr || ended->succeeded || (policy.oneshot && policy.restart == config::Restart::never))
     return;
-  then([this, last = event(worker, error, Kind::gave_up, "will not be tried again; the last time it ",
-                           &lost.exit.how)] { log_.write(last); });
+  then([this, last = event(worker, Level::error, EventKind::gave_up,
+                           "will not be tried again; the last time it ", &lost.exit.how)] {
+    log_.write(last);
+  });
 }
 
 void Announcer::add(const core::action::Finish& finish) {
   const core::Outcome& outcome = finish.outcome;
   const Command::Verb verb = outcome.command.verb;
   const api::Outcome text = runtime::describe(outcome, services_);
-  const auto say = [&](logs::Level level, Kind kind, std::string line) {
+  const auto say = [&](logs::Level level, EventKind kind, std::string line) {
     then([this, level, kind, line = std::move(line)] { log_.write(level, kind, "", line); });
   };
   if (outcome.command.watched) {
     // It has no client. Once it has begun, the service's own events tell how it went.
     if (!outcome.began && !outcome.failures.empty() && !services_.exit_status())
       then([this, name = outcome.command.services[0], text] {
-        log_.write(error, Kind::watch, name, text.message);
+        log_.write(Level::error, EventKind::watch, name, text.message);
       });
   } else if (outcome.began && outcome.failures.empty()) {
     std::string line = text.message;
     for (size_t at = 0; (at = line.find('\n', at)) != std::string::npos;) line.replace(at, 1, "; ");
-    logs::Event made{.kind = verb == Command::Verb::reload ? Kind::reload : Kind::command,
+    logs::Event made{.kind = verb == Command::Verb::reload ? EventKind::reload : EventKind::command,
                      .message = std::move(line)};
     if (outcome.move) made.public_message = api::verb_name(verb) + " has ended";
     then([this, made] { log_.write(made); });
   } else if (verb == Command::Verb::reload && !outcome.command.dry_run && !services_.exit_status()) {
     // The hint of a worker that failed may quote that, so only the client sees it.
-    say(error, Kind::reload_failed,
+    say(Level::error, EventKind::reload_failed,
         outcome.began ? "the reload failed and was undone" : "the reload changed nothing: " + text.message);
   } else if (verb == Command::Verb::upgrade && !services_.exit_status()) {
-    say(error, Kind::upgrade, text.message);
+    say(Level::error, EventKind::upgrade, text.message);
   }
   then([this, id = finish.id, text] {
     clients_.end(id);

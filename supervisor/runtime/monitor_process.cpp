@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kLongestDelay = 30s;
+constexpr Duration kLongestRestartDelay = 30s;
 constexpr Duration kLastAlertsTime = 7s;
 
 Fd open_lock(const os::RuntimeDir& runtime_dir) {
@@ -132,11 +132,11 @@ bool MonitorProcess::reaped(pid_t pid, int status) {
 }
 
 void MonitorProcess::retry_later(const std::string& why) {
-  if (Clock::now() - spawned_ > kLongestDelay) delay_ = {};
+  if (Clock::now() - spawned_ > kLongestRestartDelay) delay_ = {};
   log_.write(logs::Level::error, logs::EventKind::monitor, "",
              fmt::format("the monitor {}; starting another", why));
   retry_.after(delay_);
-  delay_ = std::clamp<Duration>(2 * delay_, 100ms, kLongestDelay);
+  delay_ = std::clamp<Duration>(2 * delay_, 100ms, kLongestRestartDelay);
 }
 
 void MonitorProcess::read_messages() {

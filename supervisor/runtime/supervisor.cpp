@@ -18,7 +18,7 @@ namespace kume::runtime {
 namespace action = core::action;
 namespace event = core::event;
 using After = event::Resumed::After;
-using Kind = logs::EventKind;
+using logs::EventKind;
 using logs::Level;
 
 constexpr int kStepsPerTurn = 32;  // spawns that fail at once must not starve the loop
@@ -31,9 +31,10 @@ Supervisor::Supervisor(OwnProcess& own, os::InstanceLock& instance, SharedHost h
       pid_table_(std::move(pid_table)),
       state_{host_->host.state_dir, ::getpid(), Clock::now()},
       cluster_(pid_table_.last_id() + 1, std::move(saved)),
-      keeper_(
-          loop_, own.spawner, instance,
-          [this](std::string message) { log_.write(Level::warning, Kind::keeper, "", std::move(message)); }),
+      keeper_(loop_, own.spawner, instance,
+              [this](std::string message) {
+                log_.write(Level::warning, EventKind::keeper, "", std::move(message));
+              }),
       listeners_(loop_, pool_, keeper_, log_,
                  [this](const Address& address) {
                    workers_.on_listener_rebound(address);
@@ -107,7 +108,7 @@ Result<> Supervisor::start(config::Config config, Fd state_lock) {
                                    refusal->error.message)
                            : Result<>();
   if (begun) {
-    log_.write(Level::info, Kind::supervisor, "",
+    log_.write(Level::info, EventKind::supervisor, "",
                fmt::format("Kume {} started as pid {} on {}", KUME_VERSION, ::getpid(),
                            instance_.runtime_dir.config));
     events_.push(std::move(booted));
@@ -130,7 +131,7 @@ Result<> Supervisor::adopt(Saved saved, const keeper::Inheritance& inheritance, 
           state_lock_ ? std::move(state_lock_) : lock_state_dir(host_->state_dir, instance_.runtime_dir)) {
     state_lock_ = *std::move(lock);
   } else {
-    log_.write(Level::error, Kind::state_dir, "", lock.error().message);
+    log_.write(Level::error, EventKind::state_dir, "", lock.error().message);
   }
   for (os::Listener& listener : saved.listeners) listeners_.adopt(std::move(listener));
   KUME_TRY(open(std::move(saved.records[keeper::kEventsKey].fds)));
@@ -138,18 +139,18 @@ Result<> Supervisor::adopt(Saved saved, const keeper::Inheritance& inheritance, 
     const std::string service = *changed_.insert(release.service).first;
     const bool needed = cluster_.may_need(service, release.generation);
     if (const auto added = releases_.adopt(std::move(release), needed); !added)
-      log_.write(Level::error, Kind::listener, service, added.error().message);
+      log_.write(Level::error, EventKind::listener, service, added.error().message);
   }
   // The workers matter more than the status page.
   if (const auto refusal = after != After::shutdown_command
                                ? preparer_.prepare_now({.config = cluster_.settings()})
                                : std::nullopt)
-    log_.write(Level::error, Kind::status, "", refusal->error.message);
+    log_.write(Level::error, EventKind::status, "", refusal->error.message);
 
   deploys_.recover();
   events_.push(event::Resumed{after, clients_.next_id()});
   workers_.adopt(saved);
-  log_.write(Level::info, after == After::upgrade ? Kind::upgrade : Kind::adopt, "",
+  log_.write(Level::info, after == After::upgrade ? EventKind::upgrade : EventKind::adopt, "",
              fmt::format("Kume {} as pid {} has adopted {} running workers", KUME_VERSION, ::getpid(),
                          workers_.processes().running()));
   step();
@@ -165,7 +166,7 @@ int Supervisor::run(Started started) {
 
   announcer_.flush(true);
   announcer_.answer();
-  log_.write(Level::info, Kind::shutdown, "", "everything has stopped");
+  log_.write(Level::info, EventKind::shutdown, "", "everything has stopped");
   log_.flush();
   clients_.stop_snapshots();
   monitor_.wind_up();
@@ -316,7 +317,7 @@ void Supervisor::end_start_up(const action::EndStartUp& ended) {
   }
   announcer_.then([this, outcome] {
     const bool well = outcome.status == ExitStatus::ok;
-    log_.write(well ? Level::info : Level::warning, Kind::started, "",
+    log_.write(well ? Level::info : Level::warning, EventKind::started, "",
                well ? "every service is ready" : "start-up has ended, with failures; see `status`");
     systemd_.on_started();
     started_(outcome);

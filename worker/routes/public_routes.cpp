@@ -15,7 +15,7 @@ constexpr std::string_view kBooks =
 
 constexpr std::string_view kBlockingPath = "/uye/dogrula-bloklayan";
 constexpr std::string_view kPooledPath = "/uye/dogrula-havuzda";
-constexpr const char* kPassword = "parola";
+constexpr const char* kSamplePassword = "parola";
 constexpr const char* kSalt = "tuz";
 constexpr ScryptCost kCost{.n = 65536, .r = 8, .p = 8};
 
@@ -25,7 +25,7 @@ void send_digest(const Reply& reply, std::string_view key, std::string_view path
 
 // Holds up the event loop on purpose, to show what that does to a worker's other clients.
 void verify_on_the_loop(const Request& /*request*/, const Reply& reply) {
-  const auto key = scrypt(kPassword, kSalt, kCost);
+  const auto key = scrypt(kSamplePassword, kSalt, kCost);
   if (!key) return reply.fail(500, "turetme");
   send_digest(reply, *key, kBlockingPath);
 }
@@ -44,7 +44,7 @@ PublicRoutes::PublicRoutes(Router& router, const Services& services, const Peers
   router.add("GET", "/kitaplar", [](const Request&, const Reply& reply) { reply.send({200, kBooks}); });
   router.add("GET", kBlockingPath, verify_on_the_loop);
   router.add("GET", kPooledPath, [this](const Request&, const Reply& reply) {
-    services_.derive(reply, kPassword, kSalt, kCost,
+    services_.derive(reply, kSamplePassword, kSalt, kCost,
                      [reply](const std::string& key) { send_digest(reply, key, kPooledPath); });
   });
 }

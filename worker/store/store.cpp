@@ -17,15 +17,15 @@ bool can_merge(const Operation& first, const Operation& second) {
 // Reaches every statement and command of the back ends, as a Redis user may be denied any one of them. Redis
 // does not roll a failed script back, so it begins by clearing what an earlier trial left.
 std::vector<Operation> trial_batch() {
-  using Kind = Operation::Kind;
   constexpr Lifetime kLifetime = std::chrono::minutes(1);
   const std::string owner = " trial";  // no member's name begins with a space
-  const Operation add{.kind = Kind::kAdd, .key = "trial:counter", .number = 1, .lifetime = kLifetime};
-  const Operation insert{Kind::kInsert, "trial:entry", "", owner, 1, kLifetime};
-  const Operation get{Kind::kGet, insert.key};
-  const Operation remove_counter{Kind::kRemove, add.key};
-  const Operation remove_entry{.kind = Kind::kRemove, .key = insert.key, .owner = owner};
-  const Operation list{.kind = Kind::kList, .owner = owner};
+  const Operation add{
+      .kind = Operation::Kind::kAdd, .key = "trial:counter", .number = 1, .lifetime = kLifetime};
+  const Operation insert{Operation::Kind::kInsert, "trial:entry", "", owner, 1, kLifetime};
+  const Operation get{Operation::Kind::kGet, insert.key};
+  const Operation remove_counter{Operation::Kind::kRemove, add.key};
+  const Operation remove_entry{.kind = Operation::Kind::kRemove, .key = insert.key, .owner = owner};
+  const Operation list{.kind = Operation::Kind::kList, .owner = owner};
   return {remove_counter, remove_entry, add, insert, get, remove_counter, remove_entry, list};
 }
 

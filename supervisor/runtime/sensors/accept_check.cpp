@@ -6,8 +6,8 @@ namespace kume::runtime {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kShortestPause = 15ms;
-constexpr Duration kLongestPause = 500ms;
+constexpr Duration kShortestRecheck = 15ms;
+constexpr Duration kLongestRecheck = 500ms;
 constexpr Duration kKnockFor = 20ms;
 // A connection that waits wakes the worker as well as a knock does, and knocks should not fill the queue.
 constexpr Duration kPauseWhileQueued = 2s;
@@ -23,7 +23,7 @@ AcceptCheck::AcceptCheck(EventLoop& loop, probes::Prober& prober, const Listener
 }
 
 void AcceptCheck::try_later() {
-  timer_.after(std::clamp((Clock::now() - began_) / 8, kShortestPause, kLongestPause));
+  timer_.after(std::clamp((Clock::now() - began_) / 8, kShortestRecheck, kLongestRecheck));
 }
 
 void AcceptCheck::knock() {

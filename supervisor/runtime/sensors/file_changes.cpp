@@ -11,8 +11,8 @@ using namespace std::chrono_literals;
 
 // A restart waits for a pause twice as long as the changes have gone on, within these bounds. So one save is
 // quick, and a checkout or a build gives one or two restarts.
-constexpr Duration kShortestPause = 5ms;
-constexpr Duration kLongestPause = 250ms;
+constexpr Duration kShortestQuiet = 5ms;
+constexpr Duration kLongestQuiet = 250ms;
 constexpr Duration kLongestDelay = 3s;  // for changes that never pause
 
 // What Kume itself writes, and the configuration, which only `reload` applies.
@@ -87,11 +87,11 @@ class FileChanges::ServiceWatch {
 
   void delay_restart(const std::string& path, bool removed) {
     const TimePoint now = Clock::now();
-    if (now - std::exchange(last_change_, now) > kLongestPause) burst_began_ = now;
+    if (now - std::exchange(last_change_, now) > kLongestQuiet) burst_began_ = now;
     if (!timer_.armed()) deadline_ = now + kLongestDelay;
     // Editors and builds remove a file before they write it anew.
-    const Duration pause = removed ? kLongestPause : 2 * (now - burst_began_);
-    timer_.at(std::min(deadline_, now + std::clamp(pause, kShortestPause, kLongestPause)));
+    const Duration pause = removed ? kLongestQuiet : 2 * (now - burst_began_);
+    timer_.at(std::min(deadline_, now + std::clamp(pause, kShortestQuiet, kLongestQuiet)));
     changed_ = path;
   }
 

@@ -10,23 +10,22 @@ namespace {
 
 using namespace std::chrono_literals;
 namespace event = core::event;
-using probes::Verdict;
 
 constexpr Duration kExecProbeLook = 200ms;
 
-event::ProbeEnded::Verdict verdict_of(Verdict::Kind kind) {
+event::ProbeEnded::Verdict verdict_of(probes::Verdict::Kind kind) {
   switch (kind) {
-    case Verdict::Kind::passed:
+    case probes::Verdict::Kind::passed:
       return event::ProbeEnded::Verdict::passed;
-    case Verdict::Kind::failed:
+    case probes::Verdict::Kind::failed:
       return event::ProbeEnded::Verdict::failed;
-    case Verdict::Kind::unknown:
+    case probes::Verdict::Kind::unknown:
       break;
   }
   return event::ProbeEnded::Verdict::unknown;
 }
 
-Verdict not_started() { return {Verdict::Kind::failed, "it could not be started"}; }
+probes::Verdict not_started() { return {probes::Verdict::Kind::failed, "it could not be started"}; }
 
 }  // namespace
 
@@ -47,10 +46,10 @@ void WorkerProbes::run(const WorkerProcess& worker, const core::action::RunProbe
   Entry& entry = entries_[worker.ref.id];
   entry.probe = std::make_shared<char>();
   const Done done = [this, &worker, &entry, purpose = probe.purpose, wanted = std::weak_ptr(entry.probe)](
-                        const Verdict& verdict, const std::string& private_reason) {
+                        const probes::Verdict& verdict, const std::string& private_reason) {
     if (wanted.expired()) return;
     entry.exec_timer.reset();
-    entry.last_failure = verdict.kind == Verdict::Kind::passed ? "" : private_reason;
+    entry.last_failure = verdict.kind == probes::Verdict::Kind::passed ? "" : private_reason;
     // A port that is not the worker's may be a proxy's, in front of it.
     if (verdict.hung_at != 0 && is_kept_from_queue(worker) &&
         !probes::WorkerView(worker.record.pid, processes_.tree(worker))
@@ -81,10 +80,10 @@ Result<> WorkerProbes::run_command(const WorkerProcess& worker, const config::Pr
                           [&](config::Environment& given) { given = environment; });
   };
   const auto judge = [done](const std::optional<core::Ending>& failure) {
-    if (!failure) return done({Verdict::Kind::passed}, "");
+    if (!failure) return done({probes::Verdict::Kind::passed}, "");
     if (const auto* error = std::get_if<StartError>(&*failure)) return done(not_started(), error->message);
     const std::string reason = "its command " + describe(*failure).reason;
-    done({Verdict::Kind::failed, reason}, reason);
+    done({probes::Verdict::Kind::failed, reason}, reason);
   };
   entry.helper = helpers_.run(
       {.key = worker.release->pool_key("probe"), .make = make, .timeout = probe.timeout, .done = judge});
@@ -107,7 +106,7 @@ Result<> WorkerProbes::run_request(const WorkerProcess& worker, const core::acti
       request.private_listeners.emplace_back(KUME_TRY(socket_address(own->address())));
     request.listeners.push_back(listen.address);
   }
-  prober_->run(std::move(request), [done](const Verdict& verdict) { done(verdict, verdict.reason); });
+  prober_->run(std::move(request), [done](const probes::Verdict& verdict) { done(verdict, verdict.reason); });
   return {};
 }
 

@@ -12,7 +12,7 @@ constexpr Duration kPollInterval = 80ms;
 constexpr int kPromptWakeUps = 32;
 constexpr Duration kDelayWhenBusy = 4ms;
 
-std::string record_key(core::WorkerId id) { return fmt::format("answers/{}", id); }
+std::string answers_key(core::WorkerId id) { return fmt::format("answers/{}", id); }
 
 proxy::AnswerCount count_of(const AnswerCounters& counters) { return {counters.good, counters.errors}; }
 
@@ -75,7 +75,7 @@ void AnswerCounts::on_started(const WorkerProcess& worker) {
 }
 
 void AnswerCounts::adopt(const WorkerProcess& worker, keeper::Records& saved) {
-  if (const auto record = saved.extract(record_key(worker.ref.id)))
+  if (const auto record = saved.extract(answers_key(worker.ref.id)))
     take_counters(worker, record.mapped().fds["file"].get());
 }
 
@@ -93,7 +93,7 @@ void AnswerCounts::take_counters(const WorkerProcess& worker, int fd) {
   Worker& taker = entry(worker.ref);
   taker.own = *std::move(shared);
   taker.counters = taker.own->get();
-  keeper_.put(record_key(worker.ref.id), "", {{"file", taker.own->fd()}});
+  keeper_.put(answers_key(worker.ref.id), "", {{"file", taker.own->fd()}});
   report(worker.ref.service);
 }
 
@@ -154,7 +154,7 @@ void AnswerCounts::forget(const core::WorkerRef& worker) {
   const auto gone = service->second.workers.extract(worker.id);
   if (!gone || gone.mapped().counters == nullptr) return;
   add(*gone.mapped().counters, service->second.count, service->second.latency);
-  if (gone.mapped().own) keeper_.erase(record_key(worker.id));
+  if (gone.mapped().own) keeper_.erase(answers_key(worker.id));
 }
 
 void AnswerCounts::remove_service(const std::string& service) {

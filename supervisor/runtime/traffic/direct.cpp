@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 namespace event = core::event;
 
-std::string record_key(core::WorkerId id) { return fmt::format("preload/{}", id); }
+std::string preload_key(core::WorkerId id) { return fmt::format("preload/{}", id); }
 std::string private_name(size_t index) { return fmt::format("private{}", index); }
 
 }  // namespace
@@ -107,7 +107,7 @@ Result<> DirectTraffic::open(const WorkerProcess& worker, const std::string& lib
 
 void DirectTraffic::adopt(const WorkerProcess& worker, const std::string& library_socket,
                           keeper::Records& saved) {
-  const auto record = saved.extract(record_key(worker.ref.id));
+  const auto record = saved.extract(preload_key(worker.ref.id));
   if (!record) return;
   os::NamedFds& fds = record.mapped().fds;
   std::vector<Fd> private_listeners;
@@ -124,7 +124,7 @@ void DirectTraffic::adopt(const WorkerProcess& worker, const std::string& librar
 void DirectTraffic::save(core::WorkerId id) {
   os::BorrowedFds fds{{"session", find(id)->fd()}};
   for (const int fd : find(id)->private_fds()) fds.emplace(private_name(fds.size() - 1), fd);
-  keeper_.put(record_key(id), "", std::move(fds));
+  keeper_.put(preload_key(id), "", std::move(fds));
 }
 
 void DirectTraffic::on_library_message(const WorkerProcess& worker, std::string_view text,
@@ -215,7 +215,7 @@ core::Losses DirectTraffic::losses(core::WorkerId id, bool succeeded) const {
 }
 
 void DirectTraffic::forget(core::WorkerId id) {
-  keeper_.erase(record_key(id));
+  keeper_.erase(preload_key(id));
   polls_.erase(id);
   entries_.erase(id);
 }
