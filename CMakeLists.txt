@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(kume VERSION 0.1.1 LANGUAGES C CXX)
+project(kume VERSION 0.2.0 LANGUAGES C CXX)
 
 option(KUME_WERROR "Treat compiler warnings as errors" OFF)
 option(KUME_UNITY "Compile the sources of a library in batches" ON)

@@ -40,7 +40,7 @@ Names names_in(const Cluster& cluster) {
 
 Candidates all_candidates() {
   Candidates candidates;
-  for (Cluster& cluster : ask_clusters(os::list_runtime_dirs())) {
+  for (Cluster& cluster : ask_clusters(os::list_runtime_dirs(), Detail::names)) {
     Names names = names_in(cluster);
     candidates.push_back({std::move(cluster), std::move(names)});
   }
@@ -160,7 +160,7 @@ Names names_in_file(const std::string& config) {
 }
 
 Names services_of(const std::string& config) {
-  const std::vector<Cluster> running = ask_cluster_of(config);
+  const std::vector<Cluster> running = ask_cluster_of(config, Detail::names);
   return running.empty() ? names_in_file(config) : names_in(running[0]);
 }
 

@@ -7,20 +7,37 @@
 #include <future>
 #include <thread>
 
+#include "api/wire.h"
+#include "logs/text.h"
+
 namespace kume::cli {
 namespace {
 
 constexpr std::chrono::seconds kPatience{3};
 
-std::optional<Cluster> ask(const os::RuntimeDir& runtime_dir) {
+// The list of log directories is the cheapest answer that names every service, and 0.1.1 gives it too.
+api::ClientResult<api::Status> names_from(const api::Client& client) {
+  const std::string document = KUME_TRY(client.get("/api/log-dirs"));
+  const std::vector<api::LogDir> dirs = KUME_TRY(api::parse_log_dirs(document));
+  api::Status status;
+  status.services.reserve(dirs.size());
+  for (const api::LogDir& dir : dirs) {
+    if (!dir.service.empty()) status.services.push_back({.name = logs::terminal_safe(dir.service)});
+  }
+  return status;
+}
+
+std::optional<Cluster> ask(const os::RuntimeDir& runtime_dir, Detail detail) {
   const uid_t caller = ::geteuid();
   const bool ours = caller == 0 || caller == runtime_dir.owner;
   if (!ours && ::access(runtime_dir.control_socket().c_str(), W_OK) != 0) return std::nullopt;
   Cluster cluster{runtime_dir};
-  if (api::ClientResult<api::Status> status = api::Client(runtime_dir).status("/api/status")) {
+  const api::Client client(runtime_dir);
+  const bool lacks_config = runtime_dir.config.empty();  // Kume 0.1.1 leaves no link to it
+  if (auto status =
+          detail == Detail::all || lacks_config ? client.status("/api/status") : names_from(client)) {
     cluster.status = *std::move(status);
-    // Kume 0.1.1 leaves no link to its configuration.
-    if (runtime_dir.config.empty()) cluster.runtime_dir.config = cluster.status.supervisor.config;
+    if (lacks_config) cluster.runtime_dir.config = cluster.status.supervisor.config;
     return cluster;
   } else {
     cluster.trouble = status.error().message;
@@ -53,12 +70,13 @@ std::string Cluster::user() const {
   return entry->second;
 }
 
-std::vector<Cluster> ask_clusters(const std::vector<os::RuntimeDir>& runtime_dirs) {
+std::vector<Cluster> ask_clusters(const std::vector<os::RuntimeDir>& runtime_dirs, Detail detail) {
   // The threads are never joined, so a supervisor that is stuck, or answers slowly on purpose, holds up
   // nobody.
   std::vector<std::future<std::optional<Cluster>>> answers;
   for (const os::RuntimeDir& runtime_dir : runtime_dirs) {
-    std::packaged_task<std::optional<Cluster>()> task([runtime_dir] { return ask(runtime_dir); });
+    std::packaged_task<std::optional<Cluster>()> task(
+        [runtime_dir, detail] { return ask(runtime_dir, detail); });
     answers.push_back(task.get_future());
     std::thread(std::move(task)).detach();
   }
@@ -86,9 +104,9 @@ std::vector<os::RuntimeDir> own_clusters() {
   return found;
 }
 
-std::vector<Cluster> ask_cluster_of(const std::string& config) {
+std::vector<Cluster> ask_cluster_of(const std::string& config, Detail detail) {
   const std::optional<os::RuntimeDir> runtime_dir = os::find_runtime_dir(config);
-  return runtime_dir ? ask_clusters({*runtime_dir}) : std::vector<Cluster>();
+  return runtime_dir ? ask_clusters({*runtime_dir}, detail) : std::vector<Cluster>();
 }
 
 }  // namespace kume::cli

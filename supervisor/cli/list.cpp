@@ -50,8 +50,9 @@ void print_json(const std::vector<Cluster>& clusters) {
 }  // namespace
 
 ExitStatus list(const Arguments& arguments) {
-  std::vector<Cluster> clusters = arguments.config_option.empty() ? ask_clusters(os::list_runtime_dirs())
-                                                                  : ask_cluster_of(arguments.config());
+  std::vector<Cluster> clusters = arguments.config_option.empty()
+                                      ? ask_clusters(os::list_runtime_dirs(), Detail::all)
+                                      : ask_cluster_of(arguments.config(), Detail::all);
   for (Cluster& cluster : clusters) {
     std::erase_if(cluster.status.services, [&](const api::ServiceStatus& each) {
       return !api::is_selected(arguments.operands, each.name);

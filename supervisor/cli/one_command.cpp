@@ -79,7 +79,7 @@ ExitStatus supervise_file(const std::string& path, const std::string& name, bool
   const Result<runtime::Checked> checked = runtime::check_config(path, true);
   if (!checked) return fail(ExitStatus::bad_input, checked.error().message);
   if (!checked->missing.empty()) return fail(ExitStatus::bad_input, checked->missing.front());
-  if (const auto running = ask_cluster_of(path); !running.empty() && running[0].trouble.empty())
+  if (const auto running = ask_cluster_of(path, Detail::all); !running.empty() && running[0].trouble.empty())
     return fail(
         ExitStatus::failed,
         fmt::format("another supervisor (pid {0}) is already running this command as {1}; `restart {1}` "

@@ -76,6 +76,7 @@ std::vector<std::string> Table::lines(bool colour) const {
   std::vector<std::string> lines;
   for (const std::vector<Cell>& row : rows_) {
     std::string& line = lines.emplace_back();
+    line.reserve(lines.front().size());
     for (size_t i = 0; i < row.size(); ++i) {
       if (widths_[i] == 0) continue;
       const size_t gap = std::max(widths_[i], rows_[0][i].text.size()) - width_of(row[i].text);

@@ -49,7 +49,7 @@ std::optional<double> take_quantity(std::string_view& text, std::span<const Unit
   return std::nullopt;
 }
 
-std::string one_decimal(double number) { return fmt::format("{:g}", std::round(number * 10) / 10); }
+std::string one_decimal(double number) { return fmt::format("{}", std::round(number * 10) / 10); }
 
 std::string two_units(int64_t small, int64_t per_large, char large_name, char small_name) {
   const std::string rest = small % per_large ? fmt::format("{}{}", small % per_large, small_name) : "";

@@ -40,6 +40,7 @@ struct Pipe {
   std::optional<Watch> watch;
   TimePoint counted_since;
   int reads = 0;
+  std::optional<ssize_t> gathered;  // read since a pause of kBatchDelay, until the pipe is empty again
 };
 
 struct AttachedSource {
@@ -160,20 +161,36 @@ class PipeCapture final : public Capture {
     }
     const ssize_t got = take(pipe);
     if (got < 0 && errno != EAGAIN) return pause(pipe, kRetry);
-    if (got <= 0) return;
+    if (got > 0) pace(pipe, got);
+  }
 
-    // A busy writer gets a wider pipe. If its writes are small, they may gather there for a moment:
-    // keeping up with each one would take a whole CPU.
+  // A busy writer gets a wider pipe. If its writes are small, they may gather there for a moment:
+  // keeping up with each one would take a whole CPU, and slow the writer down.
+  void pace(Pipe& pipe, ssize_t got) {
+    if (pipe.gathered) {
+      *pipe.gathered += got;
+      if (got == static_cast<ssize_t>(kChunk)) return;
+      // Another pause, unless the writer has calmed down or would fill the pipe meanwhile.
+      const ssize_t total = *std::exchange(pipe.gathered, std::nullopt);
+      if (total > kNarrowPipe / 4 && total < kWidePipe * 3 / 4) let_gather(pipe);
+      return;
+    }
     const TimePoint now = Clock::now();
     if (now - pipe.counted_since > kBatchDelay) {
       pipe.counted_since = now;
       pipe.reads = 0;
     }
     if (++pipe.reads > kBusyReads) {
-      if (widen(pipe)) pause(pipe, kBatchDelay);
+      let_gather(pipe);
     } else if (got > kNarrowPipe / 2) {
       widen(pipe);
     }
+  }
+
+  void let_gather(Pipe& pipe) {
+    if (!widen(pipe)) return;
+    pipe.gathered = 0;
+    pause(pipe, kBatchDelay);
   }
 
   // Enlarges the pipe until the next `clean_up`. Only a few at a time, as the kernel limits each user's pipe

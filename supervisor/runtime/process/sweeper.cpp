@@ -18,6 +18,8 @@ constexpr auto kMoment = 3ms;
 constexpr auto kAuditDelay = 1s;
 // On average; a burst may have a second's worth at once.
 constexpr auto kBetweenScans = 100ms;
+// Among many processes a scan is slow, so they come less often: at most this share of the time.
+constexpr int kScanShare = 25;  // one part in so many
 // See StopSignal::Settings::patience; this is for a worker that ended unasked.
 constexpr auto kCrashPatience = 1s;
 // For more than these at once, a scan is as cheap.
@@ -118,7 +120,6 @@ void Sweeper::scan() {
   for (Timer* timer : {&glance_, &soon_, &later_, &audit_, &poll_}) timer->cancel();
   asked_.clear();
   const TimePoint now = Clock::now();
-  scans_paid_at_ = std::clamp<TimePoint>(scans_paid_at_, now, now + 1s) + kBetweenScans;
   spare_ = {};
   Found found = os::tagged_processes(
       is_known_, [this](os::Tag tag) { return jobs_.contains(tag) || unaudited_.contains(tag); });
@@ -133,6 +134,8 @@ void Sweeper::scan() {
     const auto entry = is_known_(pid) ? found.end() : found.find(os::tag_of(pid).value_or(0));
     if (entry != found.end() && entry->second.empty()) entry->second.push_back(pid);
   }
+  scans_paid_at_ = std::clamp<TimePoint>(scans_paid_at_, now, now + 1s) +
+                   std::clamp<Duration>(kScanShare * (Clock::now() - now), kBetweenScans, 1s);
   advance(found);
 }
 
