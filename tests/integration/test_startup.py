@@ -1,65 +1,18 @@
-"""`startup`, under a real systemd. A reboot carries only /etc/systemd/system, /home and /srv to a new machine."""
+"""`startup`, under a real systemd."""
 
-import contextlib
 import json
 import re
-import subprocess
 
 import pytest
 
 from support.basics import wait_for
-from support.machine import CONFIG, boot
+from support.login import booted
+from support.machine import CONFIG
 from support.status_port import IDLE
 
-KEPT = ["etc/systemd/system", "home/app", "srv/test"]
 ODD = "a \"b\" 'c' $d %e \\f\nç"
 # It counts its starts in its state directory.
 APP = ["sh", "-c", 'echo >>"$KUME_STATE_DIR/starts"; exec sleep 600']
-# Stands in for logind, which this machine lacks: lingering is a file, and starts the user's manager.
-LOGINCTL = """#!/bin/sh
-[ "$*" = "enable-linger app" ] && [ -w /var/lib/systemd/linger ] && exec touch /var/lib/systemd/linger/app
-echo Access denied >&2; exit 1
-"""
-
-
-class Login:
-    def __init__(self, machine, user):
-        self.machine, self.user = machine, user
-        self.home = "/srv/test" if user == "root" else "/home/app"
-
-    def run(self, *arguments, check=0, cwd="/"):
-        return self.machine.run("setpriv", f"--reuid={self.user}", f"--regid={self.user}", "--clear-groups", "env",
-                                "-C", cwd, f"HOME={self.home}", *arguments, check=check)
-
-    def systemctl(self, *arguments, check=0):
-        words = ["systemctl"] if self.user == "root" else ["XDG_RUNTIME_DIR=/run/user/4321", "systemctl", "--user"]
-        return self.run(*words, *arguments, check=check).stdout.strip()
-
-    def running(self):
-        return {each["name"]: each["pids"] for each in json.loads(self.run("kume", "ls", "--json").stdout)
-                if each["state"] == "running"}
-
-    def sleepers(self):
-        return sorted(map(int, self.machine.run("pgrep", "-fx", "sleep 600", check=None).stdout.split()))
-
-
-@contextlib.contextmanager
-def booted(user, disk=None):
-    with boot() as machine:
-        machine.install()
-        machine.run("useradd", "--user-group", "--create-home", "--home-dir", "/home/app", "--uid", 4321, "app")
-        machine.run("mkdir", "-p", "/srv/test", "/var/lib/systemd/linger")
-        machine.write("/usr/local/bin/loginctl", LOGINCTL)
-        machine.run("chmod", "755", "/usr/local/bin/loginctl")
-        if disk:
-            subprocess.run(machine.command("tar", "-x", "-C", "/"), input=disk, check=True)
-            machine.systemctl("daemon-reload")
-            machine.systemctl("start", "multi-user.target")
-        if user != "root":
-            machine.run("install", "-d", "-o", "app", "-m", "700", "/run/user/4321")
-            machine.run("systemd-run", "--uid=app", "-p", "Delegate=yes", "-p", "Type=notify",
-                        "--setenv=XDG_RUNTIME_DIR=/run/user/4321", "/usr/lib/systemd/systemd", "--user")
-        yield Login(machine, user)
 
 
 def enabled_unit(done):
@@ -83,7 +36,7 @@ def test_a_file_and_a_run_come_back_after_a_reboot_until_that_is_undone(user):
         assert enabled_unit(me.run("kume", "startup", "web")) == units[0]
         me.systemctl("start", *units)
         assert me.running() == before and me.sleepers() == sorted(before["web"] + before["api"])
-        disk = subprocess.run(me.machine.command("tar", "-c", "-C", "/", *KEPT), stdout=subprocess.PIPE).stdout
+        disk = me.disk()
 
     with booted(user, disk) as me:
         wait_for(lambda: me.systemctl("is-active", *units, check=None).split() == ["active"] * 2, 60)
