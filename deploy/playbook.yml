@@ -1,4 +1,4 @@
-# Deploys a release host by host. If one host fails, those that moved go back. See docs/multi-host.md.
+# Deploys a release host by host. If one host fails, those that moved go back. See docs/recipes/multi-host.md.
 #
 #   ansible-playbook -i hosts deploy/playbook.yml -e kume_release=/srv/shop/releases/42
 

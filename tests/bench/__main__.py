@@ -1,4 +1,4 @@
-"""Measures Kume beside its peers. docs/performance.md has the method."""
+"""Measures Kume beside its peers. docs/design/performance.md has the method."""
 
 import argparse
 import dataclasses
@@ -43,7 +43,7 @@ def parse_arguments():
                         help="a size for respawn, start, pss and status (default: 10, 100 and 1000)")
     parser.add_argument("--json", action="store_true", help="print one document, with the samples")
     parser.add_argument("--update-docs", action="store_true",
-                        help="rewrite the figures and chart of docs/performance.md; sections that are not "
+                        help="rewrite the figures and chart of docs/design/performance.md; sections that are not "
                              "named keep those of their last full run in this build directory, or else the "
                              "page's")
     arguments = parser.parse_args()

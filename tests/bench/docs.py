@@ -1,4 +1,4 @@
-"""Writes the figures into docs/performance.md, between its markers, and draws its chart.
+"""Writes the figures into docs/design/performance.md, between its markers, and draws its chart.
 
 Each section's last full results are kept in the build directory, so that one can be measured again alone.
 """
@@ -10,7 +10,7 @@ from support.basics import BUILD, SOURCE
 
 from . import chart, markdown
 
-PAGE = SOURCE / "docs/performance.md"
+PAGE = SOURCE / "docs/design/performance.md"
 KEPT = BUILD / "bench/results"
 
 

@@ -1,4 +1,4 @@
-"""Runs real programs alone and under Kume. A run of them all rewrites the table in docs/compatibility.md."""
+"""Runs real programs alone and under Kume. A run of them all rewrites the table in docs/recipes/compatibility.md."""
 
 import argparse
 import multiprocessing

@@ -6,17 +6,18 @@ from support.basics import SOURCE
 
 from .checks import NAMES
 
-PAGE = SOURCE / "docs/compatibility.md"
+PAGE = SOURCE / "docs/recipes/compatibility.md"
 BEGIN, END = "<!-- compat -->\n", "<!-- end -->"
 
 
 def row(program, results):
-    return [program.title, program.source.version(), program.source.origin, f"`{program.name}.yaml`",
-            *("**fails**" if results[name].failure else "ok" for name in NAMES)]
+    failed = ", ".join(name for name in NAMES if results[name].failure)
+    return [program.title, f"{program.source.version()} ({program.source.origin})", f"`{program.name}.yaml`",
+            f"**fails** {failed}" if failed else "pass"]
 
 
 def write(programs, results):
-    header = ["Program", "Version", "From", "Recipe", *map(str.capitalize, NAMES)]
+    header = ["Program", "Version", "Recipe", "Checks"]
     rows = [row(program, results[program.name]) for program in sorted(programs, key=lambda each: each.title.lower())]
     text = "".join(f"| {' | '.join(cells)} |\n" for cells in [header, ["---"] * len(header), *rows])
     page, found = re.subn(f"{BEGIN}.*?{END}", lambda _: BEGIN + text + END, PAGE.read_text(), flags=re.DOTALL)

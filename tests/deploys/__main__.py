@@ -1,4 +1,4 @@
-"""Deploys a real Django project and a real Next.js app, direct and proxied. See docs/deploy-recipes.md."""
+"""Deploys a real Django project and a real Next.js app, direct and proxied. See docs/recipes/django-and-nextjs.md."""
 
 import argparse
 import collections

@@ -81,7 +81,7 @@ def test_every_command_and_option_is_in_the_help_the_manual_and_the_docs(cluster
     manual = subprocess.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=999n"], text=True,
                             input=bare(cluster, "manual").stdout, capture_output=True)
     assert manual.stderr == ""
-    docs = (SOURCE / "docs/commands.md").read_text()
+    docs = (SOURCE / "docs/reference/commands.md").read_text()
     for name in names:
         text = bare(cluster, name, "--help").stdout
         assert text == bare(cluster, "help", name).stdout and "Examples:\n  supervisor " in text

@@ -113,7 +113,7 @@ def schema():
 
 def test_the_schema_accepts_the_examples(schema):
     texts = [path.read_text() for path in (SOURCE / "conf").rglob("*.yaml") if path.name != "alerts.yaml"]
-    texts += re.findall(r"```yaml\n(.*?)```", (SOURCE / "docs/configuration.md").read_text(), re.S)
+    texts += re.findall(r"```yaml\n(.*?)```", (SOURCE / "docs/reference/configuration.md").read_text(), re.S)
     for text in texts:
         # PyYAML follows YAML 1.1, where a bare `on` is a boolean.
         schema.validate(yaml.safe_load(re.sub(r"\bon:", '"on":', text)))

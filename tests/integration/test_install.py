@@ -61,7 +61,7 @@ def test_every_part_is_installed_for_its_prefix(tmp_path):
     for path, text in {"share/man/man1/kume.1": ".TH ", "share/zsh/site-functions/_kume": "#compdef",
                        "share/bash-completion/completions/supervisor": "complete -F",
                        "share/fish/vendor_completions.d/kume.fish": "complete ",
-                       "share/doc/kume/docs/systemd.md": "systemctl",
+                       "share/doc/kume/docs/recipes/systemd.md": "systemctl",
                        "share/doc/kume/examples/node.yaml": "services:",
                        "lib/systemd/user/kume.service": "ExecStart=/opt/kume/bin/supervisor "}.items():
         assert text in (prefix / path).read_text(), path

@@ -52,7 +52,7 @@ def test_the_alerts_and_the_docs_name_the_real_metrics(cluster):
     text = request(serve(cluster, {"web": IDLE}), "/metrics").body.decode()
     served = set(re.findall(r"^# TYPE (\w+)", text, re.M))
     assert set(re.findall(r"kume_\w+", rules.read_text())) <= served
-    assert set(re.findall(r"`(kume_\w+)", (SOURCE / "docs/monitoring.md").read_text())) == served
+    assert set(re.findall(r"`(kume_\w+)", (SOURCE / "docs/reference/monitoring.md").read_text())) == served
 
 
 def test_the_listener_queue_is_counted(cluster):
@@ -90,7 +90,7 @@ def test_a_blocked_worker_shows_as_blocked(cluster):
 
 
 def test_the_documented_example_reports_figures_and_garbage_does_no_harm(cluster):
-    example = re.search(r"```python\n(.*?)```", (SOURCE / "docs/monitoring.md").read_text(), re.S)[1]
+    example = re.search(r"```python\n(.*?)```", (SOURCE / "docs/reference/monitoring.md").read_text(), re.S)[1]
     cluster.script("app.py", example + "report(41, 5, 2500, 3)\nimport time\ntime.sleep(600)\n")
     port = serve(cluster, {"app": {**IDLE, "command": "/usr/bin/python3 app.py", "workers": 2}})
     expected = {"requests": 41, "connections": 5, "loop_lag_ms": 2.5, "pool_queue": 3, "busy_ms": 0}

@@ -112,7 +112,7 @@ class Machine:
             self.run("sh", "-c", 'cat >"$0"', path, stdin=file)
 
     def install(self, prefix="/usr/local"):
-        """Does what `cmake --install` and docs/install.md would do here."""
+        """Does what `cmake --install` and docs/recipes/install.md would do here."""
         with tempfile.TemporaryDirectory() as scratch:
             install(prefix, f"{scratch}/files")
             subprocess.run(["tar", "-cf", f"{scratch}/all.tar", "-C", f"{scratch}/files", "."], check=True)
