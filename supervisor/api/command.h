@@ -9,7 +9,7 @@
 #include "common/exit_status.h"
 #include "common/result.h"
 
-// What a client may ask the supervisor to do, and how that ended. See docs/api.md.
+// What a client may ask the supervisor to do, and how that ended. See docs/reference/api.md.
 namespace kume::api {
 
 using kume::Command;

@@ -10,7 +10,7 @@
 #include "common/named_enum.h"
 #include "config/spec.h"
 
-// The state of the cluster, as the supervisor reports it and as its clients read it. See docs/api.md.
+// The state of the cluster, as the supervisor reports it and its clients read it. See docs/reference/api.md.
 //
 // Each struct's `fields` lists its JSON members once, for both writing and reading. A `full_only` member is
 // in /api/status but not in /durum. A member that is not listed stays inside the supervisor.

@@ -8,8 +8,8 @@
 
 namespace kume::cli {
 
-// The configuration that a command on these services, or globs, is meant for. See docs/commands.md. A name
-// that several clusters have is an error.
+// The configuration that a command on these services, or globs, is meant for. A name that several
+// clusters have is an error. See docs/reference/commands.md.
 api::ClientResult<std::string> config_with(const Arguments& arguments, const std::vector<std::string>& globs);
 
 // Puts that configuration, or the error, into `arguments`.

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What tools, editors and running programs write beside the code. docs/developing.md lists them.
+// What tools, editors and running programs write beside the code. docs/reference/developing.md lists them.
 constexpr const char* kSkipped[] = {"node_modules",
                                     "bower_components",
                                     "__pycache__",

@@ -1,4 +1,4 @@
-// Talking to the supervisor. docs/api.md describes what it sends.
+// Talking to the supervisor. docs/reference/api.md describes what it sends.
 
 /** @typedef {{code: ?number, reason: string, ago_s: number, last_lines?: string[], hint?: string}} Exit */
 /** @typedef {{requests: number, connections: number, loop_lag_ms: number, busy_ms: number,

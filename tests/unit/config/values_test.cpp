@@ -221,5 +221,6 @@ TEST_CASE("quotes group the words of a variable that is to be split") {
 TEST_CASE("the published schema and reference are the declared ones") {
   INFO("regenerate them with `supervisor schema` and `supervisor schema --markdown`");
   CHECK(value_of(read_file(KUME_SOURCE_DIR "/conf/kume.schema.json")) == json_schema());
-  CHECK(value_of(read_file(KUME_SOURCE_DIR "/docs/configuration.md")).ends_with(reference_markdown()));
+  const std::string page = value_of(read_file(KUME_SOURCE_DIR "/docs/reference/configuration.md"));
+  CHECK(page.ends_with(reference_markdown()));
 }
