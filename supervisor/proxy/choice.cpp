@@ -33,17 +33,16 @@ bool may_listen(const std::string& program, preloader::Obstacle obstacle) {
 
 }  // namespace
 
-std::string reason_to_proxy(const std::string& program, std::span<const std::string> arguments,
-                            const config::Process& process,
-                            const std::function<bool(const std::string&)>& is_program) {
+Choice choose(const std::string& program, std::span<const std::string> arguments,
+              const config::Process& process, const std::function<bool(const std::string&)>& is_program) {
   using preloader::Obstacle;
   const Obstacle obstacle = preloader::inspect_program(program).obstacle;
-  if (obstacle != Obstacle::go && obstacle != Obstacle::static_link) return "";
-  if (std::ranges::any_of(arguments.subspan(1), is_program)) return "";
-  if (!may_listen(program, obstacle)) return "";
+  if (obstacle != Obstacle::go && obstacle != Obstacle::static_link) return {};
+  if (std::ranges::any_of(arguments.subspan(1), is_program)) return {};
+  if (!may_listen(program, obstacle)) return {};
   const bool offered = !preloader::names_a_listener(arguments, process);
-  if (offered && file_mentions(program, {"LISTEN_FDS", "net.FileListener", "net.fileListener"})) return "";
-  return obstacle == Obstacle::go ? "is a Go program" : "is statically linked";
+  return {obstacle == Obstacle::go ? "is a Go program" : "is statically linked",
+          offered && file_mentions(program, {"LISTEN_FDS", "net.FileListener", "net.fileListener"})};
 }
 
 }  // namespace kume::proxy

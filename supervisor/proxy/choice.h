@@ -8,13 +8,17 @@
 
 namespace kume::proxy {
 
-// Why `pass: auto` means the proxy for this program, as in "is a Go program"; empty if it does not.
+struct Choice {
+  std::string reason;         // as in "is a Go program"; empty if it is not a case for the proxy
+  bool takes_socket = false;  // it shows signs of socket activation, and so could also run without
+};
+
+// Whether `pass: auto` means the proxy for this program.
 //
-// It does for a program that can't load the preloaded library, unless there is a sign that it works without:
-// it may take its socket by activation, or start another program that does load the library. `program` is the
-// file that `arguments[0]` leads to, which is read. `is_program` tells whether a word names an executable.
-std::string reason_to_proxy(const std::string& program, std::span<const std::string> arguments,
-                            const config::Process& process,
-                            const std::function<bool(const std::string&)>& is_program);
+// It does for a server that can't load the preloaded library, unless it may start another program that does.
+// `program` is the file that `arguments[0]` leads to, which is read. `is_program` tells whether a word names
+// an executable.
+Choice choose(const std::string& program, std::span<const std::string> arguments,
+              const config::Process& process, const std::function<bool(const std::string&)>& is_program);
 
 }  // namespace kume::proxy

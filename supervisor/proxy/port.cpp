@@ -48,6 +48,14 @@ Result<Port> choose_port(const std::string& seed) {
   return errno_error("cannot find a free port for the worker");
 }
 
+Result<Fd> listen_on(uint16_t port) {
+  const SocketAddress address = KUME_TRY(socket_address({"127.0.0.1", port}));
+  Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (::bind(socket.get(), address.get(), address.size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0)
+    return errno_error("cannot listen on its own port, {}", port);
+  return socket;
+}
+
 Result<std::vector<ListeningSocket>> listeners_on(uint16_t port) {
   using os::SockDiag;
   const SockDiag kernel = KUME_TRY(SockDiag::open());

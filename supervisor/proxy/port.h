@@ -23,6 +23,8 @@ struct Port {
 Result<Port> choose_port(const std::string& seed);
 // For an adopted worker.
 Port reserve_port(uint16_t number);
+// For a worker that takes its socket by activation.
+Result<Fd> listen_on(uint16_t port);
 
 struct ListeningSocket {
   Address address;

@@ -22,20 +22,20 @@ std::vector<std::string> simple_command(std::string_view line) {
   return words;
 }
 
-Result<std::string, StartError> reason_to_proxy(const config::Service& service, const HostInfo& host) {
+Result<proxy::Choice, StartError> choose(const config::Service& service, const HostInfo& host) {
   const config::Command& command = service.process.command;
   const Release release = KUME_TRY(resolve_release(service, host, true));
-  if (release.loads_library && !command.shell) return std::string();
+  if (release.loads_library && !command.shell) return proxy::Choice();
   const Invocation invocation(release, host, 0, 0);
   const auto find = [&](const std::string& word) {
     return invocation.find({.words = {config::literal(word)}});
   };
   const auto words = command.shell ? simple_command(command.line)
                                    : KUME_TRY(config::arguments(command, invocation.variables()));
-  if (words.empty()) return std::string();
+  if (words.empty()) return proxy::Choice();
   const Target program = KUME_TRY(find(words[0]));
-  return proxy::reason_to_proxy(program.path, words, service.process,
-                                [&](const std::string& word) { return static_cast<bool>(find(word)); });
+  return proxy::choose(program.path, words, service.process,
+                       [&](const std::string& word) { return static_cast<bool>(find(word)); });
 }
 
 }  // namespace
@@ -47,13 +47,21 @@ void choose_passes(config::Config& config, const HostInfo& host, std::vector<std
         process.env.contains("PORT")) {
       continue;
     }
-    const auto reason = reason_to_proxy(service, host);
-    if (!reason || reason->empty()) continue;
+    const auto choice = choose(service, host);
+    if (!choice || choice->reason.empty()) continue;
+    // Such a program needs the proxy only to have its answers judged, which takes HTTP.
+    if (choice->takes_socket && (process.listen.size() > 1 || !process.listen[0].http ||
+                                 !proxy::check_haproxy(proxy::find_haproxy(host.host)))) {
+      continue;
+    }
     process.pass = config::Pass::proxy;
-    warnings.push_back(
-        fmt::format("{}: note: service {} {}, so it runs behind the proxy, and each worker binds its "
-                    "own $PORT; \"pass: proxy\" says the same without this note",
-                    config.path, config::quote(service.name), *reason));
+    process.passes_port = choice->takes_socket;
+    warnings.push_back(fmt::format(
+        "{}: note: service {} {}, so it runs behind the proxy, and each worker {}", config.path,
+        config::quote(service.name), choice->reason,
+        choice->takes_socket
+            ? R"(gets a port of its own as descriptor 3; "pass: activation" gives it the listener itself)"
+            : R"(binds its own $PORT; "pass: proxy" says the same without this note)"));
   }
 }
 

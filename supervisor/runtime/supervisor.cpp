@@ -352,13 +352,24 @@ void Supervisor::upgrade(core::CommandId id) {
         if (!version)
           return events_.push(event::UpgradeFailed{
               id, fmt::format("{} will not do: {}", own_.command.program, version.error().message)});
-        keeper_.sync([this, id, version](bool answered) {
-          if (!answered)
-            return events_.push(event::UpgradeFailed{id, "the keeper does not answer; try again"});
-          // In a turn of its own, as the link to the keeper is in use here.
-          loop_.post([this, id, version] { events_.push(become_new_program(id, *version)); });
-        });
+        if (!hooks_.idle()) clients_.tell(id, "waiting for hooks to finish");
+        upgrade_after_hooks(id, *version, Clock::now() + hooks_.longest_timeout() + std::chrono::seconds(1));
       });
+}
+
+// The new program would know nothing of the hooks that run or wait.
+void Supervisor::upgrade_after_hooks(core::CommandId id, const std::string& version, TimePoint deadline) {
+  if (!hooks_.idle()) {
+    if (Clock::now() > deadline)
+      return events_.push(event::UpgradeFailed{id, "hooks keep running; try again"});
+    upgrade_timer_.emplace(loop_, [=, this] { upgrade_after_hooks(id, version, deadline); });
+    return upgrade_timer_->after(std::chrono::milliseconds(10));
+  }
+  keeper_.sync([this, id, version](bool answered) {
+    if (!answered) return events_.push(event::UpgradeFailed{id, "the keeper does not answer; try again"});
+    // In a turn of its own, as the link to the keeper is in use here.
+    loop_.post([this, id, version] { events_.push(become_new_program(id, version)); });
+  });
 }
 
 // Returns only on failure.

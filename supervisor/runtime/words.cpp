@@ -389,6 +389,8 @@ std::string describe_evidence(const core::Service& service) {
   if (fresh.answers >= core::kEnoughAnswers)
     return compared(fresh, service.evidence().old()) +
            (fresh.share() < kFailingShare ? "" : "; it is failing, but was no worse than the old release");
+  if (fresh.answers == 0 && service.spec().process.pass == config::Pass::activation)
+    return "no answers were counted; under `pass: activation`, Kume sees only those that the program reports";
   return fmt::format("too little traffic to judge by ({}{})",
                      counted(static_cast<int>(fresh.answers), "answer"),
                      fresh.errors > 0 ? fmt::format(", {} of them 5xx", fresh.errors) : "");

@@ -155,6 +155,7 @@ Result<> Workers::open_descriptors(core::WorkerId id) {
   const std::string library_socket =
       KUME_TRY(notifications_.open(worker, DirectTraffic::needs_library(*worker.release)));
   KUME_TRY(traffic_.open(worker, library_socket, request));
+  KUME_TRY(ProxiedTraffic::pass_port(worker, request, launch.child_ends));
   KUME_TRY(notifications_.connect(worker, request, launch.child_ends));
   KUME_TRY(processes_.open_streams(id, request, launch.child_ends));
   if (worker.ref.service == config::kProxyService) {

@@ -7,9 +7,11 @@ import http.server
 import os
 import random
 import threading
+import time
 from pathlib import Path
 
 HERE = Path(os.path.abspath(__file__)).parent
+STARTED = time.monotonic()
 
 
 def mode():
@@ -27,7 +29,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         broken = mode() == "500" and self.path != "/up"
         failing = broken or (HERE / "../../outage").exists() or random.random() < float(os.environ.get("ERRORS", 0))
         body = HERE.name.encode()
-        self.send_response(500 if failing else 200)
+        cold = mode() == "cold" and time.monotonic() < STARTED + 0.5
+        self.send_response(500 if failing else 503 if cold else 200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from support.basics import wait_for
+from support.basics import free_port, wait_for
 from support.client import connect
 from support.programs import (APPS, PLAIN_SERVER, assert_lossless_restarts, build_go_example,
                               build_plain_server, dial, start_example, start_program)
@@ -37,6 +37,15 @@ def test_go_by_activation(cluster):
     build_go_example(cluster)
     port = start_example(cluster, "go/kume.yaml")
     assert_lossless_restarts(cluster, port, body=b"hello\n")
+
+
+def test_go_that_takes_descriptor_3_has_its_answers_judged(cluster):
+    build_go_example(cluster)
+    port = free_port()
+    cluster.start({"web": {"command": "./app", "workers": 2, "listen": f"http://127.0.0.1:{port}"}})
+    assert "descriptor 3" in cluster.run("check").output
+    assert_lossless_restarts(cluster, port, body=b"hello\n")
+    assert cluster.service("web")["answers"]["total"] > 0
 
 
 def test_go_keeps_an_idle_connection_until_it_is_used(cluster):

@@ -3,6 +3,7 @@
 import glob
 import json
 import shutil
+import subprocess
 import time
 
 import pytest
@@ -119,6 +120,19 @@ def test_hooks_get_their_events_as_json(cluster):
     wait_for(lambda: {json.loads(line)["kind"] for line in lines(cluster.dir / "seen")} == set(kinds))
     seen = list(map(json.loads, lines(cluster.dir / "seen")))
     assert [(e["service"], e["pid"]) for e in seen if e["kind"] == "unhealthy"] == [("app", first)]
+
+
+def test_an_upgrade_waits_for_hooks(cluster):
+    script = "touch began; until [ -e go ]; do sleep 0.02; done; touch ended"
+    cluster.start({"app": idle()}, hooks=[{"on": ["crash"], "command": script, "shell": True, "timeout": "5m"}])
+    kill(cluster.pids("app")[0])
+    wait_for((cluster.dir / "began").exists)
+    with subprocess.Popen(cluster.command("upgrade"), env=cluster.env, text=True, stdout=subprocess.PIPE,
+                          stderr=subprocess.STDOUT) as upgrade:
+        waited = any("waiting for hooks" in line for line in upgrade.stdout)
+        (cluster.dir / "go").touch()
+        assert waited and upgrade.wait(60) == 0
+    assert (cluster.dir / "ended").exists() and cluster.status()["supervisor"]["upgrades"] == 1
 
 
 def test_hooks_are_bounded_in_time_and_number(cluster):

@@ -26,7 +26,7 @@ def steady(output):
 def sections(user, home, ports=()):
     """Each heading's steps: a command, and the output shown for it or None."""
     page = (SOURCE / "docs/tutorial.md").read_text()
-    page = re.sub(r"\bada\b", user, page.replace("/home/ada", home))
+    page = re.sub(r"\bwww\b", user, page.replace("/home/www", home))
     for shown, free in ports:
         page = page.replace(f":{shown}", f":{free}")
     found = {}

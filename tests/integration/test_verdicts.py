@@ -47,6 +47,14 @@ def test_a_canary_that_fails_its_health_probe_gets_no_request(cluster, site):
     assert load.lost == []
 
 
+@pytest.mark.parametrize("way", ["auto", "proxy"])
+def test_no_new_worker_gets_a_request_before_its_health_probe_passes(cluster, site, way):
+    site.start({"web": site.web(workers=3, health={"http": "/shop", "failures": 50}, **{"pass": way})})
+    with Load(site.port, clients=2, pause=0.01) as load:
+        site.deploy(2, "cold")
+    assert load.lost == [] and site.releases() == {"2"}
+
+
 @pytest.mark.parametrize("command", ["restart", "reload"])
 def test_a_later_rollback_shows_in_the_status_the_events_and_the_hooks(cluster, site, command):
     hooks = [{"on": ["rollout_failed", "rollback"], "command": "cat >> hooked", "shell": True}]

@@ -27,6 +27,12 @@ void Hooks::launch() {
                          kMaxWaiting));
 }
 
+Duration Hooks::longest_timeout() const {
+  Duration longest{};
+  for (const config::Hook& hook : cluster_.settings().hooks) longest = std::max(longest, hook.timeout);
+  return longest;
+}
+
 void Hooks::run(const Call& call) {
   const logs::Event& event = call.event;
   const int slot = event.slot.value_or(0);

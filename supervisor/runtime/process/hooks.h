@@ -17,6 +17,7 @@ class Hooks {
   void launch();
   void cancel_waiting() { waiting_.clear(); }
   bool idle() const { return running_ == 0 && waiting_.empty(); }
+  Duration longest_timeout() const;
 
  private:
   struct Call {

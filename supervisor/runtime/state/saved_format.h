@@ -40,7 +40,7 @@ KUME_SAVED(Limit, resource, soft, hard)
 KUME_SAVED(Resources, memory, millicores, tasks)
 KUME_SAVED(Sandbox, writable, readable)
 KUME_SAVED(Process, command, dir, user, group, umask, nice, limits, inherit_env, env_files, env, input, tty,
-           listen, pass, ready, ready_probe, watchdog, resources, sandbox)
+           listen, pass, passes_port, ready, ready_probe, watchdog, resources, sandbox)
 KUME_SAVED(Backoff, min, max, reset, max_restarts)
 KUME_SAVED(Batch, amount, percent)
 KUME_SAVED(Policy, workers, autostart, oneshot, schedule, timeout, depends_on, after, essential, restart,

@@ -66,6 +66,17 @@ Result<uint16_t> ProxiedTraffic::choose_port(const core::WorkerRef& worker) {
   return (entries_[worker.id].port = std::move(port)).number;
 }
 
+Result<> ProxiedTraffic::pass_port(const WorkerProcess& worker, os::SpawnRequest& request,
+                                   std::vector<Fd>& child_ends) {
+  const config::Process& process = worker.release->process;
+  if (!process.passes_port) return {};
+  request.fds.push_back(child_ends.emplace_back(KUME_TRY(proxy::listen_on(*worker.record.port))).get());
+  request.listen_pid = true;
+  request.environment["LISTEN_FDS"] = "1";
+  request.environment["LISTEN_FDNAMES"] = process.listen[0].name;
+  return {};
+}
+
 void ProxiedTraffic::on_started(const WorkerProcess& worker, bool has_accepted) {
   Entry& entry = entries_[worker.ref.id];
   if (is_instance(worker)) return controller_.add_instance(worker.ref.id, admin_socket(worker));

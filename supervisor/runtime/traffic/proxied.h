@@ -31,6 +31,9 @@ class ProxiedTraffic {
   void on_service_changed(const std::string& name, const core::Service* service);
 
   Result<uint16_t> choose_port(const core::WorkerRef& worker);
+  // Gives the worker that port by socket activation, if it does not bind it itself.
+  static Result<> pass_port(const WorkerProcess& worker, os::SpawnRequest& request,
+                            std::vector<Fd>& child_ends);
   // Emits Accepting when it does, unless it `has_accepted` under a previous supervisor.
   void on_started(const WorkerProcess& worker, bool has_accepted);
   void admit(const WorkerProcess& worker);
