@@ -9,12 +9,16 @@ class Results:
     def __init__(self):
         self.tables, self.targets, self.notes = [], [], []
 
-    def table(self, title, rows, samples=None):
-        """`rows` maps a label to its cells by column. A cell is a number or text."""
-        self.tables.append({"title": title, "rows": rows, "samples": samples})
+    def table(self, title, rows, samples=None, on_page=None):
+        """`rows` maps a label to its cells by column. A cell is a number or text.
 
-    def medians(self, title, samples):
-        self.table(title, {row: samples.medians(row) for row in samples.rows}, samples.rows)
+        The terminal shows every row. The manual's page shows those that `on_page` names, by default all.
+        """
+        self.tables.append({"title": title, "rows": rows, "samples": samples,
+                            "on_page": list(rows if on_page is None else on_page)})
+
+    def medians(self, title, samples, on_page=None):
+        self.table(title, {row: samples.medians(row) for row in samples.rows}, samples.rows, on_page)
 
     def limit(self, measure, value, unit, relation, limit):
         """A target for the figure itself."""

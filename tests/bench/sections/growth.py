@@ -1,11 +1,12 @@
 """Every command and endpoint, on few and on many services."""
 
+import contextlib
 import functools
 import os
 import pty
-import time
 
-from support.basics import SUPERVISOR, free_port
+from support.basics import SUPERVISOR, free_port, wait_for
+from support.receivers import Webhook
 
 from ..load import get
 from ..managers import CHILD, prepare_kume
@@ -14,14 +15,18 @@ from ..sampling import Samples, milliseconds, within
 
 # Jobs whose size does not depend on the number of services. The others may grow in step with it.
 # `s0` is one of the services, and a + joins commands that undo each other.
-FIXED_COMMANDS = ["--version", "schema", "completions bash", "dashboard", "status s0", "logs s0 -n 20",
-                  "events -n 20", "signal s0 WINCH", "stop s0 + start s0", "restart s0",
-                  "scale s0 2 + scale s0 1"]
+FIXED_COMMANDS = ["--version", "help", "manual", "schema", "completions bash", "dashboard", "test-alert",
+                  "status s0", "describe s0", "exec s0 -- true", "logs s0 -n 20", "events -n 20", "signal s0 WINCH",
+                  "stop s0 + start s0", "restart s0", "scale s0 2 + scale s0 1"]
 FIXED_PATHS = ["/", "/healthz", "/durum?service=s0", "/api/logs?service=s0&lines=20", "/api/events?lines=20",
-               "/api/dashboard"]
-LINEAR_COMMANDS = ["check", "status", "status --json", "logs -n 20", "reload --dry-run", "reload", "upgrade",
-                   "restart --all", "stop --all + start --all"]
-LINEAR_PATHS = ["/readyz", "/durum", "/api/status", "/metrics", "/api/log-dirs"]
+               "/api/dashboard", "/api/history?service=s0", "/api/history/events"]
+LINEAR_COMMANDS = ["check", "status", "status --json", "ls", "logs -n 20", "reload --dry-run", "reload",
+                   "restart --all", "stop --all + start --all", "deploy next --dry-run", "deploy next + rollback",
+                   "history", "upgrade"]
+LINEAR_PATHS = ["/readyz", "/durum", "/api/status", "/metrics", "/api/log-dirs", "/api/releases"]
+# The default waits, of 1 s and 30 s, would be all that a start and a deploy showed.
+SERVICE = {"command": [str(CHILD)], "min_uptime": 0, "probation": 0, "env": {"BENCH_LINES": "20"}}
+SLOW_MS = 50  # the page lists only the jobs that take longer
 
 
 class RunningKume:
@@ -37,13 +42,12 @@ class RunningKume:
             self.trial.run([*self.command, *command.split()])
 
     def get(self, path):
-        get(self.port, path, {"Authorization": "Bearer " + (self.state / ".token").read_text().strip()})
+        return get(self.port, path, {"Authorization": "Bearer " + (self.state / ".token").read_text().strip()})
 
     def first_output(self, command, expected):
         """Runs a command that does not end, on a terminal, until it has shown what is expected."""
         ours, theirs = pty.openpty()
-        process = self.trial.start([*self.command, *command.split()], {"TERM": "xterm"},
-                                   stdin=theirs, stdout=theirs)
+        process = self.trial.start(command, {"TERM": "xterm"}, stdin=theirs, stdout=theirs, stderr=theirs)
         os.close(theirs)
         with open(ours, "rb", buffering=0) as terminal, deadline(60, command):
             shown = b""
@@ -61,6 +65,12 @@ def time_jobs(samples, column, jobs):
         samples.add(row, column, *(milliseconds(job) for _ in within(0.15, range(5))))
 
 
+def report_times(results, samples, large):
+    slow = [row for row in samples.rows if samples.medians(row)[large] > SLOW_MS]
+    results.medians("Time, ms", samples, on_page=slow)
+    results.notes.append(f"The other {len(samples.rows) - len(slow)} jobs take under {SLOW_MS} ms with {large}.")
+
+
 def check_growth(results, measure, samples, small, large, allowed):
     """Counts the jobs that took over `allowed(job)` times as long, with 3 ms to spare for noise."""
     medians = {row: samples.medians(row) for row in samples.rows}
@@ -70,32 +80,50 @@ def check_growth(results, measure, samples, small, large, allowed):
         results.notes.append(f"Grew faster than their job: {', '.join(outgrown)}.")
 
 
+def time_single_command(kume, samples, column):
+    """What `run` starts is a cluster of its own, which the other two commands find by its service's name."""
+    trial, name = kume.trial, f"bench-{os.getpid()}"
+    trial.at_end.append([SUPERVISOR, "delete", name])
+    samples.add("`run --detach`", column,
+                milliseconds(trial.run, [SUPERVISOR, "run", "--detach", "--tty", "--name", name, "--", CHILD]))
+    samples.add("`attach`", column, milliseconds(kume.first_output, [SUPERVISOR, "attach", name], b"Ctrl-]"))
+    samples.add("`delete`", column, milliseconds(trial.run, [SUPERVISOR, "delete", name]))
+
+
+def init(trial):
+    trial.run([SUPERVISOR, "init"])
+    (trial.dir / "kume.yaml").unlink()
+
+
 def time_services(count, samples, column):
     """Gives the rows of the fixed jobs."""
-    # With the default min_uptime, every start would show that second and nothing else.
-    service = {"command": [str(CHILD)], "min_uptime": 0, "env": {"BENCH_LINES": "20"}}
-    with Trial() as trial:
-        kume = RunningKume(trial, {f"s{number}": service for number in range(count)})
-        procfile = trial.write("Procfile", "".join(f"s{number}: sleep 1\n" for number in range(count)))
+    with Trial() as trial, contextlib.closing(Webhook().up()) as webhook:
+        link, names = trial.dir / "current", [f"s{number}" for number in range(count)]
+        link.symlink_to(trial.write("first/REVISION", "").parent)
+        trial.write("next/REVISION", "")
+        kume = RunningKume(trial, dict.fromkeys(names, SERVICE | {"dir": str(link)}),
+                           notify=[{"url": f"http://127.0.0.1:{webhook.port}/"}])
         samples.add("`--detach`", column, milliseconds(kume.run, "--detach"))
-        time.sleep(0.2)
+        wait_for(lambda: kume.get("/api/history?service=s0"), what="the monitor")
+        time_single_command(kume, samples, column)
+        trial.write("Procfile", "".join(f"{name}: sleep 1\n" for name in names))
         fixed = kume.jobs(FIXED_COMMANDS, FIXED_PATHS)
         time_jobs(samples, column, {
             **fixed,
-            "`top`, to its first screen": lambda: kume.first_output("top", b"s0"),
-            "`import Procfile`": lambda: trial.run([SUPERVISOR, "import", procfile]),
+            # Any other form of `startup` would install a unit on this machine.
+            "`startup --if-idle`": lambda: trial.run([*kume.command, "startup", "--if-idle"], check=False),
+            "`top`": lambda: kume.first_output([*kume.command, "top"], b"s0"),
+            "`import`": lambda: trial.run([SUPERVISOR, "import", "Procfile"]),
+            "`init`": lambda: init(trial),
             **kume.jobs([], LINEAR_PATHS), **kume.jobs(LINEAR_COMMANDS, [])})
         samples.add("`shutdown`", column, milliseconds(kume.run, "shutdown"))
     return set(fixed)
 
 
 def growth(settings, results):
-    samples = Samples()
-    columns = {count: f"{count:,} service{'s' * (count > 1)}"
-               for count in ((1, 10, 100) if settings.quick else (1, 100, 1000))}
-    for count, column in columns.items():
-        fixed = time_services(count, samples, column)
-    results.medians("Time, ms", samples)
-    _, tenth, most = columns.values()
-    check_growth(results, f"Jobs that outgrow their work, to {most}", samples, tenth, most,
-                 lambda row: 2 if row in fixed else 20)
+    samples, count = Samples(), 100 if settings.quick else 1000
+    one, many = "1 service", f"{count:,} services"
+    time_services(1, samples, one)
+    fixed = time_services(count, samples, many)
+    report_times(results, samples, many)
+    check_growth(results, f"Jobs that outgrow {many}", samples, one, many, lambda row: 2 if row in fixed else count)

@@ -6,13 +6,13 @@ import shutil
 from ..managers import CHILD
 from ..processes import Trial
 from ..sampling import Samples, milliseconds
-from .growth import RunningKume, check_growth, time_jobs
+from .growth import RunningKume, check_growth, report_times, time_jobs
 
 FILES = 10
 LINE = "{:%Y-%m-%dT%H:%M:%S}.000000Z s0.0[3070] out: " + "x" * 55 + "\n"  # 100 bytes
 COMMANDS = ["status", "restart s0", "upgrade", "events -n 20", "logs -n 20", "logs -n 20 --json",
             "logs -n 20 --worker 0", "logs -n 20 --grep x"]
-SEARCH = "`logs --grep` for either of two words, with no match"
+SEARCH = "`logs --grep 'a\\|b'`, no match"
 
 
 def write_log(directory, size):
@@ -41,7 +41,7 @@ def time_log(size, samples, column):
         time_jobs(samples, column, {
             **kume.jobs(COMMANDS, ["/api/logs?lines=20"]),
             "`logs --since`, 20 lines": lambda: kume.run(f"logs --since {since}"),
-            "`logs -f`, to its first line": lambda: kume.first_output("logs -f", b"xxx"),
+            "`logs -f`, to its first line": lambda: kume.first_output([*kume.command, "logs", "-f"], b"xxx"),
             SEARCH: lambda: kume.run("logs --grep timeout|refused")})
 
 
@@ -50,6 +50,6 @@ def log_growth(settings, results):
     samples = Samples()
     time_log(10**4, samples, "10 kB")
     time_log(size, samples, large)
-    results.medians("Time, ms", samples)
-    check_growth(results, f"Jobs that outgrow their work, to a log of {large}", samples, "10 kB", large,
+    report_times(results, samples, large)
+    check_growth(results, f"Jobs that outgrow a log of {large}", samples, "10 kB", large,
                  lambda row: size / 10**4 if row == SEARCH else 2)
