@@ -10,12 +10,12 @@ import traceback
 from . import docs, markdown, processes, setting
 from .managers import RELEASE_BUILD
 from .results import Results
-from .sections import (deploy, drills, fleet, growth, idle, listing, log_growth, logs, monitor, preload, proxy,
+from .sections import (choice, deploy, fleet, growth, idle, listing, log_growth, logs, monitor, preload, proxy,
                        rollouts, scaling, store, watch, worker)
 
 SECTIONS = {run.__name__: run for run in (
     fleet.respawn, fleet.start, fleet.pss, fleet.status, idle.idle, logs.logs, worker.worker, scaling.scaling,
-    store.store, drills.drills, deploy.deploy, preload.preload, proxy.proxy, growth.growth, log_growth.log_growth,
+    store.store, choice.choice, deploy.deploy, preload.preload, proxy.proxy, growth.growth, log_growth.log_growth,
     watch.watch, listing.ls, monitor.monitor, rollouts.rollback, rollouts.parallel, rollouts.batch)}
 REGRESSION_SECTIONS = ("respawn", "start", "pss", "status")
 
@@ -34,7 +34,7 @@ class Settings:
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION",
-                        help=f"{', '.join(SECTIONS)} (default: all, in about 10 minutes)")
+                        help=f"{', '.join(SECTIONS)} (default: all, in about 13 minutes)")
     parser.add_argument("--quick", action="store_true", help="one round and small sizes: rough figures")
     parser.add_argument("--regression", action="store_true",
                         help="only respawn, start, pss and status, and only beside the last release, at 10 and "
@@ -70,7 +70,8 @@ def measure(name, settings):
     except Exception:
         traceback.print_exc()
         return None
-    return vars(results) | {"date": time.strftime("%Y-%m-%d"), "seconds": round(time.monotonic() - began, 1)}
+    return vars(results) | {"targets": list(results.targets.values()), "date": time.strftime("%Y-%m-%d"),
+                            "seconds": round(time.monotonic() - began, 1)}
 
 
 def main():

@@ -1,5 +1,6 @@
 """Writes the figures into docs/performance.md, between its markers, and draws its chart.
 
+The README gets some rows of the section `choice`. A section that has only targets needs no markers.
 Each section's last full results are kept in the build directory, so that one can be measured again alone.
 """
 
@@ -11,6 +12,7 @@ from support.basics import BUILD, SOURCE
 from . import chart, markdown
 
 PAGE = SOURCE / "docs/performance.md"
+README = SOURCE / "README.md"
 KEPT = BUILD / "bench/results"
 
 
@@ -27,17 +29,22 @@ def setting(sections):
                      for key in ("date", "hardware", "system", "programs"))
 
 
-def find_block(page, name):
-    found = re.search(f"<!-- bench {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
+def find_block(path, name):
+    found = re.search(f"<!-- bench {name} -->\n(.*?)<!-- end -->", path.read_text(), re.DOTALL)
     if not found:
-        raise RuntimeError(f"{PAGE} lacks the markers <!-- bench {name} --> and <!-- end -->")
+        raise RuntimeError(f"{path} lacks the markers <!-- bench {name} --> and <!-- end -->")
     return found
 
 
-def merged_targets(page, sections):
+def write_block(path, name, block):
+    found = find_block(path, name)
+    path.write_text(f"{found.string[:found.start(1)]}\n{block}\n\n{found.string[found.end(1):]}")
+
+
+def merged_targets(sections):
     """The page's targets, with new rows in place of those of the same measure, or else at the end."""
     new = markdown.target_rows(sections)
-    rows = markdown.rows_of(find_block(page, "targets")[1])
+    rows = markdown.rows_of(find_block(PAGE, "targets")[1])
     for measure in dict.fromkeys(row[0] for row in new):
         place = next((index for index, row in enumerate(rows) if row[0] == measure), len(rows))
         rows = [row for row in rows if row[0] != measure]
@@ -49,19 +56,19 @@ def update(names):
     """A section that has no kept results keeps the page's figures."""
     sections = {name: json.loads(path.read_text())
                 for name in names if (path := KEPT / f"{name}.json").exists()}
-    page = PAGE.read_text()
-    blocks = {name: markdown.details(section) for name, section in sections.items()}
+    blocks = {name: block for name, section in sections.items() if (block := markdown.details(section, "on_page"))}
     if len(sections) == len(names):
         blocks.update(setting=setting(sections.values()), targets=markdown.targets(sections.values()))
     else:
-        blocks["targets"] = merged_targets(page, sections.values())
-        stated = find_block(page, "setting")[1].splitlines()
-        for name, section in sections.items():
-            if differences := [line for line in setting([section]).splitlines() if line not in stated]:
+        blocks["targets"] = merged_targets(sections.values())
+        stated = find_block(PAGE, "setting")[1].splitlines()
+        for name in blocks.keys() & sections.keys():
+            if differences := [line for line in setting([sections[name]]).splitlines() if line not in stated]:
                 blocks[name] += "\n\nMeasured apart from the rest:\n\n" + "\n".join(differences)
     for name, block in blocks.items():
-        found = find_block(page, name)
-        page = f"{page[:found.start(1)]}\n{block}\n\n{page[found.end(1):]}"
+        write_block(PAGE, name, block)
+    for name, section in sections.items():
+        for table in markdown.tables(section, "in_readme"):
+            write_block(README, name, table)
     if all(panel.section in sections for panel in chart.PANELS):
         PAGE.with_suffix(".svg").write_text(chart.draw(sections))
-    PAGE.write_text(page)

@@ -2,7 +2,7 @@
 
 import math
 
-TARGET_COLUMNS = ["Measure", "Kume", "Against", "Ratio", "Target", "Result"]
+TARGET_COLUMNS = ["Measure", "Kume", "Target", "Result"]
 
 
 def figure(value):
@@ -31,23 +31,19 @@ def rows_of(text):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.strip().splitlines()[2:]]
 
 
-def table(data):
-    columns = list(dict.fromkeys(column for cells in data["rows"].values() for column in cells))
-    rows = [[label, *(figure(cells.get(column, "")) for column in columns)]
-            for label, cells in data["rows"].items()]
-    return grid([data["title"], *columns], rows)
+def table(data, labels):
+    rows = {label: data["rows"][label] for label in labels}
+    columns = list(dict.fromkeys(column for cells in rows.values() for column in cells))
+    return grid([data["title"], *columns],
+                [[label, *(figure(cells.get(column, "")) for column in columns)] for label, cells in rows.items()])
 
 
 def target_row(target):
-    def amount(key):
-        return f"{figure(target[key])} {target['unit']}".strip()
-
-    if "ratio" in target:
-        against = [f"{target['other']}: {amount('other_value')}", f"{figure(target['ratio'])}x",
-                   f"{target['relation']} {target['limit']:.3g}x"]
+    if "other" in target:
+        found, limit = f"{figure(target['value'])}x {target['other']}", f"{target['limit']:.3g}x"
     else:
-        against = ["", "", f"{target['relation']} {amount('limit')}"]
-    return [target["measure"], amount("value"), *against, "met" if target["met"] else "**missed**"]
+        found, limit = (f"{figure(target[key])} {target['unit']}".strip() for key in ("value", "limit"))
+    return [target["measure"], found, f"{target['relation']} {limit}", "met" if target["met"] else "**missed**"]
 
 
 def target_rows(sections):
@@ -59,5 +55,10 @@ def targets(sections):
     return grid(TARGET_COLUMNS, rows) if rows else ""
 
 
-def details(section):
-    return "\n\n".join([*map(table, section["tables"]), *section["notes"]])
+def tables(section, which):
+    """`which` is the key under which each table names the rows to show."""
+    return [table(data, data[which]) for data in section["tables"] if data[which]]
+
+
+def details(section, which="rows"):
+    return "\n\n".join([*tables(section, which), *section["notes"]])

@@ -1,10 +1,8 @@
-"""HTTP servers of several workers each, and how each is given a new release."""
+"""HTTP servers of several workers each."""
 
 import json
-import shutil
-import signal
 
-from support.basics import WORKER, alive, free_port, send_signal, wait_for
+from support.basics import WORKER, alive, free_port, wait_for
 
 from .load import APPS, get
 from .managers import pm2, pm2_daemon, prepare_kume, prepare_pm2
@@ -14,28 +12,20 @@ from .processes import children_by_parent
 class Server:
     """A subclass has a `name`, and a `launch` that starts it and gives its manager's pid."""
 
-    def __init__(self, trial, workers=3, delay_ms=0):
+    def __init__(self, trial, workers=3):
         self.trial, self.count, self.port = trial, workers, free_port()
-        self.env = {"PORT": str(self.port), "DELAY_MS": str(delay_ms)}
+        self.env = {"PORT": str(self.port)}
         self.pid = self.launch()
         wait_for(lambda: get(self.port, "/durum"), what=self.name)
 
     def copy_app(self, name):
-        self.app = self.trial.write(f"{self.port}/{name}", (APPS / name).read_text())
-        return self.app
+        return self.trial.write(f"{self.port}/{name}", (APPS / name).read_text())
 
     def workers(self):
         return children_by_parent()[self.pid]
 
     def has_replaced(self, old):
         return not any(map(alive, old)) and len(set(self.workers()) - set(old)) == self.count
-
-    def deploy(self):
-        """Replaces the workers with the release on disk, or at least begins to."""
-        send_signal(self.pid, signal.SIGHUP)
-
-    def break_release(self):
-        self.app.write_text("this does not parse (\n")
 
 
 class UnderKume(Server):
@@ -66,13 +56,7 @@ class KumeWorker(UnderKume):
         super().__init__(trial, **settings)
 
     def service(self):
-        self.app = self.trial.dir / f"worker-{self.port}"
-        self.app.symlink_to(WORKER)
-        return {"command": [str(self.app), *self._options], "listen": self.port, "pass": "activation"}
-
-    def break_release(self):
-        self.app.unlink()
-        self.app.symlink_to(shutil.which("false"))
+        return {"command": [str(WORKER), *self._options], "listen": self.port, "pass": "activation"}
 
 
 class KumeNode(UnderKume):
@@ -115,15 +99,6 @@ class Pm2Node(Server):
         self.trial.run([pm2(), "reload", "web"], check=False)
 
 
-class Gunicorn(Server):
-    name = "gunicorn"
-
-    def launch(self):
-        command = ["gunicorn", "-w", self.count, "-b", f"127.0.0.1:{self.port}",
-                   "--chdir", self.copy_app("app.py").parent, "app:app"]
-        return self.trial.start(command, self.env).pid
-
-
 def start_nginx(trial, config, workers, http):
     """Writes `config` with these lines in its `http` block."""
     temp_paths = " ".join(f"{use}_temp_path tmp;" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
@@ -145,8 +120,7 @@ class Nginx(Server):
     name = "nginx"
 
     def launch(self):
-        self.app = self.trial.dir / f"{self.port}/nginx.conf"
-        return start_nginx(self.trial, self.app, self.count, f"""
+        return start_nginx(self.trial, self.trial.dir / f"{self.port}/nginx.conf", self.count, f"""
   default_type "application/json; charset=utf-8";
   server {{
     listen 127.0.0.1:{self.port};

@@ -12,7 +12,7 @@ from .managers import EXPRESS_VERSION, PM2_VERSION
 from .proxies import CADDY, TRAEFIK
 
 PACKAGES = {"runit": "runit", "s6": "s6", "supervisord": "supervisor", "gunicorn": "gunicorn",
-            "nginx": "nginx", "HAProxy": "haproxy", "Redis": "redis-server", "wrk": "wrk"}
+            "systemd": "systemd", "nginx": "nginx", "HAProxy": "haproxy", "Redis": "redis-server", "wrk": "wrk"}
 
 
 def version(*command):

@@ -65,15 +65,15 @@ def deploy(settings, results):
         servers = [kind(trial) for kind in (KumeExpress, Pm2Express, UnguardedKumeExpress)]
         for row, keep_alive in LOADS.items():
             totals = {server: collections.Counter() for server in servers}
-            for server in interleaved(servers, settings.rounds(6)):
+            for server in interleaved(servers, settings.rounds(3)):
                 with load(server, keep_alive, totals[server]):
                     times.add(row, server.name, timed_deploy(server))
             for server, total in totals.items():
                 if total:
                     losses[row][server.name] = f"{total['lost']:,} of {total['sent']:,}"
     results.medians("A deploy, ms", times)
-    results.table("Requests lost", losses)
+    results.table("Requests lost", losses, on_page=())
     for row in LOADS:
         medians = times.medians(row)
-        results.ratio(f"An Express deploy, {row}", medians[KumeExpress.name], "ms", "at most", 0.5,
+        results.ratio("An Express deploy", medians[KumeExpress.name], "at most", 0.5,
                       {Pm2Express.name: medians[Pm2Express.name]})

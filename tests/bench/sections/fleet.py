@@ -9,7 +9,7 @@ import time
 
 from support.basics import send_signal
 
-from ..managers import PEERS, RELEASE_BUILD, Floor, Kume, LastRelease
+from ..managers import PEERS, RELEASE_BUILD, S6, Floor, Kume, LastRelease, Pm2, Runit, Supervisord
 from ..processes import Trial, all_pids, pss_bytes
 from ..sampling import Samples, interleaved, milliseconds, within
 
@@ -47,7 +47,7 @@ def measure_once(kind, workers, wanted):
             found["status"] = [milliseconds(list_workers) for _ in within(0.2, range(7))]
         if "respawn" in wanted:
             found["respawn"] = respawn_times(manager)
-        if "pss" in wanted:
+        if "pss" in wanted and kind is not Floor:
             found["pss"] = [pss_bytes(manager.own_processes()) / 1e6]
         return found
 
@@ -66,41 +66,41 @@ def all_samples(settings):
     return samples
 
 
-def compare(results, samples, measure, unit, relation, limits, kinds=PEERS):
-    """Sets a target for each number of workers in `limits` that was run, against those of `kinds` that ran."""
-    for workers, limit in limits.items():
-        medians = samples.medians(label(workers)) if label(workers) in samples.rows else {}
+def compare(results, samples, measure, sizes, relation, limit, kinds=PEERS):
+    """Sets one target for those of the sizes that were run, against those of `kinds` that ran."""
+    name = f"{measure}, {' and '.join(f'{workers:,}' for workers in sizes)} workers"
+    for row in samples.rows.keys() & map(label, sizes):
+        medians = samples.medians(row)
         if others := {kind.name: medians[kind.name] for kind in kinds if kind.name in medians}:
-            results.ratio(f"{measure}, {label(workers)}", medians[Kume.name], unit, relation, limit, others)
+            results.ratio(name, medians[Kume.name], relation, limit, others)
 
 
-def no_worse_than_release(settings, results, samples, measure, unit):
-    compare(results, samples, measure, unit, "at most", dict.fromkeys(settings.workers, 1), [LastRelease])
-    if not RELEASE_BUILD:
-        results.notes.append(f"{LastRelease.name} was not measured: building it needs the git history.")
+def compare_with_release(settings, results, samples, measure):
+    for workers in settings.workers if settings.regression else ():
+        compare(results, samples, measure, [workers], "at most", 1, [LastRelease])
 
 
 def respawn(settings, results):
     samples = all_samples(settings)["respawn"]
     results.medians("SIGKILL to the replacement's `main`, ms", samples)
-    compare(results, samples, "Respawn", "ms", "at most", {100: 0.5, 1000: 0.5})
-    compare(results, samples, "Respawn", "ms", "at most", {100: 1.3, 1000: 1.3}, [Floor])
-    no_worse_than_release(settings, results, samples, "Respawn", "ms")
+    compare(results, samples, "Respawn", [100, 1000], "at most", 1.1, [Floor])
+    compare_with_release(settings, results, samples, "Respawn")
 
 
 def start(settings, results):
     samples = all_samples(settings)["start"]
     results.medians("Launch to the last worker's `main`, ms", samples)
-    compare(results, samples, "Start", "ms", "at most", dict.fromkeys(settings.workers, 0.5))
-    no_worse_than_release(settings, results, samples, "Start", "ms")
+    compare(results, samples, "Start", [10], "at most", 0.5, [S6])
+    compare(results, samples, "Start", [100, 1000], "at most", 0.5)
+    compare_with_release(settings, results, samples, "Start")
 
 
 def status(settings, results):
     samples = all_samples(settings)["status"]
     results.medians("Listing every worker, ms", samples)
-    compare(results, samples, "`status`", "ms", "faster by", {100: 15, 1000: 15},
-            [kind for kind in PEERS if kind.name in ("supervisord", "PM2")])
-    no_worse_than_release(settings, results, samples, "`status`", "ms")
+    compare(results, samples, "`status`", [100], "at most", 0.7, [Runit])
+    compare(results, samples, "`status`", [1000], "faster by", 15, [Supervisord, Pm2])
+    compare_with_release(settings, results, samples, "`status`")
 
 
 def other_kume_programs():
@@ -114,7 +114,10 @@ def other_kume_programs():
 def pss(settings, results):
     samples = all_samples(settings)["pss"]
     results.medians("PSS of the manager's own processes, MB", samples)
-    compare(results, samples, "Memory", "MB", "at most", {100: 1, 1000: 0.5})
-    no_worse_than_release(settings, results, samples, "Memory", "MB")
+    if label(10) in samples.rows and not settings.regression:
+        results.limit(f"Memory, {label(10)}", samples.medians(label(10))[Kume.name], "MB", "at most", 3)
+    compare(results, samples, "Memory", [100], "at most", 0.4, [Runit])
+    compare(results, samples, "Memory", [1000], "at most", 0.5)
+    compare_with_release(settings, results, samples, "Memory")
     if count := other_kume_programs():
         results.notes.append(f"Kume's figures are too low: {count} other Kume programs shared its pages.")

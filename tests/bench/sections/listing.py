@@ -23,10 +23,10 @@ def ls(settings, results):
         for manager, command in commands.items():
             if (count := trial.run(command).count("bench-app")) < CLUSTERS:
                 raise RuntimeError(f"{manager} lists {count} of {CLUSTERS} apps")
-        for manager in interleaved(commands, settings.rounds(15)):
+        for manager in interleaved(commands, settings.rounds(9)):
             # Kume reuses a reading of CPU and memory for a moment, and a user's `ls` would not get that.
             time.sleep(0.8 if manager == "Kume" else 0)
             samples.add(row, manager, milliseconds(trial.run, commands[manager]))
-    results.medians("Listing every service on the machine, ms", samples)
+    results.medians("Listing every service on the machine, ms", samples, on_page=())
     medians = samples.medians(row)
-    results.ratio(f"`ls`, {CLUSTERS} clusters", medians["Kume"], "ms", "faster by", 15, {"PM2": medians["PM2"]})
+    results.ratio(f"`ls`, {CLUSTERS} clusters", medians["Kume"], "faster by", 15, {"PM2": medians["PM2"]})

@@ -10,7 +10,6 @@ from ..sampling import Samples, interleaved
 BUFFERED, UNBUFFERED = "Written 64 kB at a time", "Written a line at a time"
 LINES = {BUFFERED: 1_500_000, UNBUFFERED: 300_000}
 LAST_LINE = b"the end\n"
-STAMPED_SIZE = 145  # of one of Kume's lines
 
 
 def has_ended(log):
@@ -36,16 +35,6 @@ def lines_a_second(kind, lines, lines_a_write):
         return lines / seconds
 
 
-def plain_write_rate(lines):
-    """What the page cache allows: in a virtual machine, memory's first use can cost several times as much."""
-    block, lines_a_block = bytes(4096 * STAMPED_SIZE), 4096
-    with Trial() as trial, open(trial.dir / "plain", "wb", buffering=0) as file:
-        began = time.monotonic()
-        for _ in range(0, lines, lines_a_block):
-            file.write(block)
-        return lines / (time.monotonic() - began)
-
-
 def logs(settings, results):
     samples = Samples()
     for row, lines_a_write in ((BUFFERED, 640), (UNBUFFERED, 1)):
@@ -53,9 +42,7 @@ def logs(settings, results):
             lines = LINES[row] // (5 if settings.quick or kind is Pm2 else 1)
             samples.add(row, kind.name, lines_a_second(kind, lines, lines_a_write) / 1e6)
     results.medians("Stamped lines, millions a second", samples)
-    rates = samples.rows[BUFFERED][Kume.name]
-    plain = [plain_write_rate(LINES[BUFFERED]) / 1e6 for _ in range(settings.rounds(3))]
-    results.notes.append(f"With large writes Kume's rounds ranged from {min(rates):.1f} to {max(rates):.1f}, and "
-                         f"merely writing as many bytes from {min(plain):.1f} to {max(plain):.1f}.")
+    peers = samples.medians(UNBUFFERED)
+    results.ratio("Log lines, one a write", peers[Kume.name], "at least", 2, {S6.name: peers[S6.name]})
     peers = samples.medians(BUFFERED)
-    results.ratio("Stamped log lines", peers.pop(Kume.name), "M/s", "at least", 5, peers)
+    results.ratio("Log lines, large writes", peers.pop(Kume.name), "at least", 5, peers)

@@ -31,7 +31,7 @@ def monitors_among(pids):
 
 
 def monitor(settings, results):
-    window = 10 if settings.quick else 50
+    window = 10 if settings.quick else 30
     # Apart from the others, with which it would share its pages.
     with Trial() as trial:
         plain = Kume(trial, WORKERS)
@@ -56,9 +56,10 @@ def monitor(settings, results):
         time.sleep(window)
         cpu = {name: (cpu_seconds(pids) - before[name]) * 100 / window for name, pids in groups.items()}
         memory = {name: pss_bytes(pids) / 1e6 for name, pids in (groups | {"PM2": pm2.own_processes()}).items()}
-    results.table(f"{WORKERS} idle workers in {len(SERVICES)} services", {"CPU, % of a core": cpu, "PSS, MB": memory})
+    results.table(f"{WORKERS} idle workers in {len(SERVICES)} services", {"CPU, % of a core": cpu, "PSS, MB": memory},
+                  on_page=())
     whole = "With supervisor and keeper"
-    results.limit("Monitor's CPU, with supervisor and keeper", cpu[whole], "%", "under", 0.5)
-    results.ratio("Memory with the monitor", memory[whole], "MB", "under", 1 / 3, {"PM2": memory["PM2"]})
+    results.limit("Idle CPU with the monitor", cpu[whole], "%", "under", 0.5)
+    results.ratio("Memory with the monitor", memory[whole], "under", 1 / 3, {"PM2": memory["PM2"]})
     results.limit("A month's history", month, "ms", "under", 100)
-    results.limit("Monitors without `status.listen` and `notify`", unwanted, "", "at most", 0)
+    results.limit("Monitors started needlessly", unwanted, "", "at most", 0)

@@ -49,9 +49,9 @@ def preload(settings, results):
     for _ in range(settings.rounds(15)):
         measure_pair(kinds, samples)
         kinds.reverse()
-    results.medians("Node's CPU time a request, µs", samples)
+    results.medians("Node's CPU time a request, µs", samples, on_page=())
     for row in MODES:
         differences = samples.rows[row]["Paired difference, %"]
         results.limit(f"The preload's cost, {row}", statistics.median(differences), "%", "under", LIMITS[row])
-        results.notes.append(f"With {row}, the {len(differences)} pairs of processes differed by "
-                             f"{min(differences):+.1f}% to {max(differences):+.1f}%.")
+    spread = [value for row in MODES for value in samples.rows[row]["Paired difference, %"]]
+    results.notes.append(f"Single pairs of processes differed by {min(spread):+.1f}% to {max(spread):+.1f}%.")

@@ -27,19 +27,19 @@ def measure_requests(settings, results):
             loads = {each: Bursts(trial, url.format(each), CONNECTIONS) for each in proxies}
             for load in loads.values():
                 load.send(WARM_UP)
-            for each in interleaved(proxies, settings.rounds(15)):
+            for each in interleaved(proxies, settings.rounds(11)):
                 pids = each.own_processes()
                 before, began = cpu_seconds(pids), time.perf_counter()
                 requests = loads[each].send(BURST)
                 rates.add(row, each.name, requests / (time.perf_counter() - began))
                 costs.add(row, each.name, (cpu_seconds(pids) - before) / requests * 1e6)
     results.medians("The proxy's CPU time a request, µs", costs)
-    results.medians("Requests a second, all on one CPU", rates)
+    results.medians("Requests a second, all on one CPU", rates, on_page=())
     for row in URLS:
         cost = costs.medians(row)
-        for limit, peers in ((1 / 3, (Caddy, Traefik)), (1.2, (BareHaproxy,))):
-            results.ratio(f"The proxy's CPU a request, {row}", cost[kume.name], "µs", "at most", limit,
-                          {peer.name: cost[peer.name] for peer in peers})
+        for measure, limit, peers in (("The proxy's CPU", 1 / 3, (Caddy, Traefik)),
+                                      ("The proxy's settings", 1.2, (BareHaproxy,))):
+            results.ratio(measure, cost[kume.name], "at most", limit, {peer.name: cost[peer.name] for peer in peers})
 
 
 def measure_rollouts(settings, results):
@@ -56,9 +56,9 @@ def measure_rollouts(settings, results):
     sent = lost + sum(tally["answered"] for tally in tallies.values())
     results.table("A rollout behind the proxy", {"Busy TLS clients": {
         "Median, ms": statistics.median(times), "Slowest, ms": max(times), "Requests lost": f"{lost:,} of {sent:,}"}},
-        times)
-    results.limit("The slowest rollout with busy TLS clients", max(times), "ms", "at most", 5000)
-    results.limit("Lost to rollouts with busy TLS clients", lost, "", "at most", 0)
+        times, on_page=())
+    results.limit("A rollout with TLS clients", max(times), "ms", "at most", 5000)
+    results.limit("Lost to those rollouts", lost, "", "at most", 0)
 
 
 def proxy(settings, results):

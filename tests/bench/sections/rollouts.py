@@ -51,7 +51,7 @@ def rollback(settings, results):
             kume = prepare_kume(trial, {"web": {"command": node, "dir": str(link), "workers": WEB_WORKERS, "pass": way,
                                                 "listen": f"http://127.0.0.1:{port}", "probation": 0}})
             trial.run([*kume, "--detach"])
-            for number in range(1, settings.rounds(5) + 1):
+            for number in range(1, settings.rounds(3) + 1):
                 samples.add(row, "A worker's start", milliseconds(start_alone, trial, node))
                 trial.run([*kume, "deploy", trial.write(f"releases/{number}/REVISION", "").parent])
                 (link / "broken").touch()
@@ -59,10 +59,10 @@ def rollback(settings, results):
                 samples.add(row, "New connections", fresh)
                 samples.add(row, "Keep-alive", kept)
         medians = samples.medians(row)
-        results.limit(f"`rollback` stops the errors, {row.lower()}, beyond a worker's start",
+        results.limit("`rollback`, beyond a worker's start",
                       max(medians["New connections"], medians["Keep-alive"]) - medians["A worker's start"], "ms",
                       "at most", 1000)
-    results.medians("From `rollback` to the last error, ms", samples)
+    results.medians("From `rollback` to the last error, ms", samples, on_page=())
 
 
 def workers(trial, kume):
@@ -88,7 +88,7 @@ def parallel(settings, results):
         trial.run([*kume, "--detach"])
         for _ in range(settings.rounds(3)):
             samples.add(row, "Kume", timed_restart(trial, kume, "--all", "--parallel")[2])
-    results.medians("`restart --all --parallel`, s", samples)
+    results.medians("`restart --all --parallel`, s", samples, on_page=())
     results.limit(f"`restart --all --parallel`, {row}", samples.medians(row)["Kume"], "s", "under", 10)
 
 

@@ -55,9 +55,9 @@ def scaling(settings, results):
         latency.add(row, "Median, ms", statistics.median(latencies))
         latency.add(row, "Worst of 100, ms", max(latencies))
         latency.add(row, "Heavy calls refused", refused)
-    for workers, threads in interleaved(SHAPES, settings.rounds(3)):
+    for workers, threads in SHAPES:
         rate.add(f"{workers} × {threads}", "scrypt calls a second", scrypt_calls_a_second(workers, threads))
-    results.medians("A light request beside", latency)
-    results.medians("Workers × pool threads", rate)
+    results.medians("A light request beside", latency, on_page=["Nothing", "A blocking call", "100 pooled calls"])
+    results.medians("Workers × pool threads", rate, on_page=())
     results.limit("A light request beside pooled scrypt", latency.medians(TARGETED)["Median, ms"], "ms",
                   "under", 1)

@@ -34,8 +34,8 @@ def store(settings, results):
             writers = trial.start(wrk_command(ports[name], "/odunc", 64, 60))
             latency.add(name, "Beside 64 writers", statistics.median(paced_latencies(ports[name], "/durum")))
             writers.kill()
-    results.medians("Durable `/odunc`, requests a second", rates)
-    results.medians("Median latency of `/durum`, ms", latency)
+    results.medians("Durable `/odunc`, requests a second", rates, on_page=())
+    results.medians("Median latency of `/durum`, ms", latency, on_page=())
     for name, gain in GAINS.items():
         rate = rates.medians(name)
-        results.ratio(f"`/odunc` on {name}, {MANY}", rate[MANY], "/s", "at least", gain, {ONE: rate[ONE]})
+        results.ratio(f"`/odunc` on {name}, {MANY}", rate[MANY], "at least", gain, {ONE: rate[ONE]})

@@ -59,7 +59,7 @@ def save_to_answer(settings, results):
     samples = Samples()
     with Trial() as trial:
         watchers = [Watcher(trial, name) for name in ("Kume", "PM2", "nodemon", FLOOR)]
-        for watcher in interleaved(watchers, settings.rounds(9)):
+        for watcher in interleaved(watchers, settings.rounds(7)):
             if watcher.name == FLOOR:
                 watcher.process.kill()
             time.sleep(1)  # for the last restart to end
@@ -67,7 +67,7 @@ def save_to_answer(settings, results):
     results.medians("From a saved file to the new code answering, ms", samples)
     others = samples.medians(ROW)
     del others[FLOOR]
-    results.ratio("A saved file to the new code answering", others.pop("Kume"), "ms", "at most", 0.5, others)
+    results.ratio("A saved file to new code", others.pop("Kume"), "at most", 0.5, others)
 
 
 def idle_tree(settings, results):
@@ -88,7 +88,7 @@ def idle_tree(settings, results):
         before = cpu_seconds(pids)
         time.sleep(window)
         used = (cpu_seconds(pids) - before) * 1000 * 60 / window
-    results.limit(f"CPU time while watching {directories * 20:,} files", used, "ms a minute", "under", 1)
+    results.limit(f"CPU, watching {directories * 20:,} files", used, "ms a minute", "under", 1)
 
 
 def watch(settings, results):

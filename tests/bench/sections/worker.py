@@ -26,7 +26,7 @@ def worker(settings, results):
     results.medians("The server's CPU time a request, µs", costs)
     for row, times_node in ((KEEP_ALIVE, 3), (NEW, 4)):
         rate, cost = rates.medians(row), costs.medians(row)
-        results.ratio(f"Requests, {row}", rate[KumeWorker.name], "/s", "at least", times_node,
+        results.ratio(f"Requests, {row}", rate[KumeWorker.name], "at least", times_node,
                       {NodeCluster.name: rate[NodeCluster.name]})
-        results.ratio(f"CPU a request, {row}", cost[KumeWorker.name], "µs", "at most", 1,
+        results.ratio(f"CPU a request, {row}", cost[KumeWorker.name], "at most", 1,
                       {Nginx.name: cost[Nginx.name]})
