@@ -109,7 +109,7 @@ def measure(trial, event, delay):
         return len(lost), "a worker short"
     if isinstance(ended, str):
         return len(lost), ended
-    return len(lost), max(ended, *workers.values(), *(request["ended"] for request in lost)) - began
+    return len(lost), max(ended, *workers.values(), *(request["sent"] for request in lost)) - began
 
 
 def label(setup):
