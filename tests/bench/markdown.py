@@ -40,7 +40,8 @@ def table(data, labels):
 
 def target_row(target):
     if "other" in target:
-        found, limit = f"{figure(target['value'])}x {target['other']}", f"{target['limit']:.3g}x"
+        than = "faster than " * (target["relation"] == "faster by")
+        found, limit = f"{figure(target['value'])}x {than}{target['other']}", f"{target['limit']:.3g}x"
     else:
         found, limit = (f"{figure(target[key])} {target['unit']}".strip() for key in ("value", "limit"))
     return [target["measure"], found, f"{target['relation']} {limit}", "met" if target["met"] else "**missed**"]

@@ -26,7 +26,7 @@ class Event:
         self.setup = setup
 
     def ended(self, requests, command_ended):
-        """When it was over, losses and new workers apart; or else words that say why it was not."""
+        """Gives when the event's own work was over, or else words for what is left undone."""
         return 0
 
 
@@ -37,7 +37,7 @@ class GoodDeploy(Event):
         return self.setup.deploy_command(NEW)
 
     def ended(self, requests, command_ended):
-        last_old = max(request["ended"] for request in requests if request["body"] == OLD)
+        last_old = max((request["ended"] for request in requests if request["body"] == OLD), default=0)
         return last_old if last_old < requests[-RATE]["sent"] else "unfinished"
 
 
@@ -82,9 +82,9 @@ EVENTS = GoodDeploy, CrashingRelease, FailingRelease, KilledWorker, KilledManage
 
 
 def under_load(trial, event):
-    """Gives the requests in the order sent, when the event's command began, and when it ended, if it has."""
+    """Gives the window's requests in the order sent, when the event's command began, and when it ended, if it has."""
     machine, command = event.setup.machine, event.command()
-    load = trial.start(machine.command(trial.dir / "go_steady", ADDRESS, RATE, RATE * (WARM_UP + WINDOW)),
+    load = trial.start(machine.command(trial.dir / "go_steady", ADDRESS, RATE, RATE * (WARM_UP + WINDOW + 1)),
                        stdout=subprocess.PIPE, stderr=None)
     time.sleep(WARM_UP)
     began, command_ended = time.time(), None
@@ -94,7 +94,7 @@ def under_load(trial, event):
     requests = sorted(map(json.loads, load.communicate(timeout=60)[0].splitlines()), key=lambda each: each["sent"])
     if not requests or any(request["body"] != OLD for request in requests if request["ended"] < began):
         raise RuntimeError(f"{label(event.setup)} did not serve before the event")
-    return requests, began, command_ended
+    return [request for request in requests if request["ended"] >= began][:RATE * WINDOW], began, command_ended
 
 
 def measure(trial, event, delay):

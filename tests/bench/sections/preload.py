@@ -25,6 +25,8 @@ def cpu_a_request(server, pids, keep_alive, seconds):
     totals = clients.finish()
     if totals["lost"]:
         raise RuntimeError(f"{server.name} lost requests")
+    if not totals["sent"]:  # on a busy machine, the turn can end before the clients have started
+        return cpu_a_request(server, pids, keep_alive, seconds * 2)
     return (cpu_seconds(pids) - before) / totals["sent"] * 1e6
 
 

@@ -37,8 +37,8 @@ def measure_requests(settings, results):
     results.medians("Requests a second, all on one CPU", rates, on_page=())
     for row in URLS:
         cost = costs.medians(row)
-        for measure, limit, peers in (("The proxy's CPU", 1 / 3, (Caddy, Traefik)),
-                                      ("The proxy's settings", 1.2, (BareHaproxy,))):
+        for measure, limit, peers in (("The proxy's CPU, beside others", 1 / 3, (Caddy, Traefik)),
+                                      ("The proxy's CPU, beside HAProxy", 1.2, (BareHaproxy,))):
             results.ratio(measure, cost[kume.name], "at most", limit, {peer.name: cost[peer.name] for peer in peers})
 
 
