@@ -104,7 +104,11 @@ class Pm2(Setup):
 
 
 class Supervisord(Setup):
-    """An `fcgi-program` shares a socket in any protocol, and keeps it open while one of its processes runs."""
+    """An `fcgi-program` shares a socket in any protocol, and keeps it open while one of its processes runs.
+
+    The processes are restarted one by one, up to the first failure. Without --preload, a gunicorn whose app crashes
+    would outlive `startsecs`, and so count as started.
+    """
 
     name, unit = "supervisord", "supervisor"
     restart = " && ".join(f"supervisorctl restart web:{number}" for number in range(WORKERS))
@@ -114,7 +118,7 @@ class Supervisord(Setup):
         self.machine.run("mkdir", "/var/log/supervisor")
         self.machine.write("/etc/supervisor/conf.d/web.conf", f"""
 [fcgi-program:web]
-command={self.command("--bind fd://0")}
+command={self.command("--bind fd://0 --preload")}
 directory={self.current}
 socket=tcp://{ADDRESS}
 numprocs={WORKERS}

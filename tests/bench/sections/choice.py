@@ -15,7 +15,7 @@ from ..processes import Trial
 from ..production import ADDRESS, CRASHING, FAILING, NEW, NODE, OLD, PYTHON, SETUPS, Gunicorn, Kume, stage
 
 RATE = 100  # requests a second
-WARM_UP, WINDOW = 2, 12  # seconds of load before and after the event
+WARM_UP, WINDOW = 2, 15  # seconds of load before and after the event
 GAP = 0.7  # seconds between one machine's event and the next one's, so that they seldom need the CPUs at once
 
 
