@@ -106,8 +106,8 @@ class Pm2(Setup):
 class Supervisord(Setup):
     """An `fcgi-program` shares a socket in any protocol, and keeps it open while one of its processes runs.
 
-    The processes are restarted one by one, up to the first failure. Without --preload, a gunicorn whose app crashes
-    would outlive `startsecs`, and so count as started.
+    The processes are restarted one by one, up to the first failure. A gunicorn whose app crashes needs --preload,
+    and a second more than the default `startsecs`, or it would often count as started.
     """
 
     name, unit = "supervisord", "supervisor"
@@ -124,6 +124,7 @@ socket=tcp://{ADDRESS}
 numprocs={WORKERS}
 process_name=%(process_num)d
 autorestart=true
+startsecs={2 if self.language == PYTHON else 1}
 """)
 
 
