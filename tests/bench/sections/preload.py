@@ -25,6 +25,8 @@ def cpu_a_request(server, pids, keep_alive, seconds):
     totals = clients.finish()
     if totals["lost"]:
         raise RuntimeError(f"{server.name} lost requests")
+    if not totals["sent"]:  # on a busy machine, the turn can end before the clients have started
+        return cpu_a_request(server, pids, keep_alive, seconds * 2)
     return (cpu_seconds(pids) - before) / totals["sent"] * 1e6
 
 
@@ -49,9 +51,9 @@ def preload(settings, results):
     for _ in range(settings.rounds(15)):
         measure_pair(kinds, samples)
         kinds.reverse()
-    results.medians("Node's CPU time a request, µs", samples)
+    results.medians("Node's CPU time a request, µs", samples, on_page=())
     for row in MODES:
         differences = samples.rows[row]["Paired difference, %"]
         results.limit(f"The preload's cost, {row}", statistics.median(differences), "%", "under", LIMITS[row])
-        results.notes.append(f"With {row}, the {len(differences)} pairs of processes differed by "
-                             f"{min(differences):+.1f}% to {max(differences):+.1f}%.")
+    spread = [value for row in MODES for value in samples.rows[row]["Paired difference, %"]]
+    results.notes.append(f"Single pairs of processes differed by {min(spread):+.1f}% to {max(spread):+.1f}%.")
