@@ -3,10 +3,15 @@ if(NOT CMAKE_INSTALL_BINDIR STREQUAL bin)
   message(FATAL_ERROR "CMAKE_INSTALL_BINDIR must be bin: the programs find ../lib/kume from there")
 endif()
 
+# KUME_BIN, for the build tree.
+file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/bin)
+foreach(name supervisor kume worker)
+  file(CREATE_LINK ../../../bin/${name} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/bin/${name} SYMBOLIC)
+endforeach()
+
 install(TARGETS supervisor)
 install(PROGRAMS systemd/after-stop systemd/upgrade-units DESTINATION lib/kume)
 install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME kume.conf)
-install(FILES packaging/worker.1 DESTINATION share/man/man1)
 install(FILES conf/kume.schema.json DESTINATION share/kume)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/kume OPTIONAL)
 install(DIRECTORY docs conf/examples DESTINATION share/doc/kume)

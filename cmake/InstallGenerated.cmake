@@ -44,6 +44,8 @@ macro(install_unit file scope)
 endmacro()
 
 install_link(bin/kume supervisor)
+install_link(lib/kume/bin/supervisor ../../../bin/supervisor)
+install_link(lib/kume/bin/kume ../../../bin/kume)
 
 install_output(share/man/man1/supervisor.1 manual)
 install_link(share/man/man1/kume.1 supervisor.1)

@@ -5,4 +5,4 @@ add_subdirectory(routes)
 
 add_executable(worker main.cpp options.cpp loop_monitor.cpp)
 target_link_libraries(worker kume_routes)
-install(TARGETS worker)
+install(TARGETS worker RUNTIME DESTINATION lib/kume/bin)

@@ -43,7 +43,11 @@ void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
 class Loader {
  public:
   Loader(const std::string& path, const Host& host, bool allow_incomplete = false)
-      : reader_{host, problems_, warnings_, env_files_, {{"KUME_BIN", host.bin_dir}, {"KUME_CONFIG", path}}},
+      : reader_{host,
+                problems_,
+                warnings_,
+                env_files_,
+                {{"KUME_BIN", host.kume_bin()}, {"KUME_CONFIG", path}}},
         files_{path},
         allow_incomplete_(allow_incomplete) {
     config_.path = path;

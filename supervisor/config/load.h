@@ -13,7 +13,7 @@ inline constexpr size_t kMaxServices = 10000;
 // The facts about this machine and process that loading a configuration depends on.
 struct Host {
   Environment environment;  // the supervisor's own
-  std::string bin_dir;      // KUME_BIN
+  std::string bin_dir;      // where the supervisor's program is
   std::string state_dir;    // when the file names none
   int cpus = 1;             // for `workers: auto`
   bool is_init = false;     // the supervisor is PID 1
@@ -22,6 +22,10 @@ struct Host {
   bool generated_file = false;  // errors name no place in it
   // If set, it gives the YAML for a file in another format.
   Result<std::string> (*translate)(const std::string& path) = nullptr;
+
+  // The variable KUME_BIN. It holds the example worker, which is not on the PATH, and links to the
+  // supervisor.
+  std::string kume_bin() const { return bin_dir.substr(0, bin_dir.rfind('/')) + "/lib/kume/bin"; }
 };
 
 // Whether the service was loaded without one of its env files (see Host::allow_incomplete). Any setting may

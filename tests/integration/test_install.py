@@ -1,6 +1,7 @@
 """`cmake --install` and the Debian package, on a machine that has neither the checkout nor the build."""
 
 import json
+import os
 import shutil
 import subprocess
 
@@ -8,9 +9,12 @@ import pytest
 
 from support.basics import BUILD, SOURCE, SUPERVISOR, wait_for
 from support.client import Load, get_json, request
-from support.machine import CONFIG, boot, install
+from support.machine import CONFIG, boot, install, make_package
+from support.services import environment_of, idle
 
 PORT = 8431
+HOOK = {"on": ["rollout_done"], "command": ["/bin/sh", "-c", '"$$0" --version && "$$1" --version && echo both ran',
+                                            "${KUME_BIN}/supervisor", "${KUME_BIN}/kume"]}
 
 
 @pytest.fixture
@@ -22,23 +26,15 @@ def machine():
 
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
-    if not shutil.which("dpkg-shlibdeps"):
-        pytest.skip("dpkg-dev is not installed")
-    return subprocess.run([SOURCE / "scripts/package", BUILD, tmp_path_factory.mktemp("deb")], check=True,
-                          stdout=subprocess.PIPE, text=True).stdout.strip()
-
-
-def dpkg_install(machine, package):
-    machine.copy(package, "/tmp/kume.deb")
-    return machine.run("dpkg", "--no-triggers", "--install", "/tmp/kume.deb").output
+    return make_package(SOURCE, BUILD, tmp_path_factory.mktemp("deb"))
 
 
 def assert_does_its_job(machine, kume="kume"):
-    """Needs each installed part: the worker, the preloaded library and the TLS module."""
+    """Needs each installed part: the worker, KUME_BIN's links, the preloaded library and the TLS module."""
     machine.run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=localhost",
                 "-keyout", "/etc/kume/key.pem", "-out", "/etc/kume/cert.pem")
     status = "status: {listen: 8432, tls: {cert: cert.pem, key: key.pem}}"
-    machine.run("tee", "-a", CONFIG, input=status)
+    machine.run("tee", "-a", CONFIG, input=f"{status}\nhooks: [{json.dumps(HOOK)}]")
     machine.write("/etc/kume/conf.d/web.yaml", json.dumps({"services": {"web": {
         "command": "/usr/bin/python3 -m http.server -b 127.0.0.1 8000", "user": "kume", "listen": 8000}}}))
     machine.systemctl("start", "kume")
@@ -47,10 +43,18 @@ def assert_does_its_job(machine, kume="kume"):
         machine.run(kume, "restart", "--all")
         machine.systemctl("reload", "kume")
     assert odunc.answered and web.answered and odunc.lost + web.lost == []
+    wait_for(lambda: "both ran" in machine.run(kume, "logs", "web").stdout)
     assert "CN" in machine.run("openssl", "s_client", "-connect", "127.0.0.1:8432").stdout
     machine.systemctl("kill", "--kill-whom=main", "--signal=KILL", "kume")
     machine.systemctl("stop", "kume")
     assert machine.processes() == []
+
+
+def test_the_build_tree_has_the_same_programs_in_kume_bin(cluster):
+    cluster.start({"app": idle()}, hooks=[HOOK])
+    assert sorted(os.listdir(environment_of(cluster.pids("app")[0])["KUME_BIN"])) == ["kume", "supervisor", "worker"]
+    cluster.run("restart", "app")
+    wait_for(lambda: "both ran" in cluster.log("app"))
 
 
 def test_every_part_is_installed_for_its_prefix(tmp_path):
@@ -58,6 +62,7 @@ def test_every_part_is_installed_for_its_prefix(tmp_path):
     prefix = tmp_path / "opt/kume"
     assert subprocess.check_output([prefix / "bin/kume", "schema"]) == (
         prefix / "share/kume/kume.schema.json").read_bytes()
+    assert sorted(os.listdir(prefix / "bin")) == ["kume", "supervisor"]
     for path, text in {"share/man/man1/kume.1": ".TH ", "share/zsh/site-functions/_kume": "#compdef",
                        "share/bash-completion/completions/supervisor": "complete -F",
                        "share/fish/vendor_completions.d/kume.fish": "complete ",
@@ -85,16 +90,18 @@ def test_lintian_accepts_the_package(package):
 
 
 def test_the_package_starts_nothing_and_then_does_its_job(machine, package):
-    dpkg_install(machine, package)
+    machine.dpkg("--install", package)
     assert machine.run("ss", "--no-header", "--all", "--tcp", "--udp").stdout == ""
     assert machine.systemctl("is-enabled", "kume", "kume.socket", check=1).stdout.split() == ["disabled"] * 2
-    # This one belongs to Debian's `supervisor`.
-    assert "/supervisor.1.gz" not in machine.run("dpkg", "--listfiles", "kume").stdout
+    # These belong to Debian's `supervisor` and `worker`.
+    files = machine.run("dpkg", "--listfiles", "kume").stdout
+    assert "/supervisor.1.gz" not in files and "/usr/bin/worker" not in files and "/worker.1" not in files
+    assert "Conflicts:" not in machine.run("dpkg", "--status", "kume").stdout
     assert_does_its_job(machine)
 
 
 def test_upgrading_the_package_keeps_every_unit_serving(machine, package):
-    dpkg_install(machine, package)
+    machine.dpkg("--install", package)
     other = "/etc/kume/other.yaml"
     machine.write(other, machine.run("cat", CONFIG).stdout.replace(str(PORT), "9001"))
     machine.systemctl("start", "kume", "kume@other")
@@ -105,7 +112,7 @@ def test_upgrading_the_package_keeps_every_unit_serving(machine, package):
 
     before = processes()
     with Load(PORT, "/odunc", clients=2) as one, Load(9001, "/odunc", clients=2) as two:
-        output = dpkg_install(machine, package)
+        output = machine.dpkg("--install", package)
     assert one.answered and two.answered and one.lost + two.lost == []
     assert output.count("upgraded to Kume") == 2, output
     assert processes() == before
@@ -114,7 +121,7 @@ def test_upgrading_the_package_keeps_every_unit_serving(machine, package):
 
 
 def test_purging_the_package_stops_everything_and_keeps_the_data(machine, package):
-    dpkg_install(machine, package)
+    machine.dpkg("--install", package)
     machine.systemctl("enable", "--now", "kume.socket", "kume")
     assert request(PORT, "/odunc").status == 200
     machine.run("dpkg", "--no-triggers", "--purge", "kume")

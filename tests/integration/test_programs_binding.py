@@ -203,7 +203,7 @@ def test_app_on_another_port_is_told_both_ports(cluster):
 
 def test_installation_with_a_space_in_its_path_that_only_root_can_read(cluster):
     home = cluster.dir / "my kume"
-    shutil.copytree(LIBRARY.parent, home / "lib/kume")
+    shutil.copytree(LIBRARY.parent, home / "lib/kume", symlinks=True)
     (home / "bin").mkdir()
     cluster.program = shutil.copy(SUPERVISOR, home / "bin")
     home.chmod(0o700)

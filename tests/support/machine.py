@@ -22,6 +22,13 @@ def install(prefix, destdir=""):
                    env={**os.environ, "DESTDIR": str(destdir)}, umask=0o022)
 
 
+def make_package(source, build, directory):
+    if not shutil.which("dpkg-shlibdeps"):
+        pytest.skip("dpkg-dev is not installed")
+    return subprocess.run([source / "scripts/package", build, directory], check=True, stdout=subprocess.PIPE,
+                          text=True).stdout.strip()
+
+
 def _join_network(namespace):
     if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0) != 0:
         raise OSError(ctypes.get_errno(), "setns")
@@ -120,6 +127,10 @@ class Machine:
                 self.run("tar", "-x", "-C", "/", "--no-overwrite-dir", stdin=archive)
         self.run("systemd-sysusers", f"{prefix}/lib/sysusers.d/kume.conf")
         self.run("install", "-D", "-m", "644", f"{prefix}/share/doc/kume/examples/system.yaml", CONFIG)
+
+    def dpkg(self, action, package):
+        self.copy(package, "/tmp/kume.deb")
+        return self.run("dpkg", "--no-triggers", action, "/tmp/kume.deb").output
 
     def systemctl(self, *arguments, check=0):
         return self.run("systemctl", *arguments, check=check)

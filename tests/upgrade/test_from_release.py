@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from support.basics import BUILD, free_port, wait_for
+from support.basics import BUILD, SOURCE, free_port, wait_for
 from support.client import Load, get_json
+from support.machine import boot, install, make_package
 from support.programs import (BODY, GET, accepted, begin_restart, copy_apps, end_restart, read_until,
                               without_traffic_note)
 from support.services import kill
@@ -19,13 +20,10 @@ RELEASE = Path(os.environ["KUME_RELEASE"])
 COUNTER = "import itertools, time\nfor n in itertools.count(): print('line', n, flush=True); time.sleep(0.001)"
 
 
-def install(cluster, build):
-    for file in ("bin/supervisor", "bin/worker", "lib/kume/libkume_preload.so", "lib/kume/kume-monitor"):
-        if build == RELEASE and not (build / file).exists():
-            continue
-        target = cluster.dir / file
-        target.parent.mkdir(parents=True, exist_ok=True)
-        Path(shutil.copy(build / file, f"{target}.new")).replace(target)
+def install_release(cluster):
+    for file in ("bin/supervisor", "bin/worker", "lib/kume/libkume_preload.so"):
+        (cluster.dir / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(RELEASE / file, cluster.dir / file)
     cluster.program = cluster.dir / "bin/supervisor"
 
 
@@ -34,7 +32,8 @@ def all_pids(cluster):
 
 
 def change_to_this_build(cluster, way):
-    install(cluster, BUILD)
+    install(cluster.dir)
+    (cluster.dir / "bin/worker").unlink()  # as dpkg does
     if way == "upgrade":
         cluster.run("upgrade")
     else:
@@ -44,7 +43,7 @@ def change_to_this_build(cluster, way):
 
 @pytest.mark.parametrize("way", ["upgrade", "adopt"])
 def test_workers_requests_store_and_logs_are_kept(cluster, way):
-    install(cluster, RELEASE)
+    install_release(cluster)
     copy_apps(cluster)
     web, forking, odunc = free_port(), free_port(), free_port()
     cluster.start({
@@ -90,7 +89,7 @@ def test_workers_requests_store_and_logs_are_kept(cluster, way):
 
 @pytest.mark.parametrize("way", ["upgrade", "adopt"])
 def test_the_status_port_goes_on_serving_with_the_same_token(cluster, way):
-    install(cluster, RELEASE)
+    install_release(cluster)
     port = serve(cluster, {"web": IDLE})
     token, pids = bearer(cluster), cluster.pids("web")
     change_to_this_build(cluster, way)
@@ -98,3 +97,34 @@ def test_the_status_port_goes_on_serving_with_the_same_token(cluster, way):
     assert [worker["pid"] for worker in web["workers"]] == pids
     assert post(port, "restart", token, all=True).status == 200
     wait_for(lambda: get_json(port, "/api/history?service=web")["points"])
+
+
+def test_the_package_moves_the_example_worker_while_it_runs(tmp_path):
+    old = make_package(RELEASE.parent, RELEASE, tmp_path)
+    (tmp_path / "new").mkdir()
+    new = make_package(SOURCE, BUILD, tmp_path / "new")
+    with boot() as machine:
+        def await_replacement(pid):
+            return wait_for(lambda: len(pids := machine.workers()) == 3 and pid not in pids and pids, 60)
+
+        machine.dpkg("--install", old)
+        machine.systemctl("start", "kume")
+        first, second, third = machine.workers()
+
+        # One ends while the old supervisor still looks for /usr/bin/worker.
+        machine.dpkg("--unpack", new)
+        machine.run("test", "-e", "/usr/bin/worker", check=1)
+        machine.run("kill", "-KILL", first)
+        wait_for(lambda: "cannot execute /usr/bin/worker" in machine.run("kume", "events").stdout)
+        assert "upgraded to Kume" in machine.run("dpkg", "--no-triggers", "--configure", "kume").output
+        await_replacement(first)
+
+        machine.run("kill", "-KILL", second)
+        pids = await_replacement(second)
+        machine.run("kume", "reload")
+        assert machine.workers() == pids and third in pids
+        with Load(8431, "/odunc", clients=2) as load:
+            machine.run("kume", "restart", "odunc")
+        assert load.answered and not load.lost
+        for pid in await_replacement(third):
+            assert machine.run("readlink", f"/proc/{pid}/exe").stdout == "/usr/lib/kume/bin/worker\n"

@@ -53,6 +53,7 @@ def test_the_package_upgrades_the_last_release_under_load():
         install("new")
     assert load.answered and not load.lost and workers()["web"] == before
     assert json.loads(run("kume", "status", "--json"))["supervisor"]["upgrades"] == 1
+    assert not os.path.lexists("/usr/bin/worker") and os.access("/usr/lib/kume/bin/worker", os.X_OK)
 
     # The unit still has the old release's read-only cgroups.
     configure(**LIMITS)

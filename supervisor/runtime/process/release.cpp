@@ -86,7 +86,7 @@ Invocation::Invocation(const Release& release, const HostInfo& host, int slot, s
                        std::optional<uint16_t> port)
     : release_(release),
       host_(host),
-      provided_{{"KUME_BIN", host.host.bin_dir},
+      provided_{{"KUME_BIN", host.host.kume_bin()},
                 {"KUME_CONFIG", host.runtime_dir.config},
                 {"KUME_SERVICE", release.service},
                 {"KUME_WORKER", std::to_string(slot)},
