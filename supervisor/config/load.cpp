@@ -168,6 +168,7 @@ class Loader {
     ServiceDraft draft = defaults_;
     if (!reader.check(node.place, service_keys().read(node, reader, draft))) return {.name = name};
     complete(node, name, draft);
+    if (draft.sandbox) draft.sandbox->token_file = config_.status.token_file;
     Service service{name, static_cast<Process&&>(draft), static_cast<Policy&&>(draft), std::move(draft.logs)};
     check_policy(node, service, reader);
     check_proxy_keys(node, service, reader);

@@ -88,6 +88,7 @@ struct Resources {
 struct Sandbox {
   std::vector<std::string> writable;
   std::optional<std::vector<std::string>> readable;  // unset for everything
+  std::string token_file;                            // a copy of Status::token_file, which it hides
   bool operator==(const Sandbox&) const = default;
 };
 

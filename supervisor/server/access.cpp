@@ -7,8 +7,6 @@
 #include <algorithm>
 #include <vector>
 
-#include <filesystem>
-
 #include "api/monitor.h"
 #include "common/file.h"
 #include "config/text.h"
@@ -52,21 +50,6 @@ std::optional<std::string> stored_token(const std::string& path) {
   return token ? std::optional(*token) : std::nullopt;
 }
 
-// A symlink in the state directory tells the sandbox which file to hide.
-Result<> point_at_token_file(const config::Config& config) {
-  const std::string pointer = config.state_dir + "/.token-file";
-  const std::string& file = config.status.token_file;
-  std::error_code ignored;
-  if (std::filesystem::read_symlink(pointer, ignored) == file) return {};
-  ::unlink(pointer.c_str());
-  if (file.empty() || ::symlink(file.c_str(), pointer.c_str()) == 0) return {};
-  const auto is_sandboxed = [](const config::Service& service) {
-    return service.process.sandbox.has_value();
-  };
-  return std::ranges::any_of(config.services, is_sandboxed) ? errno_error("cannot create {}", pointer)
-                                                            : Result<>();
-}
-
 }  // namespace
 
 bool has_token(const net::Exchange& request, const std::string& token) {
@@ -93,7 +76,6 @@ std::string stored_secret(const std::string& path) {
 }
 
 Result<std::string> load_token(const config::Config& config) {
-  KUME_TRY(point_at_token_file(config));
   if (config.status.token_file.empty()) return stored_secret(config.state_dir + "/.token");
   if (auto found = KUME_TRY(configured_token(config.status))) return *std::move(found);
   std::string made = new_secret();

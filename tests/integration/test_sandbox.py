@@ -104,6 +104,13 @@ def test_a_token_file_is_hidden_and_sockets_fit_in_the_temporary_directory(clust
                     bind="socket.socket(socket.AF_UNIX).bind(os.environ['TMPDIR'] + '/' + 'x' * 32)") == {
         "config", "bind"}
 
+    # A sandbox cannot be changed, so only new workers can be kept from another token.
+    old = cluster.pids("app")
+    cluster.write({"app": app}, state_dir="s" * 70, status={"listen": free_port(), "token_file": "other"})
+    cluster.run("reload")
+    assert (cluster.dir / "other").exists() and cluster.pids("app") != old
+    assert attempts(cluster, token="open('other')", config="open('kume.yaml')") == {"config"}
+
 
 @needs_landlock
 def test_a_symlink_out_of_a_writable_directory_is_named(cluster):

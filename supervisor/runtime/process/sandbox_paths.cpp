@@ -103,7 +103,7 @@ Result<os::Sandbox> make_sandbox(const Release& release, const HostInfo& host, c
   });
   // With the token it could command the supervisor through status.listen. Other users cannot read it anyway.
   std::vector<std::string> secrets;
-  if (release.uid() == ::geteuid()) secrets = {host.state_dir + "/.token", host.state_dir + "/.token-file"};
+  if (release.uid() == ::geteuid()) secrets = {host.state_dir + "/.token", sandbox.token_file};
   return os::Sandbox::create(paths, sandbox.readable.has_value(), secrets);
 }
 

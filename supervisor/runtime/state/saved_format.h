@@ -38,7 +38,7 @@ KUME_SAVED(Listen, address, http, opaque, name, backlog, mode, owner, h2, tls, h
 KUME_SAVED(Probe, kind, target, headers, status, command, interval, timeout, failures)
 KUME_SAVED(Limit, resource, soft, hard)
 KUME_SAVED(Resources, memory, millicores, tasks)
-KUME_SAVED(Sandbox, writable, readable)
+KUME_SAVED(Sandbox, writable, readable, token_file)
 KUME_SAVED(Process, command, dir, user, group, umask, nice, limits, inherit_env, env_files, env, input, tty,
            listen, pass, ready, ready_probe, watchdog, resources, sandbox)
 KUME_SAVED(Backoff, min, max, reset, max_restarts)
