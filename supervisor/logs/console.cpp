@@ -41,10 +41,11 @@ std::string Console::render_events(std::string_view lines, config::LogFormat for
     const std::string_view line = lines.substr(0, lines.find('\n'));
     lines.remove_prefix(std::min(line.size() + 1, lines.size()));
     Record event = parse_line("", line);
-    const std::string message = std::exchange(event.text, {});
     if (format == config::LogFormat::json) {
-      frame({.priority = framing(event, config::LogFormat::raw).priority}, line, out);
+      frame({.priority = framing(event, config::LogFormat::raw).priority},
+            event.public_message ? render_json(event) : line, out);
     } else {
+      const std::string message = std::exchange(event.text, {});
       frame(framing(event, config::LogFormat::text), message, out);
     }
   }

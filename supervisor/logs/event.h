@@ -26,13 +26,13 @@ struct Event {
   std::optional<int> slot;
   std::optional<int> pid;
   std::string message;  // a whole sentence, which needs only the service's name before it
-  // The message for clients without the token: it quotes no path, command or configuration. Never logged.
+  // The message for clients without the token: it quotes no path, command or configuration.
   std::optional<std::string> public_message;
   std::optional<uint64_t> peak_rss_bytes;  // of a worker that has ended
   std::string limit;                       // the one that ended it, if any: "max_memory", "limits.cpu"
 };
 
-// One JSON object on one line, without the newline.
+// As the event log stores it: what `render_json` gives, and the public message if there is one.
 std::string to_json(const Event& event);
 
 }  // namespace kume::logs

@@ -98,7 +98,8 @@ Result<Record> parse_event(std::string_view json) {
                 .level = *level,
                 .kind = std::string(*kind),
                 .peak_rss_bytes = members.number("peak_rss_bytes"),
-                .limit = std::string(members.text("limit").value_or(""))};
+                .limit = std::string(members.text("limit").value_or("")),
+                .public_message = std::optional<std::string>(members.text("public_message"))};
 }
 
 bool is_json_object(std::string_view text) {

@@ -60,7 +60,8 @@ Record to_record(Event event) {
           .level = event.level,
           .kind = std::string(name_of(event.kind)),
           .peak_rss_bytes = event.peak_rss_bytes,
-          .limit = std::move(event.limit)};
+          .limit = std::move(event.limit),
+          .public_message = std::move(event.public_message)};
 }
 
 std::string label(const Record& record, bool colour) {
@@ -119,6 +120,12 @@ void append_nested_json(std::string& out, std::string_view text) {
   if (is_json_object(text)) out.append(R"(,"json":)").append(text);
 }
 
-std::string to_json(const Event& event) { return render_json(to_record(event)); }
+std::string to_json(const Event& event) {
+  std::string json = render_json(to_record(event));
+  if (!event.public_message) return json;
+  json.replace(json.size() - 1, 1, R"(,"public_message":")");
+  append_json_escaped(json, *event.public_message);
+  return json + "\"}";
+}
 
 }  // namespace kume::logs

@@ -27,8 +27,9 @@ struct Record {
   std::string text;                        // any bytes, without the newline; an event's message
   Level level = Level::info;               // of an event
   std::string kind;                        // of an event; text, since another version may have written it
-  std::optional<uint64_t> peak_rss_bytes;  // these two are as in Event
+  std::optional<uint64_t> peak_rss_bytes;  // these three are as in Event
   std::string limit;
+  std::optional<std::string> public_message;
 };
 
 Record to_record(Event event);
@@ -42,7 +43,8 @@ std::string label(const Record& record, bool colour);
 // `2027-01-02 09:55:23.123 web.0[3070] out: text`, in local time. The text's own colours are
 // shown if `colour`, and otherwise left out.
 std::string render_text(const Record& record, bool colour);
-// {"time","service","slot","pid","stream","text"}; an event as `to_json` gives it.
+// {"time","service","slot","pid","stream","text"}; an event has "level", "kind" and "message" instead of the
+// last two.
 std::string render_json(const Record& record);
 // `,"json":{...}` if a worker's line is a JSON object itself. It follows "text" in `render_json`.
 void append_nested_json(std::string& out, std::string_view text);

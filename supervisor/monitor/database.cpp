@@ -117,19 +117,19 @@ void write_rows(Session& session, const std::vector<Row>& rows) {
   (insert, useRef(latencies)).execute();
 }
 
-void write_events(Session& session, const std::vector<server::RecentEvent>& events) {
+void write_events(Session& session, const std::vector<logs::Record>& events) {
   Numbers times;
   Numbers levels;
   std::array<Texts, 5> texts;
   auto& [services, kinds, lines, messages, public_messages] = texts;
-  for (server::RecentEvent event : events) {
-    times.push_back(microseconds_of(*event.record.time));
-    levels.push_back(static_cast<int>(event.record.level));
-    services.push_back(event.record.service);
-    kinds.push_back(event.record.kind);
-    messages.push_back(std::exchange(event.record.text, ""));
-    public_messages.push_back(event.public_message);
-    lines.push_back(logs::render_json(event.record));
+  for (logs::Record event : events) {
+    times.push_back(microseconds_of(*event.time));
+    levels.push_back(static_cast<int>(event.level));
+    services.push_back(event.service);
+    kinds.push_back(event.kind);
+    messages.push_back(std::exchange(event.text, ""));
+    public_messages.push_back(event.public_message.value_or(""));
+    lines.push_back(logs::render_json(event));
   }
   execute(session, "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", useRef(times),
           useRef(services), useRef(kinds), useRef(levels), useRef(lines), useRef(messages),
@@ -169,7 +169,7 @@ Result<std::unique_ptr<Database>> Database::open(const std::string& path, int64_
   return std::make_unique<Database>(std::move(session));
 }
 
-Result<> Database::write(const std::vector<Row>& rows, const std::vector<server::RecentEvent>& events) {
+Result<> Database::write(const std::vector<Row>& rows, const std::vector<logs::Record>& events) {
   return transact(*session_, [&] {
     if (!rows.empty()) write_rows(*session_, rows);
     if (!events.empty()) write_events(*session_, events);

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "common/result.h"
+#include "logs/record.h"
 #include "monitor/point.h"
-#include "server/recent_events.h"
 
 namespace Poco::Data {
 class Session;
@@ -48,7 +48,7 @@ class Database {
   ~Database();
 
   // All or nothing. A row replaces the one with its tier, service and time; an event that is there stays.
-  Result<> write(const std::vector<Row>& rows, const std::vector<server::RecentEvent>& events);
+  Result<> write(const std::vector<Row>& rows, const std::vector<logs::Record>& events);
   Result<> delete_points(int64_t tier_ms, int64_t before_ms);
   Result<> delete_events(WallTime before, int64_t keep_at_most);
 

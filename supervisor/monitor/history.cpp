@@ -60,7 +60,7 @@ void History::add(const Points& points) {
   });
 }
 
-void History::add(server::RecentEvent event) {
+void History::add(logs::Record event) {
   const std::lock_guard lock(added_mutex_);
   if (events_.size() < 2 * kMaxUnwritten) events_.push_back(std::move(event));
 }
@@ -78,7 +78,7 @@ Result<> History::open() {
 Result<> History::write() {
   std::unique_lock lock(added_mutex_);
   std::vector<Row> rows = std::exchange(rows_, {});
-  std::vector<server::RecentEvent> events = std::exchange(events_, {});
+  std::vector<logs::Record> events = std::exchange(events_, {});
   const size_t finished = rows.size();
   if (std::exchange(grown_, false)) {
     for (const auto& [key, point] : growing_) rows.push_back({key.first, key.second, point});

@@ -19,7 +19,7 @@ class History {
   explicit History(std::string path) : path_(std::move(path)) {}
 
   void add(const Points& points);
-  void add(server::RecentEvent event);
+  void add(logs::Record event);
   // Writes what has been added, and now and then deletes what is too old.
   void flush(WallTime now);
   // Flushes for the last time.
@@ -44,7 +44,7 @@ class History {
   std::map<Key, Point> growing_;  // the latest point of each tier but the first
   bool grown_ = false;
   std::vector<Row> rows_;
-  std::vector<server::RecentEvent> events_;
+  std::vector<logs::Record> events_;
 
   std::mutex database_mutex_;
   std::string path_;

@@ -36,7 +36,7 @@ Result<api::Status> Link::status() const {
   return api::parse_status(KUME_TRY(client.reader().whole_body()));
 }
 
-void Link::read_events(bool follow, const std::function<void(server::RecentEvent)>& handler) const {
+void Link::read_events(bool follow, const std::function<void(logs::Record)>& handler) const {
   net::HttpClient client(socket_);
   if (!get(client, fmt::format("{}{}", api::kFeedPath, follow ? "?follow=1" : ""), follow ? 5 : 1)) return;
   if (follow) net::set_timeout(client.socket(), SO_RCVTIMEO, 0);
@@ -44,7 +44,10 @@ void Link::read_events(bool follow, const std::function<void(server::RecentEvent
   client.reader().each_line([&](std::string_view line) {
     Result<logs::Record> record = logs::parse_event(line);
     if (!whole) return void(whole = std::move(record));
-    if (*whole && record) handler({std::move(**whole), std::move(record->text)});
+    if (*whole && record) {
+      (*whole)->public_message = std::move(record->text);
+      handler(std::move(**whole));
+    }
     whole.reset();
   });
 }

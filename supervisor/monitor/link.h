@@ -4,9 +4,9 @@
 #include <string>
 
 #include "api/status.h"
+#include "logs/record.h"
 #include "net/exchange.h"
 #include "net/http_client.h"
-#include "server/recent_events.h"
 
 namespace kume::monitor {
 
@@ -20,7 +20,7 @@ class Link {
   // As /durum has it for clients without the token.
   Result<api::Status> status() const;
   // The recent events and, with `follow`, the later ones until the connection ends.
-  void read_events(bool follow, const std::function<void(server::RecentEvent)>& handler) const;
+  void read_events(bool follow, const std::function<void(logs::Record)>& handler) const;
   // See net::forward. The client's token goes along if it has been accepted.
   Result<> forward(net::Exchange& exchange) const;
 

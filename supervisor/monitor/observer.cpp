@@ -22,6 +22,12 @@ Duration sample_interval(const api::Status* status) {
   return std::clamp<Duration>(workers * 50ms, 2s, 30s);
 }
 
+// The monitor's own events quote nothing that needs the token.
+logs::Record as_public(logs::Record event) {
+  event.public_message = event.text;
+  return event;
+}
+
 }  // namespace
 
 Result<> Observer::start() {
@@ -32,15 +38,15 @@ Result<> Observer::start() {
 
 void Observer::follow_events() {
   for (; !link_.has_ended(); std::this_thread::sleep_for(200ms))
-    link_.read_events(true, [this](server::RecentEvent event) { take(std::move(event)); });
+    link_.read_events(true, [this](logs::Record event) { take(std::move(event)); });
 }
 
 void Observer::catch_up() {
-  link_.read_events(false, [this](server::RecentEvent event) { take(std::move(event)); });
+  link_.read_events(false, [this](logs::Record event) { take(std::move(event)); });
 }
 
-void Observer::take(server::RecentEvent event) {
-  alerts_.add_from_feed(event.record);
+void Observer::take(logs::Record event) {
+  alerts_.add_from_feed(event);
   history_.add(std::move(event));
   const std::lock_guard lock(mutex_);
   outdated_ = true;
@@ -54,7 +60,7 @@ void Observer::mark_lost(const std::string& what) {
   if (std::exchange(loss_, "the supervisor " + what) == loss_) return;
   const logs::Record event = make_event(WallClock::now(), logs::Level::error, kSupervisorLost, "", text);
   alerts_.add(event);
-  history_.add({event, text});
+  history_.add(as_public(event));
   outdated_ = true;
   changed_.notify_all();
 }
@@ -104,7 +110,7 @@ void Observer::record(const api::Status& status) {
   history_.add(points);
   for (const ErrorRates::High& high : error_rates_.add(points)) {
     alerts_.add(high.event);
-    if (high.is_new) history_.add({high.event, high.event.text});
+    if (high.is_new) history_.add(as_public(high.event));
   }
 }
 

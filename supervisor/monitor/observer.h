@@ -32,7 +32,7 @@ class Observer {
 
  private:
   void follow_events();
-  void take(server::RecentEvent event);
+  void take(logs::Record event);
   void sample_for_ever();
   std::shared_ptr<const api::Status> look();
   void record(const api::Status& status);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "logs/query.h"
-#include "server/redact.h"
 
 namespace kume::server {
 namespace {
@@ -14,10 +13,9 @@ constexpr size_t kKept = 1000;
 
 void RecentEvents::add(const logs::Event& event) {
   logs::Record record = logs::to_record(event);
-  std::string message = event.public_message ? *event.public_message : redacted_message(record);
   const std::lock_guard lock(mutex_);
   if (count_++ == 0) began_ = std::min(began_, event.time);
-  events_.push_back({std::move(record), std::move(message)});
+  events_.push_back(std::move(record));
   if (events_.size() > kKept) events_.pop_front();
   added_.notify_all();
 }
@@ -31,28 +29,28 @@ void RecentEvents::load_earlier(const std::string& log_dir) {
   std::call_once(loaded_, [&] {
     const auto reader = logs::Reader::open({.logs = {{log_dir, ""}}, .last = kKept});
     if (!reader) return;
-    std::vector<RecentEvent> logged;
+    std::vector<logs::Record> logged;
     for (auto next = (*reader)->next(); next && *next; next = (*reader)->next()) {
       logs::Record& record = **next;
       record.time = record.time.value_or(WallTime{});
       record.stream = logs::Stream::event;  // also for a damaged line
-      logged.push_back({record, redacted_message(record)});
+      logged.push_back(std::move(record));
     }
     const std::lock_guard lock(mutex_);
     const auto ours = std::chrono::floor<std::chrono::microseconds>(began_);  // as the file has it
     for (auto event = logged.rbegin(); event != logged.rend() && events_.size() < kKept; ++event) {
-      if (event->record.time < ours) events_.push_front(std::move(*event));
+      if (event->time < ours) events_.push_front(std::move(*event));
     }
   });
 }
 
-std::vector<RecentEvent> RecentEvents::all(uint64_t& seen) const {
+std::vector<logs::Record> RecentEvents::all(uint64_t& seen) const {
   const std::lock_guard lock(mutex_);
   seen = count_;
   return {events_.begin(), events_.end()};
 }
 
-std::vector<RecentEvent> RecentEvents::wait_for_more(uint64_t& seen, Duration timeout) const {
+std::vector<logs::Record> RecentEvents::wait_for_more(uint64_t& seen, Duration timeout) const {
   std::unique_lock lock(mutex_);
   added_.wait_for(lock, timeout, [&] { return count_ > seen; });
   const size_t fresh = std::min<uint64_t>(count_ - seen, events_.size());

@@ -11,11 +11,6 @@
 
 namespace kume::server {
 
-struct RecentEvent {
-  logs::Record record;
-  std::string public_message;  // for clients without the token
-};
-
 // The latest events, kept in memory so that they can be read even where no log file can be written.
 class RecentEvents {
  public:
@@ -25,13 +20,13 @@ class RecentEvents {
   // Loads the events of earlier supervisors from the log file. Only the first call does anything.
   void load_earlier(const std::string& log_dir);
   // These two set `seen` to the count.
-  std::vector<RecentEvent> all(uint64_t& seen) const;
-  std::vector<RecentEvent> wait_for_more(uint64_t& seen, Duration timeout) const;
+  std::vector<logs::Record> all(uint64_t& seen) const;
+  std::vector<logs::Record> wait_for_more(uint64_t& seen, Duration timeout) const;
 
  private:
   mutable std::mutex mutex_;
   mutable std::condition_variable added_;
-  std::deque<RecentEvent> events_;
+  std::deque<logs::Record> events_;
   uint64_t count_ = 0;
   std::once_flag loaded_;
   WallTime began_ = WallClock::now();

@@ -18,6 +18,7 @@ void redact(api::Status& status) {
 }
 
 std::string redacted_message(const logs::Record& event) {
+  if (event.public_message) return *event.public_message;
   using enum logs::EventKind;
   constexpr const char* kDetails = "`supervisor events` has the details";
   constexpr logs::EventKind kMayQuote[] = {crash,       crash_loop,  gave_up,   ended,     rollout_failed,
@@ -27,14 +28,6 @@ std::string redacted_message(const logs::Record& event) {
   if (!kind) return kDetails;  // only another version writes it
   if (kind == hint) return fmt::format("has a worker that needs attention; {}", kDetails);
   if (kind == watch) return fmt::format("has news of its watched files; {}", kDetails);
-  // Brackets after the generation name its release's directory, and so does the outcome of a deploy or a
-  // rollback.
-  if (kind == rollout_started || kind == rollout_done) {
-    const size_t bracket = event.text.find(" (");
-    if (bracket < event.text.find(';')) return event.text.substr(0, bracket);
-  }
-  if (kind == command && (event.text.starts_with("deployed ") || event.text.starts_with("rolled ")))
-    return fmt::format("has changed a release; {}", kDetails);
   const bool supervisor_error = event.service.empty() && event.level == logs::Level::error;
   if (!supervisor_error && std::ranges::count(kMayQuote, *kind) == 0) return event.text;
   return fmt::format("had an {} ({}); {}", event.level == logs::Level::info ? "event" : "error", event.kind,

@@ -12,7 +12,8 @@ namespace kume::server {
 // Puts each public reason and note in the place of the full one.
 void redact(api::Status& status);
 
-// The text for an event that came without a public message, such as one read from the log file.
+// The event's public message. For one without, as from Kume 0.1.1, its kind decides whether its text is
+// shown.
 std::string redacted_message(const logs::Record& event);
 
 }  // namespace kume::server

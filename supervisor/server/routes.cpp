@@ -41,10 +41,10 @@ std::vector<std::string> names_in(const api::Status& snapshot) {
 
 // A glob is also valid if it matches the service of a recorded event, which may since have been removed.
 Result<> check_event_selection(std::vector<std::string> globs, const api::Status& snapshot,
-                               const std::vector<RecentEvent>& events) {
+                               const std::vector<logs::Record>& events) {
   std::erase_if(globs, [&](const std::string& glob) {
-    return std::ranges::any_of(
-        events, [&](const RecentEvent& event) { return api::matches(glob, event.record.service); });
+    return std::ranges::any_of(events,
+                               [&](const logs::Record& event) { return api::matches(glob, event.service); });
   });
   return api::check_selection(globs, names_in(snapshot));
 }
@@ -179,10 +179,10 @@ void Routes::feed(net::Exchange& exchange, const std::string& log_dir) {
   uint64_t seen = 0;
   for (auto batch = events.all(seen);; batch = events.wait_for_more(seen, kFeedCheckInterval)) {
     std::string text;
-    for (RecentEvent& event : batch) {
-      text += logs::render_json(event.record) + '\n';
-      event.record.text = event.public_message;
-      text += logs::render_json(event.record) + '\n';
+    for (logs::Record& event : batch) {
+      text += logs::render_json(event) + '\n';
+      event.text = redacted_message(event);
+      text += logs::render_json(event) + '\n';
     }
     if (!exchange.write(text) || !exchange.parameters.contains("follow") || exchange.client_gone()) return;
   }
@@ -298,21 +298,20 @@ void Routes::recent_events(net::Exchange& exchange) {
   if (!snapshot) return;
   if (snapshot->logs.files) events.load_earlier(snapshot->logs.dir);
   uint64_t seen = 0;
-  std::vector<RecentEvent> kept = events.all(seen);
+  std::vector<logs::Record> kept = events.all(seen);
   if (const Result<> known = check_event_selection(request->services, *snapshot, kept); !known) {
     return exchange.refuse(400, known.error().message);
   }
 
-  const auto lines = [&](std::vector<RecentEvent> batch, std::optional<uint64_t> last) {
-    std::erase_if(batch, [&](const RecentEvent& event) {
-      return !period->contains(*event.record.time) ||
-             !api::is_selected(request->services, event.record.service);
+  const auto lines = [&](std::vector<logs::Record> batch, std::optional<uint64_t> last) {
+    std::erase_if(batch, [&](const logs::Record& event) {
+      return !period->contains(*event.time) || !api::is_selected(request->services, event.service);
     });
     std::string text;
     for (size_t i = batch.size() - std::min<uint64_t>(last.value_or(batch.size()), batch.size());
          i < batch.size(); ++i) {
-      if (!exchange.trusted) batch[i].record.text = batch[i].public_message;
-      text += logs::render_json(batch[i].record) + '\n';
+      if (!exchange.trusted) batch[i].text = redacted_message(batch[i]);
+      text += logs::render_json(batch[i]) + '\n';
     }
     return text;
   };

@@ -7,10 +7,11 @@ import subprocess
 
 import pytest
 
-from support.basics import wait_for
+from support.basics import free_port, wait_for
 from support.client import Load, request
 from support.releases import QUICK, Site
 from support.services import all_ready, as_nobody, idle, kill, shell
+from support.status_port import bearer
 
 
 @pytest.fixture
@@ -212,3 +213,17 @@ def test_one_worker_can_be_restarted_and_stopped(cluster, site):
     assert "no such worker" in cluster.run("stop", "web", "--worker", 3, check=1).output
     cluster.run("start", "web")
     assert len(cluster.pids("web")) == 3
+
+
+def test_events_name_a_release_only_with_the_token_even_after_an_upgrade(cluster, site):
+    port = free_port()
+    site.start({"web": site.web()}, status={"listen": port})
+    site.deploy("hunter2")
+    cluster.run("rollback")
+    before = request(port, "/api/events?lines=all").body
+    cluster.run("upgrade")
+    after = wait_for(lambda: b"rollback has ended" in (body := request(port, "/api/events?lines=all").body) and body)
+    assert b"rolling out generation 2" in before and after.startswith(before) and b"hunter2" not in after
+    for text in (request(port, "/api/events", headers=bearer(cluster)).body.decode(),
+                 cluster.run("events", "--json", "-n", 100).stdout):
+        assert "(releases/hunter2)" in text and "public_message" not in text

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.basics import BUILD, SOURCE, free_port, wait_for
-from support.client import Load, get_json
+from support.client import Load, get_json, request
 from support.machine import boot, install, make_package
 from support.programs import (BODY, GET, accepted, begin_restart, copy_apps, end_restart, read_until,
                               without_traffic_note)
@@ -97,6 +97,18 @@ def test_the_status_port_goes_on_serving_with_the_same_token(cluster, way):
     assert [worker["pid"] for worker in web["workers"]] == pids
     assert post(port, "restart", token, all=True).status == 200
     wait_for(lambda: get_json(port, "/api/history?service=web")["points"])
+
+
+def test_the_events_of_the_release_quote_nothing_without_the_token(cluster):
+    install_release(cluster)
+    port = serve(cluster, {"web": IDLE, "broken": {"command": [str(cluster.script("hunter2", "#!/no/such\n"))]}})
+    cluster.run("restart", "web")
+    wait_for(lambda: "hunter2" in cluster.log("@events"))
+    cluster.run("stop", "broken")
+    change_to_this_build(cluster, "upgrade")
+    assert b"hunter2" in request(port, "/api/events", headers=bearer(cluster)).body
+    shown = request(port, "/api/events").body
+    assert b"rolling out generation 2" in shown and b"hunter2" not in shown
 
 
 def test_the_package_moves_the_example_worker_while_it_runs(tmp_path):

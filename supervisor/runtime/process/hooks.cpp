@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "logs/record.h"
 #include "runtime/words.h"
 
 namespace kume::runtime {
@@ -46,7 +47,8 @@ void Hooks::run(const Call& call) {
   };
   const bool has_log = cluster_.services().find(event.service) != nullptr;
   ++running_;
-  helpers_.run({"hook/" + call.hook.dir, make, call.hook.timeout, logs::to_json(event) + "\n",
+  helpers_.run({"hook/" + call.hook.dir, make, call.hook.timeout,
+                logs::render_json(logs::to_record(event)) + "\n",
                 has_log ? std::optional(std::pair(event.service, slot)) : std::nullopt, done});
 }
 
