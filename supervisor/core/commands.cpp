@@ -107,9 +107,8 @@ void Commands::submit(CommandId id, Command command, std::optional<Move> move) {
   };
   if (verb == Verb::rollback && std::ranges::any_of(queue_, is_rollback))
     return finish(entry, {{Kind::rollback_under_way}});
-  const bool urgent = verb == Verb::rollback || (verb == Verb::stop && !entry.outcome.command.slot);
-  if (!urgent && queue_.size() >= kMaxCommands) return finish(entry, {{Kind::too_many_commands}});
-  if (urgent) make_way_for(entry);
+  if (!entry.is_urgent() && queue_.size() >= kMaxCommands) return finish(entry, {{Kind::too_many_commands}});
+  if (entry.is_urgent()) make_way_for(entry);
   // A later save takes over from an earlier one, however far that has come.
   for (Entry& before : queue_) {
     if (entry.outcome.command.watched && before.outcome.command.watched && before.touches == entry.touches)
@@ -231,7 +230,7 @@ void Commands::on_config_loaded(const event::ConfigLoaded& loaded) {
   std::string removed;
   for (const ServiceChange& change : entry->differences) {
     if (change.is_any()) outcome.changes.push_back(change);
-    if (change.removed && change.name != config::kProxyService)
+    if (change.removed && !config::is_built_in(change.name))
       removed += (removed.empty() ? "" : ", ") + change.name;
   }
   if (!outcome.command.prune && !removed.empty()) return finish(*entry, {{Kind::needs_prune, "", removed}});

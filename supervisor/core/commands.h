@@ -8,7 +8,7 @@ namespace kume::core {
 // What of an operation must be saved again.
 enum class OperationChange { progress, whole, ended };
 
-// The commands that are under way or waiting. `stop` and `rollback` never wait, and cancel those that do.
+// The commands that are under way or waiting.
 class Commands {
  public:
   Commands(Services& services, Outbox& outbox) : services_(services), outbox_(outbox) {}

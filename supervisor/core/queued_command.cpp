@@ -18,30 +18,35 @@ bool only_awaits_jobs(const QueuedCommand& entry, const Services& services) {
          });
 }
 
+// Whether the plan has yet to set the result of one of the entry's services, or to run a job that one of them
+// is or follows, such as a migration.
+bool has_jobs_ahead_for(const QueuedCommand& entry, const Plan& plan, const Services& services) {
+  const auto goes_first = [&](const std::string& job) {
+    return std::ranges::any_of(services.all(), [&](const auto& named) {
+      const config::Policy& policy = named.second.policy();
+      return entry.is_on(named.first) &&
+             (job == named.first ||
+              std::ranges::count(policy.depends_on, job) + std::ranges::count(policy.after, job) > 0);
+    });
+  };
+  return plan.has_ahead<task::SetEnded>([&](const task::SetEnded& each) {
+    return entry.is_on(each.service);
+  }) || plan.has_ahead<task::Run>([&](const task::Run& run) {
+    return std::ranges::any_of(run.services, goes_first);
+  });
+}
+
 // Whether `entry` may go ahead of `other`, which is stalled.
 bool can_overtake(const QueuedCommand& entry, const QueuedCommand& other, const Services& services) {
+  const auto both_are = [&](Verb verb) { return entry.verb() == verb && other.verb() == verb; };
   if (entry.verb() == Verb::upgrade) return false;  // it would cut the other's client off
   if (other.stage != Stage::running) return !(entry.outcome.move && other.outcome.move);
   if (other.plan.is_settled()) return true;
-  // A reload is read first, to see which services it changes.
-  if (entry.verb() == Verb::reload)
-    return other.verb() != Verb::reload && !(entry.compared && entry.meets(other));
-  if (other.verb() == Verb::reload) return !entry.meets(other);
-  if (entry.verb() == Verb::deploy && other.verb() == Verb::deploy && !other.plan.progress.undoing)
-    return false;
-  if (other.plan.has_ahead<task::SetEnded>(
-          [&](const task::SetEnded& each) { return entry.is_on(each.service); }))
-    return false;
-  // A migration that has yet to run still goes first.
-  return !other.plan.has_ahead<task::Run>([&](const task::Run& run) {
-    return std::ranges::any_of(services.all(), [&](const auto& named) {
-      const config::Policy& policy = named.second.policy();
-      return entry.is_on(named.first) && std::ranges::any_of(run.services, [&](const std::string& job) {
-               return job == named.first ||
-                      std::ranges::count(policy.depends_on, job) + std::ranges::count(policy.after, job) > 0;
-             });
-    });
-  });
+  if (both_are(Verb::reload) || (both_are(Verb::deploy) && !other.plan.progress.undoing)) return false;
+  // A reload shares no service with another command. To know its services, it must read the file first.
+  if (entry.verb() == Verb::reload && !entry.compared) return true;
+  if (entry.verb() == Verb::reload || other.verb() == Verb::reload) return !entry.meets(other);
+  return !has_jobs_ahead_for(entry, other.plan, services);
 }
 
 }  // namespace
@@ -59,8 +64,7 @@ bool QueuedCommand::meets(const QueuedCommand& other) const {
 bool must_wait(QueuedCommand& entry, const std::list<QueuedCommand>& queue, const Services& services,
                const std::set<std::string>& busy) {
   const Command& command = entry.outcome.command;
-  if (command.verb == Verb::rollback || (command.verb == Verb::stop && !command.slot) || command.dry_run)
-    return false;
+  if (entry.is_urgent() || command.dry_run) return false;
   bool waits = false;
   entry.stalled = true;
   const auto wait_for = [&](bool stalled) {

@@ -26,6 +26,10 @@ struct QueuedCommand : Operation {
   std::vector<Difference> differences;  // of a reload, until its steps are made
 
   Command::Verb verb() const { return outcome.command.verb; }
+  // A rollback, or a stop of whole services. It never waits, and cancels the commands in its way.
+  bool is_urgent() const {
+    return verb() == Command::Verb::rollback || (verb() == Command::Verb::stop && !outcome.command.slot);
+  }
   bool is_on(const std::string& service) const { return !touches || touches->contains(service); }
   // The same, but narrowed for a reload that has been compared.
   bool changes(const std::string& service) const;
