@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 
@@ -79,6 +80,19 @@ Result<Fd> memory_file(std::string_view content) {
   return file;
 }
 
+bool path_exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+std::string real_path(const std::string& path) {
+  char buffer[PATH_MAX];
+  return ::realpath(path.c_str(), buffer) != nullptr ? buffer : "";
+}
+
+std::string with_real_parent(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  const std::string parent = real_path(path.substr(0, slash + 1));
+  return (parent == "/" ? "" : parent) + path.substr(slash);
+}
+
 bool is_same_file(int fd, const std::string& path) {
   struct stat open{};
   struct stat named{};
@@ -87,7 +101,7 @@ bool is_same_file(int fd, const std::string& path) {
 }
 
 Result<> make_directories(const std::string& path, mode_t mode) {
-  if (::access(path.c_str(), F_OK) == 0) return {};
+  if (path_exists(path)) return {};
   const size_t slash = path.find_last_of('/', path.find_last_not_of('/'));
   const std::string above = slash == std::string::npos ? "." : path.substr(0, slash + 1);
   if (errno == ENOENT && above != path) KUME_TRY(make_directories(above, 0755));

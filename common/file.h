@@ -27,6 +27,14 @@ Result<> sync_directory_of(const std::string& path);
 // A file with no name, to be read from its start.
 Result<Fd> memory_file(std::string_view content = {});
 
+// Whether the path leads to anything. If not, errno says why.
+bool path_exists(const std::string& path);
+
+// With all its symlinks resolved; empty, with errno set, if it leads nowhere.
+std::string real_path(const std::string& path);
+// With all but its last part resolved.
+std::string with_real_parent(const std::string& path);
+
 // Whether the path leads to the open file.
 bool is_same_file(int fd, const std::string& path);
 

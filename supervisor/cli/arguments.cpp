@@ -3,13 +3,12 @@
 #include <unistd.h>
 
 #include "common/environment.h"
+#include "common/file.h"
 #include "os/runtime_dir.h"
 
 namespace kume::cli {
 
-bool is_in_use(const std::string& config) {
-  return ::access(config.c_str(), F_OK) == 0 || os::find_runtime_dir(config);
-}
+bool is_in_use(const std::string& config) { return path_exists(config) || os::find_runtime_dir(config); }
 
 std::string Arguments::config() const {
   if (!lookup_error.empty()) return "";
@@ -18,7 +17,7 @@ std::string Arguments::config() const {
   std::string here = os::absolute_path("kume.yaml");
   if (is_in_use(here)) return here;
   if (std::string procfile = os::absolute_path("Procfile");
-      ::access(procfile.c_str(), F_OK) == 0 && os::find_runtime_dir(procfile))
+      path_exists(procfile) && os::find_runtime_dir(procfile))
     return procfile;
   return is_in_use(kSystemConfig) ? kSystemConfig : here;
 }

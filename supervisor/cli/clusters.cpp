@@ -7,6 +7,8 @@
 #include <future>
 #include <thread>
 
+#include "common/file.h"
+
 namespace kume::cli {
 namespace {
 
@@ -34,7 +36,7 @@ std::optional<Cluster> ask(const os::RuntimeDir& runtime_dir) {
       cluster.trouble = "its supervisor has died; start it again to adopt the workers, or use `shutdown`";
       break;
     case os::Presence::abandoned:
-      if (::access(runtime_dir.config.c_str(), F_OK) != 0) return std::nullopt;
+      if (!path_exists(runtime_dir.config)) return std::nullopt;
       cluster.trouble = "its supervisor and keeper have died; start it again, or use `shutdown`";
   }
   return cluster;
@@ -81,7 +83,7 @@ std::vector<os::RuntimeDir> own_clusters() {
     if (each.owner != ::geteuid()) return true;
     const os::Presence presence = os::presence(each);
     return presence == os::Presence::none ||
-           (presence == os::Presence::abandoned && ::access(each.config.c_str(), F_OK) != 0);
+           (presence == os::Presence::abandoned && !path_exists(each.config));
   });
   return found;
 }

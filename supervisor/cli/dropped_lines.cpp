@@ -9,6 +9,7 @@
 #include "api/wire.h"
 #include "cli/output.h"
 #include "cli/remote.h"
+#include "common/file.h"
 #include "config/source.h"
 
 namespace kume::cli {
@@ -17,7 +18,7 @@ namespace {
 // Only the keeper knows why its writes failed, so this looks for the likely cause, without writing.
 Error write_error(const std::string& dir, pid_t supervisor) {
   std::string nearest = dir;
-  while (::access(nearest.c_str(), F_OK) != 0 && errno == ENOENT) nearest = config::directory_of(nearest);
+  while (!path_exists(nearest) && errno == ENOENT) nearest = config::directory_of(nearest);
   struct stat process{};
   const bool same_user =
       ::stat(fmt::format("/proc/{}", supervisor).c_str(), &process) == 0 && process.st_uid == ::getuid();

@@ -6,6 +6,7 @@
 
 #include "cli/by_name.h"
 #include "cli/clusters.h"
+#include "common/file.h"
 #include "config/spec.h"
 #include "config/text.h"
 #include "config/units.h"
@@ -112,7 +113,7 @@ Result<> translate_tail(Arguments& arguments) {
 
 Result<> refuse_file(const Arguments& arguments, const std::string& operand) {
   const bool looks_like_file = operand.find_first_of("./") != std::string::npos || operand == "Procfile";
-  if (!looks_like_file || ::access(operand.c_str(), F_OK) != 0 || is_service(arguments, operand)) return {};
+  if (!looks_like_file || !path_exists(operand) || is_service(arguments, operand)) return {};
   return error(
       "start takes a service's name, and {} is a file. `run --detach -- CMD...` runs a program, `-c FILE` "
       "runs a kume.yaml or a Procfile, and `import FILE` translates a PM2 file",
@@ -162,7 +163,7 @@ Result<> translate_operands(const Verb& verb, Arguments& arguments) {
     KUME_TRY(refuse_group(service));
   }
   if (verb.name == "start" && !services.empty()) KUME_TRY(refuse_file(arguments, services[0]));
-  if (verb.name == "start" && services.empty() && !arguments.all && ::access("Procfile", F_OK) == 0)
+  if (verb.name == "start" && services.empty() && !arguments.all && path_exists("Procfile"))
     return error("start needs either a SERVICE or --all; `-c Procfile`, with no command, runs the Procfile");
   if (verb.name == "signal" && config::parse_signal(services[0]) &&
       !config::parse_signal(arguments.operands[1]))

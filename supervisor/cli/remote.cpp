@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "common/file.h"
+
 namespace kume::cli {
 
 api::ClientResult<api::Client> find_supervisor(const Arguments& arguments) {
@@ -23,7 +25,7 @@ api::ClientResult<api::Client> find_supervisor(const Arguments& arguments) {
     message +=
         "; it died with its keeper, and workers may be left unsupervised: starting it again or `shutdown` "
         "stops them";
-  } else if (::access(config.c_str(), F_OK) != 0 && errno == ENOENT) {
+  } else if (!path_exists(config) && errno == ENOENT) {
     message += ", and there is no such file; name a service, or the configuration with -c; `ls` shows both";
   }
   return api::ClientError(Error{message}, api::ClientError::Kind::no_supervisor);

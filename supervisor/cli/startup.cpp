@@ -211,7 +211,7 @@ ClientResult<> check_idle(const std::string& config) {
 ClientResult<> carry_out(const Arguments& arguments) {
   if (arguments.if_idle) return check_idle(arguments.config());
   if (!arguments.restore.empty()) return KUME_TRY(restore_run_file(arguments.restore, arguments.config()));
-  if (::access("/run/systemd/system", F_OK) != 0) {
+  if (!path_exists("/run/systemd/system")) {
     return error("this machine was not started by systemd; have its init system run `{} -c FILE`",
                  program_name());
   }

@@ -51,7 +51,7 @@ std::string unit_property(const std::string& unit, const std::string& property) 
 }
 
 Result<bool> enable_lingering(const std::string& user) {
-  if (::access(("/var/lib/systemd/linger/" + user).c_str(), F_OK) == 0) return false;
+  if (path_exists("/var/lib/systemd/linger/" + user)) return false;
   KUME_TRY(run_tool({"loginctl", "enable-linger", user}));
   return true;
 }

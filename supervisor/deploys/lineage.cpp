@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "common/file.h"
 #include "deploys/link.h"
 
 namespace kume::deploys {
@@ -39,7 +40,7 @@ void replay(Lineage& lineage, const Entry& entry) {
 
 std::string Lineage::latest_but(const std::string& dir) const {
   for (const std::string& each : std::views::reverse(passed)) {
-    if (each != dir && resolved(each + "/") == each) return each;
+    if (each != dir && real_path(each + "/") == each) return each;
   }
   return "";
 }

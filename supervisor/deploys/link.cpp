@@ -3,9 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <climits>
 #include <cstdio>
-#include <cstdlib>
 #include <tuple>
 
 #include "common/file.h"
@@ -18,17 +16,6 @@ bool is_path_character(char c) {
 }
 
 }  // namespace
-
-std::string resolved(const std::string& path) {
-  char buffer[PATH_MAX];
-  return ::realpath(path.c_str(), buffer) != nullptr ? buffer : "";
-}
-
-std::string with_resolved_parent(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  const std::string parent = resolved(path.substr(0, slash + 1));
-  return (parent == "/" ? "" : parent) + path.substr(slash);
-}
 
 bool is_within(std::string_view path, std::string_view dir) {
   return !dir.empty() && path.starts_with(dir) &&
@@ -50,12 +37,12 @@ Link find_link(const std::string& dir, const std::string& config) {
     const bool exists = ::lstat(written.c_str(), &status) == 0;
     const bool is_current = written.ends_with("/current");
     if (!exists && errno == ENOENT && (found.path.empty() || is_current))
-      return {with_resolved_parent(written), written};
+      return {with_real_parent(written), written};
     if (!exists) break;
     if (!S_ISLNK(status.st_mode)) continue;
-    const std::string target = resolved(written);
+    const std::string target = real_path(written);
     const bool holds_config = is_within(config, written) || is_within(config, target);
-    if (is_current || !holds_config) found = {with_resolved_parent(written), written, target};
+    if (is_current || !holds_config) found = {with_real_parent(written), written, target};
   }
   return found;
 }
@@ -64,7 +51,7 @@ Result<> point_link(const std::string& link, const std::string& dir) {
   struct stat status{};
   const bool exists = ::lstat(link.c_str(), &status) == 0;
   if (exists && !S_ISLNK(status.st_mode)) return error("{} is no longer a symlink", link);
-  if (dir.empty() ? !exists : resolved(link) == dir) return {};
+  if (dir.empty() ? !exists : real_path(link) == dir) return {};
   if (dir.empty())
     return ::unlink(link.c_str()) == 0 ? sync_directory_of(link) : errno_error("cannot remove {}", link);
 

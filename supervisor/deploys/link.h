@@ -19,10 +19,6 @@ struct Link {
 // missing.
 Link find_link(const std::string& dir, const std::string& config);
 
-// With all its symlinks resolved; empty, with errno set, if it leads nowhere.
-std::string resolved(const std::string& path);
-// With all but its last part resolved.
-std::string with_resolved_parent(const std::string& path);
 // Whether `path` is `dir` or lies in it, going by their names.
 bool is_within(std::string_view path, std::string_view dir);
 // `dir` from the link's own directory, if it lies in that.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "common/file.h"
 #include "deploys/lineage.h"
 #include "deploys/link.h"
 
@@ -29,7 +30,7 @@ Result<std::string> end_move(const std::string& state_dir, Entry ended) {
   }
   // Whoever has repointed it since then has the last word.
   const bool goes_back =
-      !passed && has_started && ended.from != ended.dir && resolved(ended.link) == ended.dir;
+      !passed && has_started && ended.from != ended.dir && real_path(ended.link) == ended.dir;
   if (goes_back) KUME_TRY(point_link(ended.link, ended.from));
   KUME_TRY(append_history(state_dir, {ended}));
   if (!goes_back) return std::string();
@@ -65,7 +66,7 @@ Result<std::vector<std::string>> repair_links(const std::string& state_dir,
   const History history = KUME_TRY(read_history(state_dir));
   for (const auto& [link, lineage] : lineages(history)) {
     if (lineage.refused.empty() || !is_used(link)) continue;
-    const auto refused = lineage.refused.find(resolved(link));
+    const auto refused = lineage.refused.find(real_path(link));
     const std::string good = refused != lineage.refused.end() ? lineage.latest_but(refused->first) : "";
     if (good.empty()) continue;
     KUME_TRY(point_link(link, good));

@@ -60,7 +60,7 @@ void follow(const fs::path& path, std::set<std::string>& reached, int depth = 0)
     const fs::path target = fs::read_symlink(next, failure);
     if (!failure && depth < kMostSymlinks && reached.insert(next).second)
       follow(here / target, reached, depth + 1);
-    here = failure ? next : fs::path(resolved(next));
+    here = failure ? next : fs::path(real_path(next));
     if (here.empty()) return;
   }
   reached.insert(here);
@@ -90,15 +90,15 @@ Result<std::vector<std::string>> find_unneeded(const std::string& state_dir, Pru
   std::vector<std::string>& needed = pruning.needed;
   std::ranges::move(KUME_TRY(paths_in_use()), std::back_inserter(needed));
   for (const auto& [link, lineage] : lineages(history)) {
-    needed.insert(needed.end(), {link, resolved(link)});
+    needed.insert(needed.end(), {link, real_path(link)});
     if (lineage.unfinished) needed.push_back(lineage.unfinished->from);
-    const auto exists = [](const std::string& dir) { return resolved(dir) == dir; };
+    const auto exists = [](const std::string& dir) { return real_path(dir) == dir; };
     const ptrdiff_t keep = link == pruning.link ? std::max(pruning.keep, 2) : std::ssize(lineage.passed);
     std::ranges::copy(
         lineage.passed | std::views::reverse | std::views::filter(exists) | std::views::take(keep),
         std::back_inserter(needed));
   }
-  const fs::path parent = fs::path(resolved(pruning.link)).parent_path();
+  const fs::path parent = fs::path(real_path(pruning.link)).parent_path();
   std::set<std::string> unneeded;
   for (const Entry& entry : history) {
     if (entry.command == "deploy" && entry.outcome == Verdict::passed && entry.link == pruning.link &&
@@ -128,7 +128,7 @@ Result<std::vector<std::string>> find_unneeded(const std::string& state_dir, Pru
 
 Result<SetAside> set_aside(const std::string& link, const std::string& present,
                            const std::vector<std::string>& releases) {
-  if (resolved(link) != present) return error("{} has been repointed meanwhile", link);
+  if (real_path(link) != present) return error("{} has been repointed meanwhile", link);
   const fs::path parent = fs::path(present).parent_path();
   SetAside done;
   for (const std::string& dir : releases) {

@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "common/file.h"
 #include "config/load.h"
 #include "config/text.h"
 #include "import/formats.h"
@@ -81,7 +82,7 @@ Result<Imported> import_project(const std::string& dir, const std::string& env) 
        {"ecosystem.config.js", "ecosystem.config.cjs", "ecosystem.config.mjs", "ecosystem.config.json",
         "ecosystem.json", "ecosystem.yaml", "ecosystem.yml", "pm2.config.js", "pm2.json", "process.json",
         "process.yml", "supervisord.conf", "Procfile", "Procfile.dev"}) {
-    if (::access(path_from(dir, name).c_str(), F_OK) != 0) continue;
+    if (!path_exists(path_from(dir, name))) continue;
     Plan plan = KUME_TRY(plan_for(path_from(dir, name), env)).first;
     plan.make_relative_to(dir);
     return plan.render(name);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "common/fd.h"
+#include "common/file.h"
 #include "config/source.h"
 #include "config/text.h"
 
@@ -71,7 +72,7 @@ std::vector<std::string> split_pm2_arguments(std::string_view text) {
 
 Launch choose_launch(std::string script, std::string interpreter, const std::string& dir, Service& service) {
   const std::string path = path_from(dir, script);
-  const bool exists = ::access(path.c_str(), F_OK) == 0;
+  const bool exists = path_exists(path);
   const bool bare = script.find('/') == npos;
   if (interpreter.starts_with("node@")) {
     service.note(fmt::format("the interpreter {} became the `node` in PATH", interpreter));

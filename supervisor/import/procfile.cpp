@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/file.h"
 #include "config/dotenv.h"
 #include "config/templates.h"
 #include "config/text.h"
@@ -63,7 +64,7 @@ Result<Plan> from_procfile(const Source& source) {
   Plan plan;
   const std::string dir = directory_of(source.path);
   const std::string env_file = path_from(dir, ".env");
-  const bool has_env_file = ::access(env_file.c_str(), F_OK) == 0;
+  const bool has_env_file = path_exists(env_file);
   const int64_t named_port = has_env_file ? KUME_TRY(inspect_env_file(env_file, plan)) : 0;
   const int64_t first_port = named_port > 0 && named_port < 65536 ? named_port : 5000;
   int64_t port = first_port;

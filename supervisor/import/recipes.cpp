@@ -21,7 +21,7 @@ class Project {
  public:
   explicit Project(std::string dir) : dir_(std::move(dir)) {}
 
-  bool has(const std::string& name) const { return ::access(path_from(dir_, name).c_str(), F_OK) == 0; }
+  bool has(const std::string& name) const { return path_exists(path_from(dir_, name)); }
   // Empty if it cannot be read.
   std::string text(const std::string& name) const {
     const Result<std::string> content = read_file(path_from(dir_, name));

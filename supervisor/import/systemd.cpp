@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/file.h"
 #include "config/dotenv.h"
 #include "config/templates.h"
 #include "config/text.h"
@@ -191,7 +192,7 @@ void set_policy(UnitFile& unit, const std::string& type, Service& service) {
 }
 
 Result<> set_listeners(const std::string& path, Service& service) {
-  if (::access(path.c_str(), F_OK) != 0) return {};
+  if (!path_exists(path)) return {};
   const Source source = KUME_TRY(read_source(path));
   UnitFile socket = KUME_TRY(UnitFile::read(source));
   std::vector<std::string> addresses = socket.all("ListenStream");
@@ -222,7 +223,7 @@ void note_the_rest(UnitFile& unit, const std::string& stem, Plan& plan) {
     plan.note(
         fmt::format("it follows {}: use depends_on if Kume runs that too, or else order Kume's own unit",
                     join(others, ", ")));
-  if (::access((stem + ".timer").c_str(), F_OK) == 0)
+  if (path_exists(stem + ".timer"))
     plan.note(stem + ".timer is not translated: add `schedule`, or this runs once, at start-up");
   for (const std::string& specifier : unit.unknown_specifiers())
     plan.note(fmt::format("the specifier {} is kept as written; put its value in its place", specifier));

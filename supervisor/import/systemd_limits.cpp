@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "common/file.h"
 #include "config/templates.h"
 #include "config/text.h"
 #include "config/units.h"
@@ -70,7 +71,7 @@ void set_sandbox(UnitFile& unit, Service& service) {
         const std::string path = base.empty()
                                      ? word.substr(std::min(word.find_first_not_of("-+"), word.size()))
                                      : base + word.substr(0, word.find(':'));
-        if (word.starts_with('-') && ::access(path.c_str(), F_OK) != 0) {
+        if (word.starts_with('-') && !path_exists(path)) {
           service.note(path + " is left out, as it does not exist and a writable path must");
         } else {
           writable.push_back(literal(path));

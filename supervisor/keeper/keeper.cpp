@@ -135,10 +135,9 @@ class Keeper {
   // Without these two files, the next supervisor could not find the workers.
   void restore_runtime_dir() {
     restore_timer_.after(1s);
-    const auto is_missing = [](const std::string& path) { return ::access(path.c_str(), F_OK) != 0; };
     const std::string table = runtime_dir_.pid_table();
-    const bool lacks_socket = is_missing(runtime_dir_.keeper_socket());
-    if (successor_ || !(lacks_socket || is_missing(table)) || !os::make_runtime_dir(runtime_dir_)) return;
+    const bool lacks_socket = !path_exists(runtime_dir_.keeper_socket());
+    if (successor_ || !(lacks_socket || !path_exists(table)) || !os::make_runtime_dir(runtime_dir_)) return;
     // A supervisor that found nobody here may have made an empty table, so it is replaced in any case.
     const int held = store_.records().at(kPidTableKey).fds.at("file").get();
     if (const auto content = read_file(fmt::format("/proc/self/fd/{}", held)))

@@ -51,7 +51,7 @@ class Monitor {
         return number == api::kReplacedSignal;
       if (supervisor.revents != 0 && !observer_.loss().empty()) supervisor.fd = -1;
       // No later supervisor could find us to end us.
-      if (supervisor.fd < 0 && ::access((runtime_dir_ + api::kMonitorLock).c_str(), F_OK) != 0) return false;
+      if (supervisor.fd < 0 && !path_exists(runtime_dir_ + api::kMonitorLock)) return false;
       if ((own.revents != 0 && !from_supervisor_.accept(own.fd, false)) ||
           (status.revents != 0 && !from_clients_.accept(status.fd, false)))
         std::this_thread::sleep_for(50ms);

@@ -180,7 +180,7 @@ Presence presence(const RuntimeDir& runtime_dir) {
     return Presence::supervised;
   }
   if (listening(runtime_dir.keeper_socket())) return Presence::unsupervised;
-  return ::access(runtime_dir.pid_table().c_str(), F_OK) == 0 ? Presence::abandoned : Presence::none;
+  return path_exists(runtime_dir.pid_table()) ? Presence::abandoned : Presence::none;
 }
 
 Result<InstanceLock> lock_instance(const std::string& config) {

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "common/file.h"
 #include "os/unix_socket.h"
 #include "server/access.h"
 
@@ -20,7 +21,7 @@ void AttachSocket::open() {
 }
 
 void AttachSocket::restore() {
-  if (!listener_ || ::access(runtime_dir_.attach_socket().c_str(), F_OK) == 0) return;
+  if (!listener_ || path_exists(runtime_dir_.attach_socket())) return;
   watch_.reset();
   resume_.cancel();
   listener_.reset();

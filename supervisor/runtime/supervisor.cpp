@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "common/environment.h"
+#include "common/file.h"
 #include "common/overloaded.h"
 #include "keeper/exec_state.h"
 #include "os/self.h"
@@ -325,8 +326,7 @@ void Supervisor::end_start_up(const action::EndStartUp& ended) {
 
 Result<bool> Supervisor::repair_runtime_dir() {
   const os::RuntimeDir& dir = instance_.runtime_dir;
-  const auto is_missing = [](const std::string& path) { return ::access(path.c_str(), F_OK) != 0; };
-  const bool lost_socket = is_missing(dir.control_socket());
+  const bool lost_socket = !path_exists(dir.control_socket());
   KUME_TRY(os::renew_lock(instance_));
   const bool lost_table = !pid_table_.is_at(dir.pid_table());
   if (lost_table) {
@@ -336,7 +336,7 @@ Result<bool> Supervisor::repair_runtime_dir() {
     KUME_TRY(Result<>(moved));
   }
   KUME_TRY(workers_.restore_files());
-  if (is_missing(dir.keeper_socket())) keeper_.ask_to_listen();
+  if (!path_exists(dir.keeper_socket())) keeper_.ask_to_listen();
   attach_socket_.restore();
   if (lost_socket) KUME_TRY(clients_.rebind_control_socket());
   if (lost_socket) monitor_.replace();

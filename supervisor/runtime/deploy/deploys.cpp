@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "common/file.h"
 #include "config/text.h"
 #include "deploys/commit.h"
 #include "deploys/moves.h"
-#include "deploys/prune.h"
 #include "runtime/deploy/destination.h"
 #include "runtime/deploy/entries.h"
 #include "runtime/preparer.h"
@@ -24,13 +24,13 @@ constexpr char kPruneKey[] = "prune";
 Error no_answer() { return too_slow("the release's directory or the history"); }
 
 // A dry run leaves the link alone, so it looks at the new release by its own path.
-void aim_at(config::Process& process, const deploys::Link& link, const std::string& dir) {
-  const auto aim = [&](std::string& text) { text = deploys::bypass_link(std::move(text), link, dir); };
-  aim(process.dir);
-  aim(process.command.line);
-  std::ranges::for_each(process.command.words, aim);
-  std::ranges::for_each(process.env_files, aim);
-  for (auto& [name, value] : process.env) aim(value);
+void bypass_link_in(config::Process& process, const deploys::Link& link, const std::string& dir) {
+  const auto bypass = [&](std::string& text) { text = deploys::bypass_link(std::move(text), link, dir); };
+  bypass(process.dir);
+  bypass(process.command.line);
+  std::ranges::for_each(process.command.words, bypass);
+  std::ranges::for_each(process.env_files, bypass);
+  for (auto& [name, value] : process.env) bypass(value);
 }
 
 }  // namespace
@@ -64,18 +64,19 @@ void Deploys::start(action::Prepare action, std::function<void(action::Prepare)>
   if (cluster_.commands().find(action.id) == nullptr) return;  // it has been cancelled
   Entry started = entry_of_move(*action.moving, cluster_.services());
   started.outcome = Verdict::started;
-  const auto work = [action, started, host = host_,
-                     all = *list_deployed(cluster_.services(), releases_, {})]() -> Result<action::Prepare> {
+  const bool needs_origin = !action.dry_run && started.command != "rollback";
+  const auto work = [action, started, needs_origin, host = host_,
+                     all = needs_origin ? *list_deployed(cluster_.services(), releases_, {})
+                                        : std::vector<Deployed>()]() -> Result<action::Prepare> {
     action::Prepare ready = action;
     if (action.dry_run) {
       for (core::Generation& each : ready.generations)
-        aim_at(each.spec.process, link_of(each.spec.name, each.spec.process, *host), started.dir);
+        bypass_link_in(each.spec.process, link_of(each.spec.name, each.spec.process, *host), started.dir);
       return ready;
     }
     Entry entry = started;
     // What a rollback leaves is the link's release, even if no service has taken that yet.
-    entry.from = entry.command == "rollback" ? deploys::resolved(entry.link)
-                                             : find_origin(entry.link, entry.dir, all, *host);
+    entry.from = needs_origin ? find_origin(entry.link, entry.dir, all, *host) : real_path(entry.link);
     entry.identity = deploys::identity_of(entry.dir);
     if (entry.identity.empty()) return errno_error("cannot enter the directory {}", entry.dir);
     KUME_TRY(deploys::start_move(host->state_dir, entry));
@@ -127,7 +128,7 @@ void Deploys::append(core::CommandId id, deploys::History entries) {
   write(id, false, [host = host_, entries = std::move(entries)]() mutable -> Result<std::string> {
     for (Entry& entry : entries) {
       if (!entry.dir.empty()) continue;
-      entry.dir = deploys::resolved(entry.link);
+      entry.dir = real_path(entry.link);
       entry.commit = deploys::find_commit(entry.dir);
     }
     KUME_TRY(deploys::append_history(host->state_dir, entries));
@@ -152,36 +153,50 @@ void Deploys::write(core::CommandId id, bool essential, std::function<Result<std
       });
 }
 
+// Reading and deleting releases may take long, and a rollback must not wait for that. So only the renaming
+// between the two shares the history's queue.
 void Deploys::prune(core::CommandId id, const core::Outcome& outcome) {
-  deploys::Pruning pruning{outcome.move->link, *outcome.command.keep, releases_.directories()};
-  const auto done = std::make_shared<Result<deploys::SetAside>>();
-  const auto report = [this, id, done, link = pruning.link] {
-    if (!*done) return clients_.release(id, "old releases are left: " + done->error().message);
-    std::vector<std::string> names;
-    for (const std::string& dir : (*done)->releases) names.push_back(deploys::short_name(link, dir));
-    clients_.release(id, names.empty() ? "" : "deleted " + config::join(names, ", "));
-  };
-  const auto delete_trash = [done] {
-    const Result<> deleted = *done ? deploys::delete_trash((*done)->trash) : Result<>();
-    if (!deleted) *done = deleted.error();
-  };
-  const auto unneeded = std::make_shared<Result<std::vector<std::string>>>();
-  const auto find = [unneeded, pruning, host = host_, logs = cluster_.settings().logs.dir,
-                     all = *list_deployed(cluster_.services(), releases_, {})]() mutable {
+  const auto find = [given =
+                         deploys::Pruning{outcome.move->link, *outcome.command.keep, releases_.directories()},
+                     host = host_, logs = cluster_.settings().logs.dir,
+                     all = *list_deployed(cluster_.services(), releases_, {})] {
+    deploys::Pruning pruning = given;
     for (const std::string& path : {host->state_dir, host->runtime_dir.config, logs})
-      pruning.needed.push_back(deploys::resolved(path));
+      pruning.needed.push_back(real_path(path));
     for (const Deployed& each : all)
-      pruning.needed.push_back(deploys::resolved(dir_of(each.name, each.process, *host)));
-    *unneeded = deploys::find_unneeded(host->state_dir, pruning);
-  };
-  const auto set_aside = [done, unneeded, move = *outcome.move] {
-    *done = *unneeded ? deploys::set_aside(move.link, move.dir, **unneeded) : unneeded->error();
+      pruning.needed.push_back(real_path(dir_of(each.name, *each.process, *host)));
+    return deploys::find_unneeded(host->state_dir, std::move(pruning));
   };
   clients_.hold(id);
-  // Reading and deleting releases may take long, and a rollback must not wait for that.
-  const auto finish = [this, delete_trash, report] { pool_.post(kPruneKey, delete_trash, report); };
-  const auto rename = [this, set_aside, finish] { pool_.post(kPoolKey, set_aside, finish); };
-  pool_.post(kPoolKey, [] {}, [this, find, rename] { pool_.post(kPruneKey, find, rename); });
+  // The empty job waits until the deploy is in the history.
+  pool_.post(
+      kPoolKey, [] {},
+      [this, id, find, move = *outcome.move] {
+        prunings_[id] = pool_.run(kPruneKey, find, std::bind_front(&Deploys::set_aside, this, id, move));
+      });
+}
+
+void Deploys::set_aside(core::CommandId id, const core::Move& move,
+                        const Result<std::vector<std::string>>& unneeded) {
+  const auto work = [move, unneeded] {
+    return unneeded ? deploys::set_aside(move.link, move.dir, *unneeded) : unneeded.error();
+  };
+  prunings_[id] = pool_.run(kPoolKey, work, std::bind_front(&Deploys::delete_releases, this, id, move.link));
+}
+
+void Deploys::delete_releases(core::CommandId id, const std::string& link,
+                              const Result<deploys::SetAside>& aside) {
+  const auto work = [link, aside]() -> std::string {
+    const Result<> deleted = aside ? deploys::delete_trash(aside->trash) : aside.error();
+    if (!deleted) return "old releases are left: " + deleted.error().message;
+    std::vector<std::string> names;
+    for (const std::string& dir : aside->releases) names.push_back(deploys::short_name(link, dir));
+    return names.empty() ? "" : "deleted " + config::join(names, ", ");
+  };
+  prunings_[id] = pool_.run(kPruneKey, work, [this, id](const std::string& said) {
+    prunings_.erase(id);
+    clients_.release(id, said);
+  });
 }
 
 // A move with no command left either never got to its first step, or ended just before the supervisor did.

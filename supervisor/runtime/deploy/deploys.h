@@ -1,6 +1,7 @@
 #pragma once
 
 #include "deploys/history.h"
+#include "deploys/prune.h"
 #include "runtime/clients.h"
 #include "runtime/releases.h"
 
@@ -26,8 +27,12 @@ class Deploys {
  private:
   void conclude(const core::action::Conclude& conclusion);
   void append(core::CommandId id, deploys::History entries);
+  // The three steps of `deploy --keep`. Each starts the next.
   void prune(core::CommandId id, const core::Outcome& outcome);
-  // The client hears what `work` gives. Its failure is the command's if it is `essential`.
+  void set_aside(core::CommandId id, const core::Move& move,
+                 const Result<std::vector<std::string>>& unneeded);
+  void delete_releases(core::CommandId id, const std::string& link, const Result<deploys::SetAside>& aside);
+  // The client is told what `work` gives. Its failure is the command's if it is `essential`.
   void write(core::CommandId id, bool essential, std::function<Result<std::string>()> work);
 
   BlockingPool& pool_;
@@ -39,6 +44,7 @@ class Deploys {
   EventQueue& events_;
 
   int pending_ = 0;
+  std::map<core::CommandId, BlockingPool::Job> prunings_;
 };
 
 }  // namespace kume::runtime

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/file.h"
 #include "config/text.h"
 #include "core/rollout.h"
 #include "deploys/commit.h"
@@ -13,7 +14,6 @@ namespace kume::runtime {
 namespace {
 
 using deploys::Link;
-using deploys::resolved;
 
 struct Linked {
   const Deployed* service;
@@ -25,7 +25,7 @@ using Groups = std::map<std::string, std::vector<Linked>>;  // by link; the empt
 Groups by_link(const std::vector<Deployed>& services, const HostInfo& host) {
   Groups groups;
   for (const Deployed& service : services) {
-    const std::string dir = dir_of(service.name, service.process, host);
+    const std::string dir = dir_of(service.name, *service.process, host);
     const Link link = deploys::find_link(dir, host.runtime_dir.config);
     groups[link.path].push_back({&service, link, dir.substr(link.written.size())});
   }
@@ -53,7 +53,7 @@ Result<std::string> choose_link(const Command& command, Groups groups) {
   groups.erase("");
   // A directory that is missing may be a link that the first deploy is to make, but any real one goes first.
   const auto is_missing = [](const auto& group) { return group.second[0].link.target.empty(); };
-  const std::string given = command.link.empty() ? "" : deploys::with_resolved_parent(command.link);
+  const std::string given = command.link.empty() ? "" : with_real_parent(command.link);
   if (groups.contains(given)) return given;
   if (!std::ranges::all_of(groups, is_missing)) std::erase_if(groups, is_missing);
   std::vector<std::string> links;
@@ -72,9 +72,9 @@ Result<std::string> choose_link(const Command& command, Groups groups) {
 }
 
 Result<core::Move> for_deploy(const Command& command, const Groups& groups, const HostInfo& host) {
-  core::Move move{KUME_TRY(choose_link(command, groups)), resolved(command.dir + "/")};
+  core::Move move{KUME_TRY(choose_link(command, groups)), real_path(command.dir + "/")};
   if (move.dir.empty()) return errno_error("cannot deploy {}", command.dir);
-  const std::string present = resolved(move.link);
+  const std::string present = real_path(move.link);
   if (deploys::is_within(move.link, move.dir))
     return error("cannot deploy {}, as the symlink {} lies in it", move.dir, move.link);
   if (move.dir != present && (deploys::is_within(move.dir, present) || deploys::is_within(present, move.dir)))
@@ -83,7 +83,7 @@ Result<core::Move> for_deploy(const Command& command, const Groups& groups, cons
     if (deploys::is_within(host.state_dir, each.link.written))
       return error("state_dir goes through {}, so a deploy would lose it; move it out of the release",
                    move.link);
-    if (resolved(move.dir + each.rest + "/").empty())
+    if (real_path(move.dir + each.rest + "/").empty())
       return errno_error("{}: cannot enter the directory {}{}", each.service->name, move.dir, each.rest);
     move.services[each.service->name] = 0;
   }
@@ -124,7 +124,7 @@ Result<core::Move> for_rollback(const Command& command, Groups groups, const Hos
   core::Move move{KUME_TRY(choose_link(command, groups))};
   const std::vector<Linked>& group = groups.at(move.link);
 
-  const std::string present = resolved(move.link);
+  const std::string present = real_path(move.link);
   const std::vector<std::string> roots = running_roots(group);
   const Result<deploys::History> history = deploys::read_history(host.state_dir);
   const deploys::Lineage lineage = history ? deploys::lineages(*history)[move.link] : deploys::Lineage();
@@ -134,7 +134,7 @@ Result<core::Move> for_rollback(const Command& command, Groups groups, const Hos
   // A rollout, or a link that has got ahead of its services, only goes back to what they run.
   const bool run_one = !roots.empty() && std::ranges::count(roots, roots[0]) == std::ssize(roots);
   const bool ahead = run_one && (roots[0] != present || (any_is(&Deployed::rolling) && !lineage.unfinished));
-  move.dir = ahead && !lineage.refused.contains(roots[0]) && resolved(roots[0]) == roots[0]
+  move.dir = ahead && !lineage.refused.contains(roots[0]) && real_path(roots[0]) == roots[0]
                  ? roots[0]
                  : lineage.latest_but(present);
   if (move.dir.empty() && (any_is(&Deployed::rolling) || any_is(&Deployed::refused))) move.dir = present;
@@ -153,6 +153,14 @@ Result<core::Move> for_rollback(const Command& command, Groups groups, const Hos
   return move;
 }
 
+// Nearly always a release holds the same settings, which spares the copy.
+std::shared_ptr<const config::Process> shared_process(const core::Service& service,
+                                                      const Releases& releases) {
+  const auto release = releases.find(service.name(), service.state().generation);
+  if (release && release->process == service.spec().process) return {release, &release->process};
+  return std::make_shared<const config::Process>(service.spec().process);
+}
+
 }  // namespace
 
 Result<std::vector<Deployed>> list_deployed(const core::Services& services, const Releases& releases,
@@ -166,7 +174,7 @@ Result<std::vector<Deployed>> list_deployed(const core::Services& services, cons
     if (config::is_built_in(name)) continue;
     const bool trial =
         state.rollout && state.rollout->kind != core::Rollout::Kind::back && core::is_rolling(*service);
-    list.push_back({name, service->spec().process, std::ranges::count(*named, name) > 0,
+    list.push_back({name, shared_process(*service, releases), std::ranges::count(*named, name) > 0,
                     service->is_up() && !service->policy().oneshot, trial,
                     state.rejection && !state.rejection->going_back,
                     releases.find(name, core::settled_generation(*service)),
@@ -200,7 +208,7 @@ std::string find_origin(const std::string& link, const std::string& dir,
                         const std::vector<Deployed>& services, const HostInfo& host) {
   const std::vector<std::string> roots = running_roots(by_link(services, host)[link]);
   const auto other = std::ranges::find_if(roots, [&](const std::string& root) { return root != dir; });
-  return other != roots.end() ? *other : !roots.empty() ? dir : resolved(link);
+  return other != roots.end() ? *other : !roots.empty() ? dir : real_path(link);
 }
 
 }  // namespace kume::runtime

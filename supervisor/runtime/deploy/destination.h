@@ -9,7 +9,7 @@ namespace kume::runtime {
 // A copy of what must be known of a service, for a thread of the pool.
 struct Deployed {
   std::string name;
-  config::Process process;
+  std::shared_ptr<const config::Process> process;
   bool named = false;    // by the command
   bool lasting = false;  // it is up, and no oneshot
   bool rolling = false;  // to a new generation

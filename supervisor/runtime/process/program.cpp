@@ -6,13 +6,9 @@
 #include <cstring>
 
 #include "common/file.h"
-#include "deploys/link.h"
 
 namespace kume::runtime {
 namespace {
-
-using deploys::resolved;
-using deploys::with_resolved_parent;
 
 bool is_executable(const std::string& path) {
   struct stat status{};
@@ -25,7 +21,7 @@ bool is_executable(const std::string& path) {
 
 Result<Location, StartError> locate(const std::string& dir, const std::string& word,
                                     const std::string& search_path) {
-  Location location{.named_dir = dir, .word = word, .dir = resolved(dir + "/")};
+  Location location{.named_dir = dir, .word = word, .dir = real_path(dir + "/")};
   if (location.dir.empty())
     return StartError(errno_error("cannot enter the directory {}", dir), StartError::Step::enter_directory);
   const auto absolute = [&](const std::string& path) {
@@ -49,15 +45,15 @@ Result<Location, StartError> locate(const std::string& dir, const std::string& w
     if (is_executable(candidate)) location.found = candidate;
     start = end + 1;
   }
-  location.path = with_resolved_parent(location.found);
-  location.file = resolved(location.path);
+  location.path = with_real_parent(location.found);
+  location.file = real_path(location.path);
   return location;
 }
 
 Target target_at(const Location& location) {
-  if (location.path != location.file && resolved(location.path) != location.file)
+  if (location.path != location.file && real_path(location.path) != location.file)
     return {location.dir, location.file, location.file};
-  const bool moved = location.found != location.path && with_resolved_parent(location.found) != location.path;
+  const bool moved = location.found != location.path && with_real_parent(location.found) != location.path;
   return {location.dir, location.path, moved ? location.path : location.word};
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/file.h"
 #include "config/shell_line.h"
 #include "deploys/commit.h"
 #include "preloader/obstacles.h"
@@ -65,7 +66,7 @@ Result<Release, StartError> resolve_release(const config::Service& spec, const H
   release.state_dir = dry_run ? host.state_dir + "/services/" + spec.name
                               : KUME_TRY(make_service_dir(host, spec.name, release.account));
   // The service's own directory may not be there yet, so another stands in for it.
-  if (dry_run && ::access(release.state_dir.c_str(), F_OK) != 0) release.state_dir = "/";
+  if (dry_run && !path_exists(release.state_dir)) release.state_dir = "/";
   const Invocation invocation(release, host, 0, 0);
   const std::string dir = KUME_TRY(config::expand(spec.process.dir, invocation.variables()));
   const auto arguments = KUME_TRY(config::arguments(spec.process.command, invocation.variables()));
@@ -119,19 +120,19 @@ Result<Target, StartError> Invocation::find(const config::Command& command, bool
   const std::string word = KUME_TRY(config::arguments(command, variables()))[0];
   const std::string dir = KUME_TRY(config::expand(release_.process.dir, variables()));
   const Location& pinned = release_.location;
-  const bool same_dir = dir == pinned.named_dir && ::access(pinned.dir.c_str(), F_OK) == 0;
+  const bool same_dir = dir == pinned.named_dir && path_exists(pinned.dir);
   const bool same_program = dir == pinned.named_dir && word == pinned.word;
   Target target;
   if (same_program && keep_original && is_replaced(pinned, release_.program)) {
     target = {same_dir ? pinned.dir : dir, pinned.path, word, true};
-  } else if (same_program && same_dir && ::access(pinned.file.c_str(), F_OK) == 0) {
+  } else if (same_program && same_dir && path_exists(pinned.file)) {
     target = target_at(pinned);
   } else {
     const config::Environment given = KUME_TRY(environment());
     target = target_at(KUME_TRY(locate(same_dir ? pinned.dir : dir, word, search_path(given))));
   }
   const deploys::Link& link = release_.link;
-  target.link_moved = same_dir && !link.path.empty() && deploys::resolved(link.path) != link.target;
+  target.link_moved = same_dir && !link.path.empty() && real_path(link.path) != link.target;
   if (release_.process.sandbox)
     target.sandbox = std::make_shared<const os::Sandbox>(KUME_TRY(make_sandbox(release_, host_, target)));
   return target;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "common/file.h"
 #include "preloader/session.h"
 
 namespace kume::runtime {
@@ -59,11 +60,10 @@ Result<> check_sandbox_paths(const config::Sandbox& sandbox) {
        {std::pair("writable", sandbox.writable),
         std::pair("readable", sandbox.readable.value_or(std::vector<std::string>()))}) {
     for (const std::string& path : paths) {
-      if (::access(path.c_str(), F_OK) != 0)
-        return errno_error("sandbox.{} names {}, which must exist first", key, path);
-      const std::string target = deploys::resolved(path);
+      if (!path_exists(path)) return errno_error("sandbox.{} names {}, which must exist first", key, path);
+      const std::string target = real_path(path);
       for (const std::string& above : sandbox.writable) {
-        if (path.starts_with(above + "/") && !deploys::is_within(target, deploys::resolved(above)))
+        if (path.starts_with(above + "/") && !deploys::is_within(target, real_path(above)))
           return error("sandbox.{} names {}, a symlink that the service could repoint; name its target, {}",
                        key, path, target);
       }
