@@ -1,11 +1,8 @@
 #include "os/spawn.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
-#include <linux/close_range.h>
 #include <linux/futex.h>
 #include <linux/sched.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -13,6 +10,7 @@
 
 #include <csignal>
 
+#include "os/child_setup.h"
 #include "os/unix_socket.h"
 
 // glibc's own entry point, which sanitizers do not take for a fork.
@@ -20,188 +18,10 @@ extern "C" int __clone(int (*run)(void*), void* stack, int flags, void* argument
 
 namespace kume::os {
 
-constexpr size_t kMaxStaged =
-    Spawner::kMaxFds + 3;  // with the program, the sandbox, and the pipe for a failure
-
-// All that the child needs. It runs beside us in our memory until it executes, so it must not allocate.
-struct ChildMemory {
-  SpawnRequest request;
-  std::vector<std::string> assignments;
-  std::vector<char*> arguments;
-  std::vector<char*> environment;
-  char listen_pid[22] = "LISTEN_PID=";
-  int staged[kMaxStaged];
-  size_t fd_count = 0;
-  int ruleset = -1;
-  std::string cgroup_procs;  // set if it must join its cgroup by itself
-  int shares_fds = 1;        // a futex
-  alignas(64) char stack[8192];
-};
-
 namespace {
-
-// In their order.
-enum class Step {
-  none,
-  unshare,
-  session,
-  tag,
-  descriptors,
-  cgroup,
-  limits,
-  nice,
-  user,
-  directory,
-  sandbox,
-  execute,
-  interpreter
-};
-
-struct Failure {
-  Step step = Step::none;
-  int code = 0;
-};
 
 // A change of user marks the memory that we share as undumpable, which keeps that user out of it.
 int children_changing_user = 0;
-
-#define KUME_CHILD __attribute__((no_sanitize("address", "thread", "undefined")))
-
-// A system call that gives -errno. The child cannot use libc's: those would set the parent's errno, and
-// setuid would act on the parent's threads.
-template <class A = long, class B = long, class C = long, class D = long, class E = long>
-KUME_CHILD long call(long number, A a = {}, B b = {}, C c = {}, D d = {}, E e = {}) {
-  // NOLINTBEGIN(google-readability-casting): one cast serves numbers and pointers
-#if defined(__x86_64__)
-  register long r10 asm("r10") = (long)d;
-  register long r8 asm("r8") = (long)e;
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"((long)a), "S"((long)b), "d"((long)c), "r"(r10), "r"(r8)
-               : "rcx", "r11", "memory");
-  return number;
-#elif defined(__aarch64__)
-  register long x8 asm("x8") = number;
-  register long x0 asm("x0") = (long)a;
-  register long x1 asm("x1") = (long)b;
-  register long x2 asm("x2") = (long)c;
-  register long x3 asm("x3") = (long)d;
-  register long x4 asm("x4") = (long)e;
-  asm volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
-  return x0;
-#else
-#define KUME_MUST_FORK
-  const long result = ::syscall(number, a, b, c, d, e);
-  return result < 0 ? -errno : result;
-#endif
-  // NOLINTEND(google-readability-casting)
-}
-
-KUME_CHILD long place_descriptors(const ChildMemory& child) {
-  // Each staged number is above the one that it goes to, so none is overwritten while it is still needed.
-  long result = 0;
-  for (size_t fd = 0; fd < child.fd_count && result >= 0; ++fd)
-    result = call(SYS_dup3, child.staged[fd], fd, fd < child.request.fds.size() ? 0 : O_CLOEXEC);
-  return result < 0 ? result : call(SYS_close_range, child.fd_count, ~0U);
-}
-
-KUME_CHILD void write_pid(char* digits) {
-  long pid = call(SYS_getpid);
-  int length = 0;
-  for (long rest = pid; rest > 0; rest /= 10) ++length;
-  for (; length > 0; pid /= 10) digits[--length] = static_cast<char>('0' + pid % 10);
-}
-
-KUME_CHILD long join_cgroup(const ChildMemory& child) {
-  const long file = call(SYS_openat, AT_FDCWD, child.cgroup_procs.c_str(), O_WRONLY | O_CLOEXEC);
-  return file < 0 ? file : call(SYS_write, file, "0", 1);
-}
-
-KUME_CHILD long enter_sandbox(const ChildMemory& child) {
-  // Root keeps what a server needs to set up its files and change user. With no_new_privs the rest is gone
-  // for good.
-  constexpr uint32_t kKept = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_KILL |
-                             1U << CAP_SETGID | 1U << CAP_SETUID | 1U << CAP_NET_BIND_SERVICE;
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  __user_cap_data_struct held[2] = {};
-  long result = call(SYS_capget, &header, held);
-  const __user_cap_data_struct kept[2] = {
-      {held[0].effective & kKept, held[0].permitted & kKept, held[0].inheritable & kKept}, {}};
-  const rlimit mark{child.request.tag.value_or(0), kSandboxMark};
-  if (result >= 0) result = call(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark);
-  if (result >= 0) result = call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
-  if (result >= 0) result = call(SYS_capset, &header, kept);
-  if (result >= 0) result = call(SYS_landlock_restrict_self, child.ruleset);
-  const sock_fprog* filter = child.request.sandbox->filter;
-  return result < 0 || filter == nullptr ? result : call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter);
-}
-
-// What a worker and the command of `exec` have in common. Returns only on failure.
-KUME_CHILD Failure set_up_and_execute(ChildMemory& child) {
-  const SpawnRequest& request = child.request;
-  Failure failure;
-  const auto fails = [&](Step step, long result) KUME_CHILD {
-    failure = {step, static_cast<int>(-result)};
-    return result < 0;
-  };
-  for (const ResourceLimit& limit : request.limits) {
-    if (fails(Step::limits, call(SYS_prlimit64, 0, limit.resource, &limit.value))) return failure;
-  }
-  if (request.nice && fails(Step::nice, call(SYS_setpriority, PRIO_PROCESS, 0, *request.nice)))
-    return failure;
-  if (request.umask) call(SYS_umask, *request.umask);
-  if (const auto& account = request.account;
-      account && (fails(Step::user, call(SYS_setgroups, account->groups.size(), account->groups.data())) ||
-                  fails(Step::user, call(SYS_setresgid, account->gid, account->gid, account->gid)) ||
-                  fails(Step::user, call(SYS_setresuid, account->uid, account->uid, account->uid)))) {
-    return failure;
-  }
-  if (fails(Step::directory, call(SYS_chdir, request.dir.c_str()))) return failure;
-  if (request.sandbox && fails(Step::sandbox, enter_sandbox(child))) return failure;
-  write_pid(child.listen_pid + 11);
-  const uint64_t no_signals = 0;
-  call(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, 0, sizeof no_signals);
-  const bool held = request.program_fd >= 0;
-  const long result =
-      held ? call(SYS_execveat, request.fds.size(), "", child.arguments.data(), child.environment.data(),
-                  AT_EMPTY_PATH)
-           : call(SYS_execve, request.program.c_str(), child.arguments.data(), child.environment.data());
-  const bool exists = result == -ENOENT && call(SYS_faccessat, AT_FDCWD, request.program.c_str(), F_OK) == 0;
-  return {exists ? Step::interpreter : Step::execute, static_cast<int>(-result)};
-}
-
-// Returns only on failure.
-KUME_CHILD Failure become_program(ChildMemory& child) {
-  const SpawnRequest& request = child.request;
-  Failure failure;
-  const auto fails = [&](Step step, long result) KUME_CHILD {
-    failure = {step, static_cast<int>(-result)};
-    return result < 0;
-  };
-  // Takes a table of its own, with the low descriptors alone.
-  if (fails(Step::unshare,
-            call(SYS_close_range, child.staged[child.fd_count - 1] + 1, ~0U, CLOSE_RANGE_UNSHARE)) ||
-      fails(Step::session, call(SYS_setsid)))
-    return failure;
-  const rlimit mark{request.tag.value_or(0), RLIM_INFINITY};
-  if (request.tag && fails(Step::tag, call(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark))) return failure;
-  __atomic_store_n(&child.shares_fds, 0, __ATOMIC_RELEASE);
-  if (!child.request.hurry) call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
-
-  if (fails(Step::descriptors, place_descriptors(child))) return failure;
-  if (!child.cgroup_procs.empty() && fails(Step::cgroup, join_cgroup(child))) return failure;
-  return set_up_and_execute(child);
-}
-
-// Its last descriptor is the pipe, which closes if it executes.
-KUME_CHILD int run_child(void* memory) {
-  auto& child = *static_cast<ChildMemory*>(memory);
-  const Failure failure = become_program(child);
-  const size_t last = child.fd_count - 1;
-  call(SYS_write, failure.step <= Step::descriptors ? child.staged[last] : static_cast<int>(last), &failure,
-       sizeof failure);
-  return 127;
-}
 
 // The kernel also clears the futex and wakes us, when the child executes or ends.
 constexpr int kCloneFlags = CLONE_VM | CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
@@ -246,7 +66,7 @@ pid_t start_sharing_memory(ChildMemory& child, pid_t* record) {
   }
   const timespec moment{.tv_nsec = 1'000'000};
   while (pid > 0 && __atomic_load_n(&child.shares_fds, __ATOMIC_ACQUIRE) != 0)
-    call(SYS_futex, &child.shares_fds, FUTEX_WAIT, 1, &moment);
+    ::syscall(SYS_futex, &child.shares_fds, FUTEX_WAIT, 1, &moment);
   return pid;
 }
 
@@ -258,82 +78,7 @@ pid_t start_by_fork(ChildMemory& child, pid_t* record) {
   return pid;
 }
 
-bool is_lock_limit_capped() {
-  rlimit limit{};
-  return ::prlimit(0, RLIMIT_LOCKS, nullptr, &limit) == 0 && limit.rlim_max != RLIM_INFINITY;
-}
-
-std::optional<StartError> explain(const Failure& failure, const SpawnRequest& request) {
-  const bool capped = failure.step == Step::tag && is_lock_limit_capped();
-  errno = failure.code;
-  switch (failure.step) {
-    case Step::none:
-      return std::nullopt;
-    case Step::unshare:
-    case Step::descriptors:
-      return StartError(
-          errno_error("cannot pass the descriptors (close_range needs Linux 5.9, or qemu-user 7.2)"));
-    case Step::session:
-      return StartError(errno_error("cannot start a session"));
-    case Step::cgroup:
-      return StartError(errno_error("cannot join the cgroup {}", request.cgroup->path()));
-    case Step::sandbox:
-      return StartError(errno_error("cannot enter the sandbox"));
-    case Step::limits:
-      return StartError(errno_error("cannot set the limits"));
-    case Step::tag:
-      return StartError(
-          errno_error("cannot tag the process with the limit on file locks ({})",
-                      capped ? "its hard limit must be unlimited"
-                             : "a sandbox such as gVisor refuses that; Kume needs a Linux kernel"));
-    case Step::nice:
-      return StartError(errno_error("cannot set nice to {}", *request.nice));
-    case Step::user:
-      return StartError(errno_error("cannot become the user {}", request.account->name));
-    case Step::directory:
-      return StartError(errno_error("cannot enter the directory {}", request.dir),
-                        StartError::Step::enter_directory);
-    case Step::execute:
-    case Step::interpreter:
-      break;
-  }
-  StartError error(errno_error("cannot execute {}", request.program), StartError::Step::execute);
-  if (error.code == EACCES && request.sandbox)
-    error.message += " (with sandbox.readable, list its interpreter too)";
-  if (error.code == ENOEXEC) error.message += " (a script needs a #! line)";
-  if (failure.step == Step::interpreter)
-    error.message +=
-        " (the file is there but its interpreter is not: check the #! line, and for CRLF line ends)";
-  return error;
-}
-
-std::vector<char*> pointers(std::vector<std::string>& strings, char* extra = nullptr) {
-  std::vector<char*> list;
-  list.reserve(strings.size() + 2);
-  for (std::string& text : strings) list.push_back(text.data());
-  list.insert(list.end(), {extra, nullptr});
-  return list;
-}
-
-std::unique_ptr<ChildMemory> memory_for(SpawnRequest request) {
-  auto memory = std::make_unique_for_overwrite<ChildMemory>();
-  ChildMemory& child = *memory;
-  child.assignments.reserve(request.environment.size());
-  for (const auto& [name, value] : std::exchange(request.environment, {}))
-    child.assignments.emplace_back(name).append("=").append(value);
-  child.request = std::move(request);
-  child.arguments = pointers(child.request.arguments);
-  child.environment = pointers(child.assignments, child.request.listen_pid ? child.listen_pid : nullptr);
-  return memory;
-}
-
 }  // namespace
-
-StartError execute(SpawnRequest request) {
-  const auto memory = memory_for(std::move(request));
-  if (memory->request.sandbox) memory->ruleset = memory->request.sandbox->ruleset.get();
-  return *explain(set_up_and_execute(*memory), memory->request);
-}
 
 Child::Child(pid_t pid, Fd pipe, std::unique_ptr<ChildMemory> memory)
     : pid_(pid), pipe_(std::move(pipe)), memory_(std::move(memory)) {
@@ -348,15 +93,12 @@ Child::~Child() {
   }
 }
 
-std::optional<StartError> Child::failure() const {
-  Failure failure;
-  return ::read(fd(), &failure, sizeof failure) == sizeof failure ? explain(failure, memory_->request)
-                                                                  : std::nullopt;
-}
+std::optional<StartError> Child::failure() const { return read_failure(fd(), memory_->request); }
 
 Result<Spawner> Spawner::create() {
   Spawner spawner;
-#if defined(KUME_MUST_FORK) || defined(__SANITIZE_THREAD__)
+  // A child that shares our memory makes its system calls in assembly, which is written for these two.
+#if !(defined(__x86_64__) || defined(__aarch64__)) || defined(__SANITIZE_THREAD__)
   spawner.must_fork_ = true;
 #endif
   spawner.null_.reset(::open("/dev/null", O_RDWR | O_CLOEXEC));
