@@ -12,7 +12,7 @@
 namespace kume::cli {
 namespace {
 
-constexpr std::chrono::seconds kPatience{3};
+constexpr std::chrono::seconds kAnswerTimeout{3};
 
 std::optional<Cluster> ask(const os::RuntimeDir& runtime_dir) {
   const uid_t caller = ::geteuid();
@@ -64,11 +64,11 @@ std::vector<Cluster> ask_clusters(const std::vector<os::RuntimeDir>& runtime_dir
     answers.push_back(task.get_future());
     std::thread(std::move(task)).detach();
   }
-  const TimePoint deadline = Clock::now() + kPatience;
+  const TimePoint deadline = Clock::now() + kAnswerTimeout;
   std::vector<Cluster> clusters;
   for (size_t i = 0; i < answers.size(); ++i) {
     if (answers[i].wait_until(deadline) != std::future_status::ready) {
-      clusters.push_back({runtime_dirs[i], {}, fmt::format("no answer in {}s", kPatience.count())});
+      clusters.push_back({runtime_dirs[i], {}, fmt::format("no answer in {}s", kAnswerTimeout.count())});
     } else if (std::optional<Cluster> cluster = answers[i].get()) {
       clusters.push_back(*std::move(cluster));
     }

@@ -37,7 +37,7 @@ Result<std::monostate, StartError> become_command(runtime::ServiceSetup& setup,
   for (const std::string& word : words) command.words.push_back(config::literal(word));
   const runtime::Invocation invocation(*setup.release, setup.host, 0);
   os::SpawnRequest request = KUME_TRY(invocation.request(command));
-  invocation.aim(request, KUME_TRY(invocation.find(command)));
+  invocation.set_target(request, KUME_TRY(invocation.find(command)));
   if (!request.umask) request.umask = setup.umask;
   for (os::ResourceLimit& limit : request.limits) fit_to_own_limit(limit);
   for (const char* name : {"TERM", "COLORTERM"}) {

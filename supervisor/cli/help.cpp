@@ -1,7 +1,7 @@
 #include "cli/help.h"
 
 #include "cli/actions.h"
-#include "cli/habits.h"
+#include "cli/other_tools.h"
 #include "cli/output.h"
 #include "cli/table.h"
 #include "config/text.h"

@@ -64,7 +64,7 @@ std::string configuration(const Arguments& arguments, const std::string& name, c
 }
 
 // Someone who changes a command line and runs it again may expect the first to be replaced.
-void note_namesakes(const std::string& path, const std::string& name) {
+void note_runs_with_same_name(const std::string& path, const std::string& name) {
   for (const os::RuntimeDir& other : own_clusters()) {
     if (other.config == path || !os::runs_one_command(other) ||
         names_in_file(other.config) != std::vector{name})
@@ -112,7 +112,7 @@ ExitStatus run_one_command(const Arguments& arguments) {
   if (const Result<> written = replace_file(path, text, 0600); !written)
     return fail(ExitStatus::failed, written.error().message);
 
-  if (!arguments.name.empty()) note_namesakes(path, name);
+  if (!arguments.name.empty()) note_runs_with_same_name(path, name);
   const ExitStatus status = supervise_file(path, name, arguments.detach);
   if (!os::find_runtime_dir(path)) ::unlink(path.c_str());
   return status;

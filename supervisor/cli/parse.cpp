@@ -5,9 +5,9 @@
 #include <climits>
 
 #include "cli/by_name.h"
-#include "cli/habits.h"
 #include "cli/help.h"
 #include "cli/main.h"
+#include "cli/other_tools.h"
 #include "cli/output.h"
 #include "cli/verbs.h"
 #include "common/overloaded.h"

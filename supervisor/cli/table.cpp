@@ -7,12 +7,9 @@
 #include "logs/text.h"
 
 namespace kume::cli {
+namespace {
 
-std::string paint(std::string_view text, Style style, bool colour) {
-  if (!colour || style == Style::plain) return std::string(text);
-  return "\x1b[" + std::to_string(static_cast<int>(style)) + "m" + std::string(text) + "\x1b[0m";
-}
-
+// The columns that UTF-8 text takes.
 size_t width_of(std::string_view text) {
   if (std::all_of(text.begin(), text.end(), [](unsigned char c) { return c < 0x80; })) return text.size();
   static const locale_t utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
@@ -23,6 +20,13 @@ size_t width_of(std::string_view text) {
   const int width = count <= wide.size() ? ::wcswidth(wide.data(), count) : -1;
   ::uselocale(before);
   return width < 0 ? text.size() : width;
+}
+
+}  // namespace
+
+std::string paint(std::string_view text, Style style, bool colour) {
+  if (!colour || style == Style::plain) return std::string(text);
+  return "\x1b[" + std::to_string(static_cast<int>(style)) + "m" + std::string(text) + "\x1b[0m";
 }
 
 std::string_view clipped(std::string_view line, size_t columns) {

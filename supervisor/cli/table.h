@@ -12,9 +12,6 @@ enum class Style { plain = 0, bold = 1, dim = 2, inverse = 7, red = 31, green = 
 
 std::string paint(std::string_view text, Style style, bool colour);
 
-// The columns that UTF-8 text takes.
-size_t width_of(std::string_view text);
-
 // As much of the line as fits. Both of these take no room for the codes of `paint`.
 std::string_view clipped(std::string_view line, size_t columns);
 // The whole line, broken between words where it can be. A style goes on in the next row.

@@ -12,10 +12,8 @@ using namespace std::chrono_literals;
 using namespace types;
 
 Type<std::string> alert_kind() {
-  static const std::vector<std::string> names = {
-      "crash",        "crash_loop",     "unhealthy", "gave_up",       "ended",      "killed",         "cut",
-      "rollout_done", "rollout_failed", "rollback",  "reload_failed", "error_rate", "supervisor_lost"};
-  return through<std::string>(one_of(names), [](size_t index, std::string& name) { name = names[index]; });
+  return name_among({"crash", "crash_loop", "unhealthy", "gave_up", "ended", "killed", "cut", "rollout_done",
+                     "rollout_failed", "rollback", "reload_failed", "error_rate", "supervisor_lost"});
 }
 
 Type<std::string> checked_text(std::string title, Result<> (*check)(const std::string&)) {

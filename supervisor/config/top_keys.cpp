@@ -42,10 +42,8 @@ const Table<ConfigDraft>& control_keys() {
 }
 
 Type<std::string> event() {
-  static const std::vector<std::string> names = {"crash",   "crash_loop", "gave_up",      "unhealthy",
-                                                 "cut",     "killed",     "rollout_done", "rollout_failed",
-                                                 "rollback"};
-  return through<std::string>(one_of(names), [](size_t index, std::string& name) { name = names[index]; });
+  return name_among({"crash", "crash_loop", "gave_up", "unhealthy", "cut", "killed", "rollout_done",
+                     "rollout_failed", "rollback"});
 }
 
 Type<Hook> hook() {

@@ -157,6 +157,11 @@ Type<Environment> templates_by_name(std::string title, Result<> (*check_name)(st
           }};
 }
 
+Type<std::string> name_among(const std::vector<std::string>& names) {
+  return through<std::string>(one_of(names),
+                              [names](size_t index, std::string& name) { name = names[index]; });
+}
+
 Type<size_t> one_of(const std::vector<std::string>& names) {
   Shape shape{"`" + join(names, "`, `") + "`",
               fmt::format(R"({{"anyOf":[{{"enum":["{}"]}},{{"type":"string","pattern":"[$][{{]"}}]}})",

@@ -29,6 +29,8 @@ Result<Address> address_at(const Node& node, std::string_view text);
 
 // The index of the name that is given.
 Type<size_t> one_of(const std::vector<std::string>& names);
+// The same, giving the name and not its position.
+Type<std::string> name_among(const std::vector<std::string>& names);
 
 // Reads a `From`, and hands it to `store(from, value)`.
 template <class Value, class From, class Store>

@@ -18,7 +18,7 @@ bool only_awaits_jobs(const QueuedCommand& entry, const Services& services) {
          });
 }
 
-// Whether the plan has yet to set the result of one of the entry's services, or to run a job that one of them
+// Whether the plan has yet to put one of the entry's services back as ended, or to run a job that one of them
 // is or follows, such as a migration.
 bool has_jobs_ahead_for(const QueuedCommand& entry, const Plan& plan, const Services& services) {
   const auto goes_first = [&](const std::string& job) {

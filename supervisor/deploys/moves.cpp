@@ -28,7 +28,7 @@ Result<std::string> end_move(const std::string& state_dir, Entry ended) {
     ended.identity = earlier.identity;
     break;
   }
-  // Whoever has repointed it since then has the last word.
+  // A link that somebody else has repointed since is left alone.
   const bool goes_back =
       !passed && has_started && ended.from != ended.dir && real_path(ended.link) == ended.dir;
   if (goes_back) KUME_TRY(point_link(ended.link, ended.from));

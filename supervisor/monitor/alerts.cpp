@@ -13,8 +13,8 @@
 namespace kume::monitor {
 namespace {
 
-// Events from before the monitor's start are old news, unless it has only just missed them.
-constexpr std::chrono::minutes kOldestNews{2};
+// Events from before the monitor's start are not sent, unless it has only just missed them.
+constexpr std::chrono::minutes kOldestAlert{2};
 
 struct SavedTarget {
   std::vector<Incident> incidents;
@@ -58,7 +58,7 @@ SavedAlerts load(const std::string& path) {
 Result<> Alerts::open(const std::vector<api::NotifyTarget>& targets, std::string path) {
   path_ = std::move(path);
   SavedAlerts saved = load(path_);
-  seen_until_ = std::max(saved.seen_until, WallClock::now() - kOldestNews);
+  seen_until_ = std::max(saved.seen_until, WallClock::now() - kOldestAlert);
   seen_last_ = std::move(saved.seen_last);
   // What waited for an entry that has been edited, as to correct its URL, goes to the edited one.
   std::vector<SavedTarget> orphans;
@@ -153,7 +153,7 @@ void Alerts::save() {
 }
 
 void Alerts::close(TimePoint deadline) {
-  for (Target& target : targets_) target.outbox.hurry();
+  for (Target& target : targets_) target.outbox.stop_retrying();
   for (Target& target : targets_) target.outbox.stop(deadline);
   save();
   const std::lock_guard lock(file_mutex_);

@@ -58,7 +58,7 @@ class Monitor {
     }
   }
 
-  void wind_up(bool replaced, Fd lock) {
+  void shut_down(bool replaced, Fd lock) {
     routes_.ending = true;
     if (has_status_listener()) ::close(api::kStatusListener);
     ::close(api::kMonitorListener);
@@ -93,14 +93,14 @@ Result<> run(const std::string& runtime_dir, const std::string& state_dir) {
   const std::string json = KUME_TRY(read_file("/proc/self/fd/0", size_t{16} << 20));
   api::MonitorSettings settings = KUME_TRY(api::parse_monitor_settings(json));
   ::dup2(STDOUT_FILENO, STDIN_FILENO);  // /dev/null, in place of the secrets
-  Fd lock = KUME_TRY(take_charge(runtime_dir, signals));
+  Fd lock = KUME_TRY(replace_previous_monitor(runtime_dir, signals));
   if (!lock) return {};
   const Result<> entered = enter_data_dir(state_dir, settings);
   if (!entered) log_line("the history and unsent alerts are kept in memory only: " + entered.error().message);
   static auto* const monitor = new Monitor(runtime_dir, std::move(settings), static_cast<bool>(entered));
   KUME_TRY(monitor->start());
   const bool replaced = monitor->serve(signals);
-  monitor->wind_up(replaced, std::move(lock));
+  monitor->shut_down(replaced, std::move(lock));
   return {};
 }
 

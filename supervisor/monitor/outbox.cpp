@@ -60,7 +60,7 @@ void Outbox::run() {
   }
 }
 
-void Outbox::hurry() {
+void Outbox::stop_retrying() {
   const std::lock_guard lock(mutex_);
   hurried_ = true;
   changed_.notify_all();

@@ -20,7 +20,7 @@ class Outbox {
   // Sends until `stop` is called, on the caller's thread.
   void run();
   // From now on it waits for no retry: it makes one more attempt, and stops at the next failure.
-  void hurry();
+  void stop_retrying();
   // Waits for that, or until everything has been sent.
   void stop(TimePoint deadline);
   std::vector<logs::Record> unsent() const;

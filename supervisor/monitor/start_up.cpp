@@ -18,7 +18,7 @@
 
 namespace kume::monitor {
 
-Result<Fd> take_charge(const std::string& runtime_dir, const Fd& signals) {
+Result<Fd> replace_previous_monitor(const std::string& runtime_dir, const Fd& signals) {
   const std::string path = runtime_dir + api::kMonitorLock;
   Fd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock) return errno_error("cannot open {}", path);

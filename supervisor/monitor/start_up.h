@@ -11,7 +11,7 @@ namespace kume::monitor {
 
 // Ends the previous monitor, and gives the lock that says that we are in charge; an empty one if a signal has
 // come meanwhile.
-Result<Fd> take_charge(const std::string& runtime_dir, const Fd& signals);
+Result<Fd> replace_previous_monitor(const std::string& runtime_dir, const Fd& signals);
 
 // Makes STATE_DIR/monitor/data, and enters it. It is the monitor's user's, but the directory above is closed
 // to that user, whom other programs may share.

@@ -41,7 +41,7 @@ std::string base64(std::string_view bytes) {
   return std::string(Digits(bytes.begin()), Digits(bytes.end())).append((3 - bytes.size() % 3) % 3, '=');
 }
 
-Result<Address> aim_at_url(std::string_view url, Head& head) {
+Result<Address> address_of_url(std::string_view url, Head& head) {
   constexpr std::string_view kScheme = "http://";
   if (config::lower(url.substr(0, kScheme.size())) != kScheme)
     return error("the target is not a path or an http:// URL");
@@ -62,7 +62,7 @@ Result<Address> aim_at_url(std::string_view url, Head& head) {
   return address;
 }
 
-Result<Address> aim_at_listener(const Request& request, Head& head) {
+Result<Address> address_of_listener(const Request& request, Head& head) {
   if (request.listeners.empty()) return error("a path needs a listener to be sent to");
   const Address address = request.listeners.front().reachable();
   head.set_path(request.probe.target);
@@ -85,7 +85,7 @@ Result<Target> http_target(const Request& request) {
   const std::string& target = request.probe.target;
   Head head;
   Address address =
-      KUME_TRY(target.starts_with('/') ? aim_at_listener(request, head) : aim_at_url(target, head));
+      KUME_TRY(target.starts_with('/') ? address_of_listener(request, head) : address_of_url(target, head));
   head.set("User-Agent", "kume-probe/" KUME_VERSION);
   head.set(std::string(kProbeHeader), "1");
   head.set("Accept", "*/*");

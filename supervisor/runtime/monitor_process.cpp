@@ -29,8 +29,8 @@ void tell(const Fd& process, int signal) {
   os::signal_process(process, SIGCONT);
 }
 
-void await_or_kill(const Fd& process, Duration patience) {
-  if (!process || os::wait_for(process.get(), POLLIN, static_cast<int>(patience / 1ms))) return;
+void await_or_kill(const Fd& process, Duration timeout) {
+  if (!process || os::wait_for(process.get(), POLLIN, static_cast<int>(timeout / 1ms))) return;
   os::signal_process(process, SIGKILL);
   os::wait_for(process.get(), POLLIN, 1000);
 }
@@ -148,7 +148,7 @@ void MonitorProcess::read_messages() {
   }
 }
 
-void MonitorProcess::wind_up() {
+void MonitorProcess::begin_shutdown() {
   retry_.cancel();
   if (socket_) socket_->listener.remove_path();
   const TimePoint deadline = Clock::now() + kLastAlertsTime;

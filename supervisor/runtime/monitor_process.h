@@ -24,7 +24,7 @@ class MonitorProcess {
   pid_t pid() const { return pid_; }
   // At a shutdown. The first waits, a few seconds at most, while the monitor sends its last alerts. The
   // second waits while it passes on the last answers.
-  void wind_up();
+  void begin_shutdown();
   void await_end();
 
  private:

@@ -95,11 +95,11 @@ Running start_afresh(OwnProcess& own, os::InstanceLock& instance, os::PidTable p
     warnings.push_back(line);
   for (size_t i = 0; !caller.sees_events && i < warnings.size(); ++i) caller.tell(warnings[i]);
   KUME_TRY(proxy::add_proxy_service(*config, host.host, instance.runtime_dir.proxy_dir()));
-  Duration patience{};
+  Duration longest_stop{};
   for (const config::Service& service : config->services)
-    patience = std::max(patience, service.policy.stop_timeout);
+    longest_stop = std::max(longest_stop, service.policy.stop_timeout);
   stop_leftover_monitor(instance.runtime_dir, true);
-  const size_t leftovers = stop_leftovers(pid_table, patience);
+  const size_t leftovers = stop_leftovers(pid_table, longest_stop);
 
   auto supervisor = std::make_unique<Supervisor>(own, instance, std::make_shared<HostInfo>(std::move(host)),
                                                  std::move(pid_table), core::SavedCluster{});

@@ -169,7 +169,7 @@ int Supervisor::run(Started started) {
   log_.write(Level::info, Kind::shutdown, "", "everything has stopped");
   log_.flush();
   clients_.stop_snapshots();
-  monitor_.wind_up();
+  monitor_.begin_shutdown();
   log_.flush();
   keeper_.quit();
   reap();
@@ -182,7 +182,7 @@ int Supervisor::run(Started started) {
 bool Supervisor::has_finished() {
   return cluster_.has_given_up() ||
          (cluster_.has_finished() && actions_.empty() && announcer_.idle() && hooks_.idle() &&
-          deploys_.idle() && helpers_.empty() && !listeners_.is_settling() && sweeper_.wind_up());
+          deploys_.idle() && helpers_.empty() && !listeners_.is_settling() && sweeper_.flush());
 }
 
 void Supervisor::read_signal() {

@@ -52,10 +52,10 @@ std::vector<std::string> running_roots(const std::vector<Linked>& group) {
 Result<std::string> choose_link(const Command& command, Groups groups) {
   groups.erase("");
   // A directory that is missing may be a link that the first deploy is to make, but any real one goes first.
-  const auto is_missing = [](const auto& group) { return group.second[0].link.target.empty(); };
+  const auto leads_nowhere = [](const auto& group) { return group.second[0].link.target.empty(); };
   const std::string given = command.link.empty() ? "" : with_real_parent(command.link);
   if (groups.contains(given)) return given;
-  if (!std::ranges::all_of(groups, is_missing)) std::erase_if(groups, is_missing);
+  if (!std::ranges::all_of(groups, leads_nowhere)) std::erase_if(groups, leads_nowhere);
   std::vector<std::string> links;
   for (const auto& [link, group] : groups) links.push_back(link);
   if (links.empty())

@@ -18,7 +18,7 @@ Result<os::SpawnRequest, StartError> helper_request(const Invocation& invocation
                                                     const std::function<void(config::Environment&)>& adjust) {
   os::SpawnRequest request = KUME_TRY(invocation.request(command));
   adjust(request.environment);
-  invocation.aim(request, KUME_TRY(invocation.find(command)));
+  invocation.set_target(request, KUME_TRY(invocation.find(command)));
   return request;
 }
 

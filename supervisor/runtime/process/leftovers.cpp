@@ -31,9 +31,9 @@ std::map<pid_t, Fd> find_leftovers(os::PidTable& pid_table) {
 
 }  // namespace
 
-size_t stop_leftovers(os::PidTable& pid_table, Duration patience) {
+size_t stop_leftovers(os::PidTable& pid_table, Duration timeout) {
   if (pid_table.last_id() == 0) return 0;
-  const TimePoint deadline = Clock::now() + patience;
+  const TimePoint deadline = Clock::now() + timeout;
   // From here on, processes are known by these too.
   const auto cgroups = os::Cgroup::find([&](os::Tag tag) { return pid_table.is_ours(tag); });
   std::set<pid_t> seen;

@@ -65,7 +65,7 @@ Result<Release, StartError> resolve_release(const config::Service& spec, const H
   release.account = KUME_TRY(account_for(spec.process));
   release.state_dir = dry_run ? host.state_dir + "/services/" + spec.name
                               : KUME_TRY(make_service_dir(host, spec.name, release.account));
-  // The service's own directory may not be there yet, so another stands in for it.
+  // The service's own directory may not be there yet, so a dry run uses /.
   if (dry_run && !path_exists(release.state_dir)) release.state_dir = "/";
   const Invocation invocation(release, host, 0, 0);
   const std::string dir = KUME_TRY(config::expand(spec.process.dir, invocation.variables()));
@@ -147,7 +147,7 @@ Result<Target, StartError> Invocation::find_for_worker(os::Tag tag, bool keep_or
   return target;
 }
 
-void Invocation::aim(os::SpawnRequest& request, Target target) const {
+void Invocation::set_target(os::SpawnRequest& request, Target target) const {
   if (target.link_moved) {
     const auto pin = [&](std::string& text) {
       text = deploys::bypass_link(std::move(text), release_.link, release_.link.target);

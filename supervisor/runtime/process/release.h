@@ -58,9 +58,9 @@ class Invocation {
   Result<Target, StartError> find(const config::Command& command, bool keep_original = false) const;
   // The same for a worker's own command, for which it also makes the cgroup.
   Result<Target, StartError> find_for_worker(os::Tag tag, bool keep_original) const;
-  // A request to run `command` as the release's user, with its limits. It still needs `aim`.
+  // A request to run `command` as the release's user, with its limits. It still needs `set_target`.
   Result<os::SpawnRequest> request(const config::Command& command) const;
-  void aim(os::SpawnRequest& request, Target target) const;
+  void set_target(os::SpawnRequest& request, Target target) const;
 
  private:
   const Release& release_;

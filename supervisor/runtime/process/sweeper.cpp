@@ -21,7 +21,7 @@ constexpr auto kBetweenScans = 100ms;
 // See StopSignal::Settings::patience; this is for a worker that ended unasked.
 constexpr auto kCrashPatience = 1s;
 // For more than these at once, a scan is as cheap.
-constexpr size_t kMaxGlanced = 16;
+constexpr size_t kMaxChecked = 16;
 // These may come out of the few descriptors that are kept for commands.
 constexpr size_t kMaxAwaited = 16;
 
@@ -30,7 +30,7 @@ constexpr size_t kMaxAwaited = 16;
 Sweeper::Sweeper(EventLoop& loop, std::function<bool(pid_t)> is_known)
     : loop_(loop),
       is_known_(std::move(is_known)),
-      glance_(loop, [this] { glance(); }),
+      check_timer_(loop, [this] { check_children(); }),
       soon_(loop, [this] { scan(); }),
       later_(loop, [this] { scan(); }),
       audit_(loop, [this] { scan(); }),
@@ -47,7 +47,7 @@ void Sweeper::stop(os::Tag tag, pid_t main, StopSignal::Settings settings) {
   job.stop.emplace(tag, std::move(settings), Clock::now());
   if (alone) return send(tag, job, {});
   asked_.insert(tag);
-  glance_.after(0s);
+  check_timer_.after(0s);
 }
 
 void Sweeper::signal(os::Tag tag, pid_t main, int signal) {
@@ -65,7 +65,7 @@ void Sweeper::sweep(os::Tag tag, Ending ending, int signal, std::function<void(s
     job.stop.emplace(tag, StopSignal::Settings{.signal = signal, .patience = kCrashPatience}, Clock::now());
   job.done = std::move(done);
   asked_.insert(tag);
-  if (ending.expected || !glance_.armed()) glance_.after(ending.expected ? 0ms : kMoment);
+  if (ending.expected || !check_timer_.armed()) check_timer_.after(ending.expected ? 0ms : kMoment);
 }
 
 void Sweeper::kill(os::Tag tag) {
@@ -75,13 +75,13 @@ void Sweeper::kill(os::Tag tag) {
   scan_soon();
 }
 
-bool Sweeper::wind_up() {
+bool Sweeper::flush() {
   if (!unaudited_.empty()) audit_.after(0s);
   return unaudited_.empty() && jobs_.empty();
 }
 
-void Sweeper::glance() {
-  if (scans_paid_at_ < Clock::now() + 1s) return scan();
+void Sweeper::check_children() {
+  if (scan_limit_ < Clock::now() + 1s) return scan();
   if (soon_.armed() || !have_no_descendants(asked_)) return scan_soon();
   Found nothing;
   for (const os::Tag tag : std::exchange(asked_, {})) nothing[tag];
@@ -90,7 +90,7 @@ void Sweeper::glance() {
 
 // False if in doubt.
 bool Sweeper::have_no_descendants(const std::set<os::Tag>& tags) const {
-  if (tags.size() > kMaxGlanced) return false;
+  if (tags.size() > kMaxChecked) return false;
   // The running ones first, since what they lose in the meantime comes to us.
   std::vector<pid_t> running;
   for (const os::Tag tag : tags) {
@@ -115,10 +115,10 @@ void Sweeper::scan_soon() {
 }
 
 void Sweeper::scan() {
-  for (Timer* timer : {&glance_, &soon_, &later_, &audit_, &poll_}) timer->cancel();
+  for (Timer* timer : {&check_timer_, &soon_, &later_, &audit_, &poll_}) timer->cancel();
   asked_.clear();
   const TimePoint now = Clock::now();
-  scans_paid_at_ = std::clamp<TimePoint>(scans_paid_at_, now, now + 1s) + kBetweenScans;
+  scan_limit_ = std::clamp<TimePoint>(scan_limit_, now, now + 1s) + kBetweenScans;
   spare_ = {};
   Found found = os::tagged_processes(
       is_known_, [this](os::Tag tag) { return jobs_.contains(tag) || unaudited_.contains(tag); });

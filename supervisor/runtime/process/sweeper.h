@@ -15,7 +15,7 @@ namespace kume::runtime {
 // Signals descendants, and sees them gone.
 //
 // It scans /proc, once for all who have asked. When workers end in quick succession that would be most of
-// our work, so it then glances at our own children first: we are a subreaper, so what a child of ours leaves
+// our work, so it then checks our own children first: we are a subreaper, so what a child of ours leaves
 // behind nearly always hangs from another.
 class Sweeper {
  public:
@@ -37,8 +37,8 @@ class Sweeper {
   void sweep(os::Tag tag, Ending ending, int signal, std::function<void(size_t survivors)> done);
   // Turns a sweep to SIGKILL, if it is still under way.
   void kill(os::Tag tag);
-  // Hurries whatever has been put off. True once nothing is left to do.
-  bool wind_up();
+  // Does any postponed scan at once. True once nothing is left to do.
+  bool flush();
 
  private:
   struct Job {
@@ -53,7 +53,7 @@ class Sweeper {
   };
   using Found = std::map<os::Tag, std::vector<pid_t>>;
 
-  void glance();
+  void check_children();
   bool have_no_descendants(const std::set<os::Tag>& tags) const;
   void scan_soon();
   void scan();
@@ -65,11 +65,11 @@ class Sweeper {
   EventLoop& loop_;
   std::function<bool(pid_t)> is_known_;
   std::map<os::Tag, Job> jobs_;
-  std::set<os::Tag> asked_;      // since the last glance or scan
+  std::set<os::Tag> asked_;      // since the last check or scan
   std::set<os::Tag> unaudited_;  // their sweeps have ended since the last scan
   std::array<Fd, 2> spare_;      // so that a scan finds everything even when descriptors have run out
-  TimePoint scans_paid_at_;
-  Timer glance_;
+  TimePoint scan_limit_;         // each scan moves it on; from a second ahead, scans are too frequent
+  Timer check_timer_;
   Timer soon_;
   Timer later_;
   Timer audit_;

@@ -1,4 +1,4 @@
-#include "cli/habits.h"
+#include "cli/other_tools.h"
 
 #include <unistd.h>
 
@@ -14,12 +14,12 @@
 namespace kume::cli {
 namespace {
 
-struct Habit {
+struct ForeignCommand {
   std::string_view commands;  // with spaces between them
   std::string_view meaning;
 };
 
-constexpr Habit kSynonyms[] = {
+constexpr ForeignCommand kSynonyms[] = {
     {"list l ps", "ls"},
     {"jlist prettylist", "ls --json"},
     {"avail", "status"},
@@ -35,7 +35,7 @@ constexpr Habit kSynonyms[] = {
     {"version", "help --version"},
 };
 
-constexpr Habit kAdvice[] = {
+constexpr ForeignCommand kAdvice[] = {
     {"update",
      "`reload` applies the file's changes, as supervisorctl's update does; `upgrade` moves to a new Kume, as "
      "PM2's does"},
@@ -58,8 +58,8 @@ constexpr Habit kAdvice[] = {
 };
 
 template <size_t Size>
-std::string_view look_up(const Habit (&habits)[Size], std::string_view command) {
-  for (const auto& [commands, meaning] : habits) {
+std::string_view look_up(const ForeignCommand (&table)[Size], std::string_view command) {
+  for (const auto& [commands, meaning] : table) {
     if (std::ranges::count(config::split(commands, ' '), command) > 0) return meaning;
   }
   return "";
