@@ -9,11 +9,12 @@
 
 #include "api/wire.h"
 #include "logs/text.h"
+#include "common/file.h"
 
 namespace kume::cli {
 namespace {
 
-constexpr std::chrono::seconds kPatience{3};
+constexpr std::chrono::seconds kAnswerTimeout{3};
 
 // The list of log directories is the cheapest answer that names every service, and 0.1.1 gives it too.
 api::ClientResult<api::Status> names_from(const api::Client& client) {
@@ -51,7 +52,7 @@ std::optional<Cluster> ask(const os::RuntimeDir& runtime_dir, Detail detail) {
       cluster.trouble = "its supervisor has died; start it again to adopt the workers, or use `shutdown`";
       break;
     case os::Presence::abandoned:
-      if (::access(runtime_dir.config.c_str(), F_OK) != 0) return std::nullopt;
+      if (!path_exists(runtime_dir.config)) return std::nullopt;
       cluster.trouble = "its supervisor and keeper have died; start it again, or use `shutdown`";
   }
   return cluster;
@@ -80,11 +81,11 @@ std::vector<Cluster> ask_clusters(const std::vector<os::RuntimeDir>& runtime_dir
     answers.push_back(task.get_future());
     std::thread(std::move(task)).detach();
   }
-  const TimePoint deadline = Clock::now() + kPatience;
+  const TimePoint deadline = Clock::now() + kAnswerTimeout;
   std::vector<Cluster> clusters;
   for (size_t i = 0; i < answers.size(); ++i) {
     if (answers[i].wait_until(deadline) != std::future_status::ready) {
-      clusters.push_back({runtime_dirs[i], {}, fmt::format("no answer in {}s", kPatience.count())});
+      clusters.push_back({runtime_dirs[i], {}, fmt::format("no answer in {}s", kAnswerTimeout.count())});
     } else if (std::optional<Cluster> cluster = answers[i].get()) {
       clusters.push_back(*std::move(cluster));
     }
@@ -99,7 +100,7 @@ std::vector<os::RuntimeDir> own_clusters() {
     if (each.owner != ::geteuid()) return true;
     const os::Presence presence = os::presence(each);
     return presence == os::Presence::none ||
-           (presence == os::Presence::abandoned && ::access(each.config.c_str(), F_OK) != 0);
+           (presence == os::Presence::abandoned && !path_exists(each.config));
   });
   return found;
 }

@@ -43,7 +43,11 @@ void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
 class Loader {
  public:
   Loader(const std::string& path, const Host& host, bool allow_incomplete = false)
-      : reader_{host, problems_, warnings_, env_files_, {{"KUME_BIN", host.bin_dir}, {"KUME_CONFIG", path}}},
+      : reader_{host,
+                problems_,
+                warnings_,
+                env_files_,
+                {{"KUME_BIN", host.kume_bin()}, {"KUME_CONFIG", path}}},
         files_{path},
         allow_incomplete_(allow_incomplete) {
     config_.path = path;
@@ -164,6 +168,7 @@ class Loader {
     ServiceDraft draft = defaults_;
     if (!reader.check(node.place, service_keys().read(node, reader, draft))) return {.name = name};
     complete(node, name, draft);
+    if (draft.sandbox) draft.sandbox->token_file = config_.status.token_file;
     Service service{name, static_cast<Process&&>(draft), static_cast<Policy&&>(draft), std::move(draft.logs)};
     check_policy(node, service, reader);
     check_proxy_keys(node, service, reader);

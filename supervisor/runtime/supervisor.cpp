@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "common/environment.h"
+#include "common/file.h"
 #include "common/overloaded.h"
 #include "keeper/exec_state.h"
 #include "os/self.h"
@@ -169,7 +170,7 @@ int Supervisor::run(Started started) {
   log_.write(Level::info, EventKind::shutdown, "", "everything has stopped");
   log_.flush();
   clients_.stop_snapshots();
-  monitor_.wind_up();
+  monitor_.begin_shutdown();
   log_.flush();
   keeper_.quit();
   reap();
@@ -182,7 +183,7 @@ int Supervisor::run(Started started) {
 bool Supervisor::has_finished() {
   return cluster_.has_given_up() ||
          (cluster_.has_finished() && actions_.empty() && announcer_.idle() && hooks_.idle() &&
-          deploys_.idle() && helpers_.empty() && !listeners_.is_settling() && sweeper_.wind_up());
+          deploys_.idle() && helpers_.empty() && !listeners_.is_settling() && sweeper_.flush());
 }
 
 void Supervisor::read_signal() {
@@ -326,8 +327,7 @@ void Supervisor::end_start_up(const action::EndStartUp& ended) {
 
 Result<bool> Supervisor::repair_runtime_dir() {
   const os::RuntimeDir& dir = instance_.runtime_dir;
-  const auto is_missing = [](const std::string& path) { return ::access(path.c_str(), F_OK) != 0; };
-  const bool lost_socket = is_missing(dir.control_socket());
+  const bool lost_socket = !path_exists(dir.control_socket());
   KUME_TRY(os::renew_lock(instance_));
   const bool lost_table = !pid_table_.is_at(dir.pid_table());
   if (lost_table) {
@@ -337,7 +337,7 @@ Result<bool> Supervisor::repair_runtime_dir() {
     KUME_TRY(Result<>(moved));
   }
   KUME_TRY(workers_.restore_files());
-  if (is_missing(dir.keeper_socket())) keeper_.ask_to_listen();
+  if (!path_exists(dir.keeper_socket())) keeper_.ask_to_listen();
   attach_socket_.restore();
   if (lost_socket) KUME_TRY(clients_.rebind_control_socket());
   if (lost_socket) monitor_.replace();

@@ -23,7 +23,7 @@ constexpr int kScanShare = 25;  // one part in so many
 // See StopSignal::Settings::patience; this is for a worker that ended unasked.
 constexpr auto kCrashPatience = 1s;
 // For more than these at once, a scan is as cheap.
-constexpr size_t kMaxGlanced = 16;
+constexpr size_t kMaxChecked = 16;
 // These may come out of the few descriptors that are kept for commands.
 constexpr size_t kMaxAwaited = 16;
 
@@ -32,7 +32,7 @@ constexpr size_t kMaxAwaited = 16;
 Sweeper::Sweeper(EventLoop& loop, std::function<bool(pid_t)> is_known)
     : loop_(loop),
       is_known_(std::move(is_known)),
-      glance_(loop, [this] { glance(); }),
+      check_timer_(loop, [this] { check_children(); }),
       soon_(loop, [this] { scan(); }),
       later_(loop, [this] { scan(); }),
       audit_(loop, [this] { scan(); }),
@@ -49,7 +49,7 @@ void Sweeper::stop(os::Tag tag, pid_t main, StopSignal::Settings settings) {
   job.stop.emplace(tag, std::move(settings), Clock::now());
   if (alone) return send(tag, job, {});
   asked_.insert(tag);
-  glance_.after(0s);
+  check_timer_.after(0s);
 }
 
 void Sweeper::signal(os::Tag tag, pid_t main, int signal) {
@@ -67,7 +67,7 @@ void Sweeper::sweep(os::Tag tag, Ending ending, int signal, std::function<void(s
     job.stop.emplace(tag, StopSignal::Settings{.signal = signal, .patience = kCrashPatience}, Clock::now());
   job.done = std::move(done);
   asked_.insert(tag);
-  if (ending.expected || !glance_.armed()) glance_.after(ending.expected ? 0ms : kMoment);
+  if (ending.expected || !check_timer_.armed()) check_timer_.after(ending.expected ? 0ms : kMoment);
 }
 
 void Sweeper::kill(os::Tag tag) {
@@ -77,13 +77,13 @@ void Sweeper::kill(os::Tag tag) {
   scan_soon();
 }
 
-bool Sweeper::wind_up() {
+bool Sweeper::flush() {
   if (!unaudited_.empty()) audit_.after(0s);
   return unaudited_.empty() && jobs_.empty();
 }
 
-void Sweeper::glance() {
-  if (scans_paid_at_ < Clock::now() + 1s) return scan();
+void Sweeper::check_children() {
+  if (scan_limit_ < Clock::now() + 1s) return scan();
   if (soon_.armed() || !have_no_descendants(asked_)) return scan_soon();
   Found nothing;
   for (const os::Tag tag : std::exchange(asked_, {})) nothing[tag];
@@ -92,7 +92,7 @@ void Sweeper::glance() {
 
 // False if in doubt.
 bool Sweeper::have_no_descendants(const std::set<os::Tag>& tags) const {
-  if (tags.size() > kMaxGlanced) return false;
+  if (tags.size() > kMaxChecked) return false;
   // The running ones first, since what they lose in the meantime comes to us.
   std::vector<pid_t> running;
   for (const os::Tag tag : tags) {
@@ -117,7 +117,7 @@ void Sweeper::scan_soon() {
 }
 
 void Sweeper::scan() {
-  for (Timer* timer : {&glance_, &soon_, &later_, &audit_, &poll_}) timer->cancel();
+  for (Timer* timer : {&check_timer_, &soon_, &later_, &audit_, &poll_}) timer->cancel();
   asked_.clear();
   const TimePoint now = Clock::now();
   spare_ = {};
@@ -134,7 +134,7 @@ void Sweeper::scan() {
     const auto entry = is_known_(pid) ? found.end() : found.find(os::tag_of(pid).value_or(0));
     if (entry != found.end() && entry->second.empty()) entry->second.push_back(pid);
   }
-  scans_paid_at_ = std::clamp<TimePoint>(scans_paid_at_, now, now + 1s) +
+  scan_limit_ = std::clamp<TimePoint>(scan_limit_, now, now + 1s) +
                    std::clamp<Duration>(kScanShare * (Clock::now() - now), kBetweenScans, 1s);
   advance(found);
 }
