@@ -66,9 +66,11 @@ void add_django(const Project& project, Plan& plan) {
       project.web({bin + "gunicorn", "--workers", "2", "--threads", "4", literal(package) + ".wsgi"});
   if (!project.has(bin + "gunicorn")) web.note("it needs gunicorn: pip install gunicorn");
   plan.add(std::move(web));
-  if (project.has(package + "/celery.py"))
-    plan.add(
-        project.service("jobs", {bin + "celery", "--app", literal(package), "worker", "--concurrency", "2"}));
+  if (!project.has(package + "/celery.py")) return;
+  Service jobs =
+      project.service("jobs", {bin + "celery", "--app", literal(package), "worker", "--concurrency", "2"});
+  jobs.set("stop_timeout", "90s");  // see conf/examples/celery.yaml
+  plan.add(std::move(jobs));
 }
 
 void add_ruby(const Project& project, Plan& plan) {
