@@ -109,8 +109,10 @@ void add_rollouts(Planned& planned, const Services& services, task::Roll roll) {
   for (const Target& target : roll.targets) {
     const Service& service = *services.find(target.service);
     const bool on_schedule_or_running = service.is_scheduled() || !service.policy().oneshot;
-    if (service.state().mode != Mode::active && on_schedule_or_running)
-      retry.launches.push_back({target.service});
+    if (service.state().mode == Mode::active || !on_schedule_or_running) continue;
+    // A rollback does not wait for a reload, whose undoing may put another generation back meanwhile.
+    const bool back = roll.kind == Rollout::Kind::back;
+    retry.launches.push_back({target.service, back ? std::optional(target.generation) : std::nullopt});
   }
   add(planned, std::move(roll));
   if (!retry.launches.empty()) add(planned, std::move(retry));
