@@ -97,6 +97,7 @@ void retune(Service& service, config::Service spec, int rank) {
 void restart_worker(Service& service, int index) {
   Slot& slot = service.edit_slot(index);
   if (slot.current) slot.current->outdated = true;
+  if (slot.replacement) slot.replacement->outdated = true;
   slot.restart = RestartNow{};
   slot.failures = 0;
 }

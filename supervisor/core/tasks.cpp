@@ -92,7 +92,9 @@ class Checker {
     if (!task.restart) return true;
     if (service.is_down() || slot.is_stopped()) return fail({Kind::service_stopped, task.service});
     if (slot.is_serving() && slot.current->id > progress_.last_worker) return true;
-    return slot.last_exit && slot.last_exit->worker > progress_.last_worker &&
+    // The old worker may have ended for good before its turn came.
+    const bool given_up = std::holds_alternative<NoRestart>(slot.restart) && !slot.replacement;
+    return (given_up || (slot.last_exit && slot.last_exit->worker > progress_.last_worker)) &&
            fail({Kind::start_failed, task.service, "", slot.last_exit});
   }
 
