@@ -20,15 +20,20 @@ std::string add_server(std::string_view backend, std::string_view protocol, cons
 
 }  // namespace
 
+const std::string& Wanted::serving(const std::string& service) const {
+  const auto found = successors.find(service);
+  return found != successors.end() ? found->second : service;
+}
+
 std::string server_name(const Address& address) { return fmt::format("port{}", server_id(address)); }
 
 std::vector<std::string> commands_to_reach(const Wanted& wanted, const Stats& actual) {
   std::vector<std::string> commands;
   for (const auto& [name, service] : actual.services) {
-    const auto found = wanted.workers.find(name);
+    const auto found = wanted.workers.find(wanted.serving(name));
     const std::vector<Address> workers =
         found != wanted.workers.end() ? found->second : std::vector<Address>();
-    const bool stopped = wanted.stopped.contains(name);
+    const bool stopped = wanted.stopped.contains(wanted.serving(name));
     const bool open = stopped || !workers.empty();
     const auto turn = [&](bool on, std::string_view kind, std::string_view server) {
       commands.push_back(fmt::format("{} server {}.{}/{}", on ? "enable" : "disable", name, kind, server));

@@ -16,6 +16,10 @@ namespace kume::proxy {
 struct Wanted {
   std::map<std::string, std::vector<Address>> workers;  // those that should get requests
   std::set<std::string> stopped;
+  // An old instance still sends its clients to a service that a reload has renamed. These get them instead.
+  std::map<std::string, std::string> successors;
+
+  const std::string& serving(const std::string& service) const;
 };
 
 // A server is named after its address, and is never deleted: HAProxy 2.6 can crash on one that a slow

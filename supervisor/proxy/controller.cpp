@@ -79,7 +79,15 @@ void Controller::set_closing(bool closing) {
 
 void Controller::set_stopped(const std::string& service, bool stopped) {
   std::set<std::string>& names = goal_.services.stopped;
+  if (!stopped) goal_.services.successors.erase(escaped(service));
   if (stopped ? names.insert(escaped(service)).second : names.erase(escaped(service)) > 0) change();
+}
+
+void Controller::set_successor(const std::string& service, const std::string& successor) {
+  for (auto& [earlier, next] : goal_.services.successors)
+    next = next == escaped(service) ? escaped(successor) : next;
+  goal_.services.successors[escaped(service)] = escaped(successor);
+  change();
 }
 
 void Controller::set_certificates(std::map<std::string, std::string> by_file) {
@@ -154,15 +162,21 @@ ServerStats Controller::stats_of(Id id) const {
   ServerStats total;
   if (!workers_.contains(id)) return total;
   const Worker& worker = workers_.at(id);
+  std::vector<std::string> names{worker.service};
+  for (const auto& [earlier, next] : goal_.services.successors) {
+    if (next == worker.service) names.push_back(earlier);
+  }
   for (const auto& [other, instance] : instances_) {
-    const auto service = instance.stats().services.find(worker.service);
-    if (service == instance.stats().services.end()) continue;
-    for (const auto& [protocol, servers] : service->second.backends) {
-      const auto server = servers.find(server_name(worker.address));
-      if (server == servers.end()) continue;
-      total.active += server->second.active;
-      total.unanswered += server->second.unanswered;
-      total.resent += server->second.resent;
+    for (const std::string& name : names) {
+      const auto service = instance.stats().services.find(name);
+      if (service == instance.stats().services.end()) continue;
+      for (const auto& [protocol, servers] : service->second.backends) {
+        const auto server = servers.find(server_name(worker.address));
+        if (server == servers.end()) continue;
+        total.active += server->second.active;
+        total.unanswered += server->second.unanswered;
+        total.resent += server->second.resent;
+      }
     }
   }
   return total;

@@ -50,6 +50,8 @@ class Controller {
   void remove(Id id) { workers_.erase(id); }
 
   void set_stopped(const std::string& service, bool stopped);
+  // The requests for a stopped service go to this other one, until it is started again.
+  void set_successor(const std::string& service, const std::string& successor);
   void set_certificates(std::map<std::string, std::string> by_file);
 
   // It is at most a second old. The totals include those of instances that have ended.

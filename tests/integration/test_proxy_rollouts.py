@@ -297,3 +297,16 @@ def test_a_move_that_cannot_be_undone_does_not_show_as_running(cluster):
     cluster.write({"a": go_service(listen), "z": {"command": fails, "after": ["a"]}})
     assert "a: the previous release could not be restored" in cluster.run("reload", check=1).stderr
     assert cluster.service("a")["state"] == "stopped"
+
+
+def test_a_reload_that_renames_a_service_loses_no_request_of_a_kept_connection(cluster):
+    port = free_port()
+    cluster.start({"web": go_service(http_at(port))})
+    kept = connect(port)
+    ask(kept)
+    for name in ("shop", "store"):
+        cluster.write({name: go_service(http_at(port))})
+        cluster.run("reload", "--prune")
+    kept.request("POST", "/", "order")
+    assert kept.getresponse().status == 200
+    kept.close()

@@ -53,12 +53,27 @@ void ProxiedTraffic::on_service_changed(const std::string& name, const core::Ser
   const bool stopped = service != nullptr && (service->state().mode == core::Mode::stopped ||
                                               service->state().mode == core::Mode::ended);
   if (name == config::kProxyService) return controller_.set_closing(stopped);
-  if (service != nullptr && service->spec().process.pass == config::Pass::proxy) {
-    services_.insert(name);
-    controller_.set_stopped(name, stopped);
-  } else if (services_.erase(name) > 0) {
-    controller_.set_stopped(name, true);  // an old instance still has its routes
+  const bool proxied = service != nullptr && service->spec().process.pass == config::Pass::proxy;
+  if (proxied) controller_.set_stopped(name, stopped);
+  if (proxied && !stopped) {
+    running_[name] = service->spec().process.listen;
+  } else if (running_.contains(name)) {
+    on_stopped(name);
   }
+}
+
+// An old instance may still have its routes. Only in a reload can another service have all the same ones.
+void ProxiedTraffic::on_stopped(const std::string& service) {
+  const std::vector<config::Listen> routes = std::move(running_.extract(service).mapped());
+  controller_.set_stopped(service, true);
+  const auto successor = std::ranges::find_if(running_, [&](const auto& other) {
+    return std::ranges::all_of(routes, [&](const config::Listen& route) {
+      return std::ranges::any_of(other.second, [&](const config::Listen& each) {
+        return each.address == route.address && each.hosts == route.hosts;
+      });
+    });
+  });
+  if (successor != running_.end()) controller_.set_successor(service, successor->first);
 }
 
 Result<uint16_t> ProxiedTraffic::choose_port(const core::WorkerRef& worker) {

@@ -52,6 +52,7 @@ class ProxiedTraffic {
   };
 
   std::string admin_socket(const WorkerProcess& instance) const;
+  void on_stopped(const std::string& service);
   void on_drained(core::WorkerId id);
   void on_proxy_failed(core::WorkerId id, const Error& failure);
 
@@ -62,7 +63,7 @@ class ProxiedTraffic {
   EventLog& log_;
   proxy::Controller controller_;
   std::map<core::WorkerId, Entry> entries_;
-  std::set<std::string> services_;  // those that are behind the proxy
+  std::map<std::string, std::vector<config::Listen>> running_;  // the listeners of those behind the proxy
 };
 
 }  // namespace kume::runtime
