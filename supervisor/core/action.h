@@ -64,7 +64,7 @@ struct OnWorker {
       what;
 };
 
-struct CountAnswers {  // Answered, for each of the service's workers, for as long as it is on
+struct CountAnswers {  // Answered and Unanswered, for the service's workers, for as long as it is on
   std::string service;
   bool on = false;
 };

@@ -175,6 +175,7 @@ void Cluster::handle(const event::OfWorker& event, TimePoint now) {
           [&](const event::NotificationsRead&) { health_.on_notifications_read(id, now); },
           [&](const event::MemoryMeasured& measured) { health_.on_memory_measured(id, measured.bytes, now); },
           [&](const event::Answered& answered) { verdicts_.on_answered(ref, answered); },
+          [&](const event::Unanswered& each) { verdicts_.on_unanswered(ref, each); },
           [&](const event::PortInUse& port) { tell(port); },
           [&](const event::ListenerRebound&) {
             mark_unhealthy(service(), slot, id, ending::LostListener{}, now);

@@ -55,6 +55,15 @@ struct Answered {
   uint32_t errors = 0;   // how many of those were 5xx
   bool earlier = false;  // these are all that it gave before CountAnswers was turned on
 };
+// Its HTTP requests whose answers have not begun. While CountAnswers is on, it is sent often unless it has no
+// news and nothing waits.
+struct Unanswered {
+  int64_t added = 0;     // to those that wait or have ended with no answer; negative as answers come
+  uint32_t waiting = 0;  // now
+  uint32_t queued = 0;   // the service's connections that no worker has accepted
+  bool earlier = false;  // as in Answered
+  Duration slowest{};    // if `earlier`: the longest that any answer of the service has taken
+};
 struct PortInUse {  // by the worker that it replaces
   uint16_t port = 0;
 };
@@ -93,7 +102,7 @@ struct OfWorker {
   std::variant<Started, NeverSpawned, SaidReady, Accepting, LibraryChecked, ProbeEnded, ProbeBlocked,
                AskedForTime, FedWatchdog, TriggeredWatchdog, NotificationsRead, MemoryMeasured, PortInUse,
                ListenerRebound, FoundUnhealthy, WoundDown, Drained, ClientsQueued, KillSent, Ended, Diagnosed,
-               LastLines, Swept, Answered>
+               LastLines, Swept, Answered, Unanswered>
       what;
 };
 

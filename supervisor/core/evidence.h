@@ -10,6 +10,11 @@ namespace kume::core {
 // With fewer answers than this, a release that passes has not been judged by them.
 inline constexpr uint64_t kEnoughAnswers = 20;
 
+// On probation, a comparison with the previous release ends early only if it is clear. Otherwise it lasts
+// this long, or longer if nobody is asking.
+inline constexpr Duration kShortestComparison = std::chrono::seconds(3);
+inline constexpr Duration kSilentComparison = std::chrono::seconds(10);
+
 // The answers of a new release and of the old one, in the order in which they were given.
 class Evidence {
  public:

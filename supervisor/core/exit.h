@@ -65,13 +65,24 @@ struct TooManyErrors {   // of a whole release
 struct OutOfMemory {  // the kernel killed it at `resources.memory`
   uint64_t limit = 0;
 };
+struct Unanswered {  // of a whole release; each tally has its requests, and those that got no answer
+  Tally fresh;
+  Tally old;
+  Duration waited{};
+};
 }  // namespace ending
 
 using Ending =
     std::variant<ending::Unknown, ending::Code, ending::Signal, StartError, ending::Cancelled,
                  ending::TimedOut, ending::FailedProbe, ending::MissedWatchdog, ending::TriggeredWatchdog,
                  ending::TooMuchMemory, ending::LostListener, ending::Migrated, ending::PortTaken,
-                 ending::Unresponsive, ending::TooManyErrors, ending::OutOfMemory>;
+                 ending::Unresponsive, ending::TooManyErrors, ending::OutOfMemory, ending::Unanswered>;
+
+// Whether it is about a whole release, and not about one worker.
+inline bool is_of_release(const Ending& how) {
+  return std::holds_alternative<ending::TooManyErrors>(how) ||
+         std::holds_alternative<ending::Unanswered>(how);
+}
 
 // What restarts are counted by in /metrics.
 KUME_NAMED_ENUM(Cause, crash, exit, start_timeout, health, watchdog, memory, listener)

@@ -8,7 +8,8 @@ namespace {
 using Kind = Rollout::Kind;
 using Stage = Rollout::Stage;
 
-// Two releases' 5xx are compared for this long at most. If only the new one has answered by then, it goes.
+// Two releases' answers are compared for this long at most. If only the new one has answered by then, it
+// goes.
 constexpr Duration kComparison = std::chrono::seconds(30);
 
 template <class Holds>
@@ -128,14 +129,19 @@ std::optional<TimePoint> proven_at(const Service& service, int slot) {
   if (ready == nullptr) return std::nullopt;
   const auto& rollout = service.state().rollout;
   if (!service.is_on_trial(next->generation) || rollout->stage != Stage::canary) return ready->since;
-  const bool comparing = rollout->suspicion && rollout->suspicion->is<ending::TooManyErrors>();
-  return ready->since + (comparing ? kComparison : service.policy().min_uptime);
+  const bool comparing = rollout->suspicion && is_of_release(rollout->suspicion->how);
+  return std::max(ready->since + (comparing ? kComparison : service.policy().min_uptime),
+                  service.in_doubt_until());
+}
+
+TimePoint probation_end(const Service& service) {
+  return std::max(service.state().probation->until, service.in_doubt_until());
 }
 
 bool advance_rollout(Service& service, TimePoint now) {
   const ServiceState& state = service.state();
   const bool suspected = state.rollout && state.rollout->suspicion && service.is_on_trial(state.previous);
-  if (state.probation && state.probation->until <= now && !suspected) service.edit_state().probation.reset();
+  if (state.probation && probation_end(service) <= now && !suspected) service.edit_state().probation.reset();
   if (!state.rollout) return false;
   const int target = state.rollout->target;
 

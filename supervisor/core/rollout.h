@@ -16,6 +16,7 @@ int settled_generation(const Service& service);
 int batch_size(const Service& service);
 // When the slot's replacement may take over; unset until it is ready.
 std::optional<TimePoint> proven_at(const Service& service, int slot);
+TimePoint probation_end(const Service& service);
 // Moves to the next stage if this one is complete. True if slots must be looked at again.
 bool advance_rollout(Service& service, TimePoint now);
 // A rollout has workers left to start, and not only old ones left to end.

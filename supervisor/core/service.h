@@ -73,6 +73,9 @@ class Service {
     judged_generation_ = generation;
     evidence_ = {};
   }
+  // While its requests go unanswered, a canary or a probation does not pass before this time.
+  TimePoint in_doubt_until() const { return in_doubt_until_; }
+  void set_in_doubt_until(TimePoint time) { in_doubt_until_ = time; }
 
   WorkerId last_worker_id() const { return outbox_.next_id - 1; }
   WorkerId next_worker_id() { return outbox_.next_id++; }
@@ -89,6 +92,7 @@ class Service {
   std::vector<Slot> slots_;
   ServiceChanges changes_;
   Evidence evidence_;
+  TimePoint in_doubt_until_;
   int judged_generation_ = 0;
   int hinted_generation_ = 0;
 };

@@ -191,7 +191,7 @@ std::optional<TimePoint> deadline_of(const Service& service) {
   }
   const auto& rollout = service.state().rollout;
   const auto& probation = service.state().probation;
-  if (probation && !(rollout && rollout->suspicion)) soonest = earlier(soonest, probation->until);
+  if (probation && !(rollout && rollout->suspicion)) soonest = earlier(soonest, probation_end(service));
   return rollout && rollout->stage == Rollout::Stage::canary ? earlier(soonest, proven_at(service, 0))
                                                              : soonest;
 }

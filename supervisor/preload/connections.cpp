@@ -244,16 +244,17 @@ void note_unseen_read(int fd, bool is_request) {
 void count_if_unanswered(int fd) {
   const Connection* connection = connection_at(fd);
   if (connection == nullptr) return;
-  const ConnectionTable& shared = *connection_table.load(std::memory_order_relaxed);
+  ConnectionTable& shared = *connection_table.load(std::memory_order_relaxed);
   const Conversation& conversation = connection->conversation;
+  if (!conversation.awaits_status_line() || shared.signalled != 0 || sandboxed) return;
   const FdInfo info = fd_info(fd);
   const bool is_last_holder = connection->shared == 0 && info.forks == fork_count() && owns_fd_table();
-  if (shared.answers.good.load(std::memory_order_relaxed) == 0 && shared.signalled == 0 && !sandboxed &&
-      !info.gated && conversation.has_sent_nothing() && conversation.awaits_answer() &&
-      conversation.between_requests() && is_last_holder && !has_sent(fd, true)) {
-    const KeepErrno keep;
-    count_as(conversation, 502);
-  }
+  if (info.gated || !is_last_holder || (conversation.has_sent_nothing() && has_sent(fd, true))) return;
+  const KeepErrno keep;
+  const bool dropped = shared.answers.good.load(std::memory_order_relaxed) == 0 &&
+                       connection->client == Client::present && conversation.has_sent_nothing() &&
+                       conversation.between_requests();
+  dropped ? count_as(conversation, 502) : void(++shared.unanswered);
 }
 
 void prepare_closing(int fd) {

@@ -42,7 +42,8 @@ inline bool may_accept_unseen() {
 void note_unseen_read(int fd, bool is_request);
 
 // Call this before `close`. A worker that has yet to give a good answer, and drops a whole request, has
-// failed it. In one that works, that is more likely to be a client that has left.
+// failed it. In one that works, that is more likely to be a client that has left, and the request only counts
+// as unanswered.
 void count_if_unanswered(int fd);
 // Call this just before `fd` is closed, and pass its result to `finish_closing` afterwards.
 FdInfo begin_closing(int fd);

@@ -315,6 +315,12 @@ bool Conversation::is_streaming() const {
                                              response.events && response.part != Part::start_line);
 }
 
+bool Conversation::awaits_status_line() const {
+  const bool in_head = request.part == Part::fields || (request.part == Part::start_line && request.held > 0);
+  return protocol == Protocol::http && asked - answered > (in_head ? 1U : 0U) &&
+         response.part == Part::start_line && !request.probe;
+}
+
 bool Conversation::cut_by_closing() const {
   return protocol == Protocol::http && awaits_answer() && response.part != Part::until_close;
 }

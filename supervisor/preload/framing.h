@@ -74,6 +74,8 @@ struct Conversation {
   bool is_streaming() const;
   // Whether the client waits for an answer, or for the rest of one.
   bool awaits_answer() const { return asked != answered && !is_streaming(); }
+  // Whether the head of an HTTP request of a user has arrived, and its final answer has not begun.
+  bool awaits_status_line() const;
   // Whether closing now would cut an HTTP response short. Not so for one that is delimited by the close.
   bool cut_by_closing() const;
 };

@@ -127,7 +127,8 @@ struct ConnectionTable {
   std::atomic<uint32_t> abandoned;       // requests whose connections the program has closed since then
   std::atomic<uint32_t> last_active;     // `active_at` of the latest connection to be closed, or 0
 
-  uint32_t takes_client_keys;  // if 0, as under Kume 0.1, every key is an inode
+  uint32_t takes_client_keys;        // if 0, as under Kume 0.1, every key is an inode
+  std::atomic<uint32_t> unanswered;  // requests whose connections the program has closed with no answer
   AnswerCounters answers;
   // The socket's inode, if known, for entries that are `shared`. Such an entry outlives its socket, long
   // enough for another connection to have the same key.

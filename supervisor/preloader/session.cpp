@@ -16,6 +16,7 @@
 #include "preloader/draining.h"
 #include "preloader/obstacles.h"
 #include "preloader/private_listeners.h"
+#include "preloader/waiting_requests.h"
 
 namespace kume::preloader {
 namespace {
@@ -194,6 +195,11 @@ class SharedMemorySession final : public Session {
     return true;
   }
 
+  Unanswered unanswered(bool speaks_http) const override {
+    return {gated() ? 0 : count_waiting_requests(table_, listeners_, waiting_, speaks_http),
+            table_.unanswered};
+  }
+
   void close_after_answers(bool on) override { drain_.close_after_answers(on); }
   bool wind_down() override { return drain_.wind_down(); }
   bool is_winding_down() override { return drain_.is_winding_down(); }
@@ -212,6 +218,7 @@ class SharedMemorySession final : public Session {
   std::vector<ConnectionTable::Listener> listeners_;
   PrivateListeners private_;
   Drain drain_;
+  mutable OpenConnections waiting_;
 };
 
 }  // namespace

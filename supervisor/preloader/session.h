@@ -42,6 +42,12 @@ struct Losses {
   int idle = 0;
 };
 
+// A worker's HTTP requests whose answers have not begun.
+struct Unanswered {
+  uint32_t waiting = 0;
+  uint32_t closed = 0;  // so far
+};
+
 // The supervisor's link to the preloaded library in one worker and its descendants: the shared memory, and
 // the requests that the library sends (see preload/layout.h). The worker is not trusted. No call blocks. A
 // later supervisor can restore the session from `fd()` and `private_fds()` alone.
@@ -75,6 +81,8 @@ class Session {
 
   // They stay at zero under the library of Kume 0.1.
   virtual AnswerCounters& answers() const = 0;
+  // See `count_waiting_requests`. It reads the whole connection table.
+  virtual Unanswered unanswered(bool speaks_http) const = 0;
 
   virtual bool gated() const = 0;
   // Where a probe reaches the worker while it is gated.

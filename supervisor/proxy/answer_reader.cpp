@@ -108,17 +108,23 @@ void AnswerReader::report(const std::string& name, const ServiceStats& stats,
   NewAnswers news{.first = !services_.contains(name)};
   Service& service = services_[name];
   std::map<std::string, AnswerCount> servers;
+  std::map<std::string, OpenRequests> open;
   for (const auto& [protocol, backend] : stats.backends) {
     if (protocol == kTcp) continue;
     if (news.first) service.protocols.push_back(protocol);
     for (const auto& [server, counts] : backend) {
-      if (server != kWaitingServer) servers[server] += counts.answers;
+      if (server == kWaitingServer) continue;
+      servers[server] += counts.answers;
+      open[server].add(counts.open_requests());
     }
   }
   for (const auto& [server, count] : servers) {
     const AnswerCount added = service.servers[server].advance_to(count);
     if (added.total() > 0) news.servers.emplace(server, added);
     service.untimed += added.total();
+    OpenRequests change = open[server];
+    change.add(std::exchange(service.open[server], change), -1);
+    if (change != OpenRequests{}) news.open.emplace(server, change);
   }
 
   Histogram added{};
@@ -130,7 +136,8 @@ void AnswerReader::report(const std::string& name, const ServiceStats& stats,
   }
   if (added != Histogram{}) service.recent = added;
   if (table) news.latency = service.take_latency();
-  if (!news.servers.empty() || news.latency != Histogram{}) callbacks_.answered(name, news);
+  if (!news.servers.empty() || !news.open.empty() || news.latency != Histogram{})
+    callbacks_.answered(name, news);
 }
 
 }  // namespace kume::proxy

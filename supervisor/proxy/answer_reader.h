@@ -16,6 +16,7 @@ using Histogram = std::array<uint64_t, kLatencyBuckets>;
 // What a service's workers have answered through one instance since the last such report.
 struct NewAnswers {
   std::map<std::string, AnswerCount> servers;
+  std::map<std::string, OpenRequests> open;  // the changes, by server
   Histogram latency{};
   // It is the instance's first report. If that was adopted, a server's count may be that of several workers.
   bool first = false;
@@ -47,6 +48,7 @@ class AnswerReader {
   struct Service {
     std::vector<std::string> protocols;  // of its HTTP backends
     std::map<std::string, AnswerCount> servers;
+    std::map<std::string, OpenRequests> open;
     std::array<uint32_t, kLatencyBuckets> samples{};  // HAProxy's counters, which wrap
     Histogram recent{};                               // the last samples that were new
     uint64_t untimed = 0;                             // answers that are in no reported histogram yet

@@ -59,6 +59,9 @@ void Answers::on_answered(const std::string& escaped_name, const NewAnswers& new
     answers.all += count;
     if (!news.first && workers.contains(server)) answers.workers[workers.at(server)] += count;
   }
+  for (const auto& [server, change] : news.open) {
+    if (!news.first && workers.contains(server)) answers.open[workers.at(server)].add(change);
+  }
   callbacks_.answered(service, answers);
 }
 

@@ -11,6 +11,7 @@ namespace kume::proxy {
 struct WorkerAnswers {
   AnswerCount all;
   std::map<uint32_t, AnswerCount> workers;  // by id, where it is known who answered
+  std::map<uint32_t, OpenRequests> open;    // likewise
   Histogram latency{};
 };
 

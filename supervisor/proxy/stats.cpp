@@ -57,6 +57,17 @@ AnswerCount AnswerCount::advance_to(const AnswerCount& reading) {
   return added;
 }
 
+void OpenRequests::add(const OpenRequests& other, int sign) {
+  unanswered += sign * other.unanswered;
+  dropped += sign * other.dropped;
+  active += sign * other.active;
+}
+
+OpenRequests ServerStats::open_requests() const {
+  return {static_cast<int64_t>(requests - answers.total()), static_cast<int64_t>(unanswered),
+          static_cast<int64_t>(active)};
+}
+
 void Traffic::add(const Traffic& other) {
   requests += other.requests;
   errors += other.errors;
@@ -99,9 +110,9 @@ Result<Stats> parse_stats(std::string_view answer) {
     } else if (server == "BACKEND") {
       service.traffic.add(traffic_of(row, twice, service.backends[kind]));
     } else {
-      service.backends[kind][std::string(server)] = {row.enabled(), row.number("scur"),
-                                                     less(row.number("eresp"), row.number("srv_abrt")),
-                                                     row.number("wredis"), answers_of(row)};
+      service.backends[kind][std::string(server)] = {
+          row.enabled(),        row.number("scur"), less(row.number("eresp"), row.number("srv_abrt")),
+          row.number("wredis"), answers_of(row),    less(row.number("stot"), row.number("hrsp_1xx"))};
       if (server == kWaitingServer) twice = {row.number("stot"), row.number("hrsp_5xx"), row.number("scur")};
     }
   }

@@ -33,12 +33,25 @@ struct AnswerCount {
   AnswerCount advance_to(const AnswerCount& reading);
 };
 
+// A worker's requests that have had no answer from it, or the difference between two readings of those.
+struct OpenRequests {
+  int64_t unanswered = 0;  // they wait, or have ended without one
+  int64_t dropped = 0;     // the part of those whose clients got an error from the proxy instead
+  int64_t active = 0;      // in its hands, answered or not
+
+  void add(const OpenRequests& other, int sign = 1);
+  bool operator==(const OpenRequests&) const = default;
+};
+
 struct ServerStats {
   bool enabled = false;
   uint64_t active = 0;
   uint64_t unanswered = 0;  // so far: requests that failed before their answer began
   uint64_t resent = 0;      // so far: those that went to another server instead
   AnswerCount answers;      // so far
+  uint64_t requests = 0;    // so far, without those that it has upgraded, as to a WebSocket
+
+  OpenRequests open_requests() const;
 };
 
 struct ServiceStats {

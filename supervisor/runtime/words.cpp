@@ -324,6 +324,13 @@ api::ExitInfo describe(const core::Ending& how) {
           [](const ending::TooManyErrors& each) {
             return phrase(ExitKind::unhealthy, "", compared(each.fresh, each.old));
           },
+          [](const ending::Unanswered& each) {
+            return phrase(ExitKind::unhealthy, "",
+                          fmt::format("{} of {} requests went unanswered for {}, against {} of {}",
+                                      each.fresh.errors, each.fresh.answers,
+                                      duration_text(std::chrono::floor<std::chrono::seconds>(each.waited)),
+                                      each.old.errors, each.old.answers));
+          },
           [](const ending::Migrated& each) {
             api::ExitInfo info = phrase(ExitKind::unknown, "", each.words);
             info.public_reason = "failed";
@@ -334,6 +341,8 @@ api::ExitInfo describe(const core::Ending& how) {
 }
 
 std::string hint_of(const core::Exit& exit) {
+  if (exit.is<ending::Unanswered>())
+    return "if it is only slow to warm up, give it a `ready` probe that does so, or raise start_timeout";
   if (!exit.daemonized) return exit.hint;
   return "it seems to have gone into the background, and what a worker leaves behind is stopped; have it "
          "stay in the foreground";

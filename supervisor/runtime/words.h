@@ -18,10 +18,6 @@ api::Outcome describe(const std::vector<core::Failure>& failures, const core::Se
 
 // One line, without hints or what followed.
 std::string reason_of(const core::Failure& failure, const core::Services& services);
-// Whether its words are about a whole release, and so follow no worker's name.
-inline bool is_of_release(const core::Ending& how) {
-  return std::holds_alternative<core::ending::TooManyErrors>(how);
-}
 // How its new release has answered; empty for a service that is not known to speak HTTP.
 std::string describe_evidence(const core::Service& service);
 // "releases/42, commit 1a2b3c4".

@@ -1,6 +1,7 @@
 """A site that answers with its release's name. The file `mode` beside it says what is wrong with the release.
 
-While a file `outage` lies beside the releases' folder, every release answers 500.
+While a file `outage` lies beside the releases' folder, every release answers 500. Under the mode `varies`, each
+service takes its mode from $MODE. /poll never answers, /events is an event stream, and /socket is upgraded.
 """
 
 import http.server
@@ -13,15 +14,30 @@ HERE = Path(os.path.abspath(__file__)).parent
 
 
 def mode():
-    return (HERE / "mode").read_text()
+    text = (HERE / "mode").read_text()
+    return os.environ["MODE"] if text == "varies" else text
+
+
+STREAMS = {"/poll": b"", "/events": b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n",
+           "/socket": b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"}
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     wbufsize = -1
 
+    def handle(self):
+        if mode() == "never-reads":
+            threading.Event().wait()
+        super().handle()
+
     def do_GET(self):
-        if mode() == "drops":
+        if mode() == "hangs":
+            threading.Event().wait()
+        if self.path in STREAMS:
+            self.connection.sendall(STREAMS[self.path])
+            self.rfile.read()
+        if mode() == "drops" or self.path in STREAMS:
             self.close_connection = True
             return
         broken = mode() == "500" and self.path != "/up"
@@ -32,13 +48,22 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    do_POST = do_GET
+
     def log_message(self, *_):
         pass
+
+
+class Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def service_actions(self):
+        if mode() == "stops-accepting":
+            threading.Event().wait()
 
 
 if mode() == "crash":
     raise SystemExit("this release cannot start")
 if mode() == "dies":
     threading.Timer(1.5, os._exit, [7]).start()
-http.server.ThreadingHTTPServer.request_queue_size = 128
-http.server.ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+Server(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()

@@ -63,6 +63,7 @@ KUME_SAVED(TooMuchMemory, used, limit)
 KUME_SAVED(OutOfMemory, limit)
 KUME_SAVED(Migrated, words)
 KUME_SAVED(TooManyErrors, fresh, old)
+KUME_SAVED(Unanswered, fresh, old, waited)
 }  // namespace kume::core::ending
 
 namespace kume::core::task {

@@ -21,6 +21,10 @@ void add(const AnswerCounters& counters, proxy::AnswerCount& count, proxy::Histo
   for (size_t index = 0; index < latency.size(); ++index) latency[index] += counters.latency[index];
 }
 
+Duration slowest_of(const proxy::Histogram& latency) {
+  return std::chrono::milliseconds(static_cast<int64_t>(percentile(latency, 1).value_or(0)));
+}
+
 }  // namespace
 
 AnswerCounts::AnswerCounts(EventLoop& loop, keeper::Link& keeper, const DirectTraffic& direct,
@@ -43,6 +47,7 @@ void AnswerCounts::set_reporting(const std::string& service, bool on) {
     if (on) emit(worker, true);
     if (!on && worker.counters != nullptr) worker.counters->wake_on_error = 0;
   }
+  if (on) report_unanswered(services_[service], true);
   if (reporting_.empty()) return poll_timer_.cancel();
   if (!poll_timer_.armed()) poll_timer_.after(kPollInterval);
 }
@@ -70,6 +75,7 @@ void AnswerCounts::on_started(const WorkerProcess& worker) {
   const preloader::Session* session = direct_.session(worker.ref.id);
   if (session == nullptr && !worker.record.port) return;
   Worker& added = entry(worker.ref);
+  if (session != nullptr) added.process = &worker;
   if (session != nullptr && !added.own) added.counters = &session->answers();
   if (reporting_.contains(worker.ref.service)) emit(added, false);
 }
@@ -116,6 +122,34 @@ void AnswerCounts::emit(Worker& worker, bool earlier) {
                                                  static_cast<uint32_t>(added.errors), earlier});
 }
 
+void AnswerCounts::report_unanswered(Service& service, bool earlier) {
+  proxy::AnswerCount count = service.count;
+  proxy::Histogram latency = service.latency;
+  for (const auto& [id, worker] : service.workers) {
+    if (worker.counters != nullptr) add(*worker.counters, count, latency);
+  }
+  std::optional<int> queued;
+  for (auto& [id, worker] : service.workers) {
+    core::event::Unanswered now{
+        worker.open.unanswered,
+        static_cast<uint32_t>(std::max<int64_t>(std::min(worker.open.unanswered, worker.open.active), 0))};
+    if (const preloader::Session* session = worker.process != nullptr ? direct_.session(id) : nullptr) {
+      const auto [waiting, closed] = session->unanswered(count.total() > 0);
+      if (!queued) queued = direct_.queued(*worker.process);
+      now = {int64_t{waiting} + closed, waiting, static_cast<uint32_t>(*queued)};
+    }
+    const core::event::Unanswered before = std::exchange(worker.unanswered, now);
+    if (earlier) {
+      now.earlier = true;
+      now.slowest = slowest_of(latency);
+    } else {
+      now.added -= before.added;
+    }
+    if (earlier || now.added != 0 || now.waiting + now.queued + before.waiting + before.queued > 0)
+      events_.push(worker.ref, now);
+  }
+}
+
 void AnswerCounts::on_proxy_answers(const std::string& name, const proxy::WorkerAnswers& answers) {
   const auto found = services_.find(name);
   if (found == services_.end()) return;
@@ -124,6 +158,16 @@ void AnswerCounts::on_proxy_answers(const std::string& name, const proxy::Worker
   for (size_t index = 0; index < kLatencyBuckets; ++index) service.latency[index] += answers.latency[index];
   for (const auto& [id, count] : answers.workers) {
     if (service.workers.contains(id)) service.workers.at(id).count += count;
+  }
+  for (auto [id, change] : answers.open) {
+    if (!service.workers.contains(id)) continue;
+    Worker& worker = service.workers.at(id);
+    // As in the library, a worker that has yet to give a good answer has failed the requests that it drops.
+    if (worker.count.good == 0 && change.dropped > 0) {
+      worker.count.errors += change.dropped;
+      change.unanswered -= change.dropped;
+    }
+    worker.open.add(change);
   }
   report(name);
 }
@@ -143,7 +187,10 @@ void AnswerCounts::report_errors() {
 
 void AnswerCounts::poll() {
   wake_ups_ = 0;
-  for (const std::string& service : reporting_) report(service);
+  for (const std::string& service : reporting_) {
+    report(service);
+    report_unanswered(services_.at(service), false);
+  }
   proxied_.answers().read_watched();
   poll_timer_.after(kPollInterval);
 }

@@ -7,9 +7,9 @@
 
 namespace kume::runtime {
 
-// Keeps count of how workers answer HTTP: for the status, and as Answered events for the services that the
-// lifecycle is judging. The counts come from shared memory or from the proxy. With no service being judged it
-// sets no timer, and no worker wakes it.
+// Keeps count of how workers answer HTTP: for the status, and as Answered and Unanswered events for the
+// services that the lifecycle is judging. The counts come from shared memory or from the proxy. With no
+// service being judged it sets no timer, and no worker wakes it.
 class AnswerCounts {
  public:
   AnswerCounts(EventLoop& loop, keeper::Link& keeper, const DirectTraffic& direct, ProxiedTraffic& proxied,
@@ -35,6 +35,9 @@ class AnswerCounts {
     std::optional<SharedCounters> own;   // if it has sent some
     proxy::AnswerCount count;            // in its life so far
     proxy::AnswerCount reported;
+    const WorkerProcess* process = nullptr;  // once it has started with the library
+    proxy::OpenRequests open;                // behind the proxy
+    core::event::Unanswered unanswered;      // as last reported, but `added` is the sum
   };
   struct Service {
     std::map<core::WorkerId, Worker> workers;
@@ -46,6 +49,7 @@ class AnswerCounts {
   Worker& entry(const core::WorkerRef& worker);
   void take_counters(const WorkerProcess& worker, int fd);
   void emit(Worker& worker, bool earlier);
+  void report_unanswered(Service& service, bool earlier);
   void on_proxy_answers(const std::string& name, const proxy::WorkerAnswers& answers);
   void on_error(const std::string& service);
   void report_errors();

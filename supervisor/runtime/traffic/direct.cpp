@@ -54,6 +54,14 @@ Result<config::Environment> DirectTraffic::library_environment(const WorkerProce
   return base;
 }
 
+int DirectTraffic::queued(const WorkerProcess& worker) const {
+  int count = 0;
+  for (const config::Listen& listen : worker.release->process.listen) {
+    if (const auto socket = listeners_.find(listen.address)) count += socket->listener.queued();
+  }
+  return count;
+}
+
 void DirectTraffic::restore_library() {
   if (!entries_.empty() || !library_.empty())
     std::ignore = preloader::library_path(host_.host.bin_dir, host_.runtime_dir.path);

@@ -20,6 +20,9 @@ class DirectTraffic {
   Result<config::Environment> library_environment(const WorkerProcess& worker,
                                                   config::Environment base) const;
 
+  // The connections to its listeners that no worker has accepted.
+  int queued(const WorkerProcess& worker) const;
+
   static bool needs_library(const Release& release);
   // `library_socket` names the one whose datagrams go to `on_library_message`.
   Result<> open(const WorkerProcess& worker, const std::string& library_socket, os::SpawnRequest& request);

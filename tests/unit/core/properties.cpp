@@ -1,3 +1,4 @@
+#include <numeric>
 #include <random>
 
 #include "catch.h"
@@ -12,7 +13,7 @@ constexpr uint64_t kMemoryLimit = 100;
 
 class RandomRun {
  public:
-  explicit RandomRun(uint64_t seed) : random_(seed) {
+  explicit RandomRun(uint64_t seed) : random_(seed), hangs_(seed % 2 == 1) {
     world_.prompt = false;
     world_.send(event::Booted{{.services = configuration()}});
   }
@@ -168,7 +169,9 @@ class RandomRun {
       pick(2) == 0 ? world_.send(id, event::TriggeredWatchdog{})
                    : void(world_.processes.at(id).memory = kMemoryLimit + 1);
     } else if (choice == 3) {
-      world_.send(id, event::Answered{20, pick(2) == 0 ? 20U : 0U});
+      const bool fails = pick(2) == 0;
+      if (fails && hangs_) world_.send(id, event::Unanswered{20, 20});
+      if (!fails || !hangs_) world_.send(id, event::Answered{20, fails ? 20U : 0U});
     } else if (choice < 8 && process.probe) {
       world_.answer_probe(id, false);
     } else if (process.draining) {
@@ -255,6 +258,7 @@ class RandomRun {
   }
 
   std::mt19937_64 random_;
+  bool hangs_;  // a bad release gives no answers, in place of 5xx
   World world_;
   std::vector<CommandId> scales_;
   mutable std::map<std::string, int> wanted_;
@@ -263,8 +267,10 @@ class RandomRun {
 }  // namespace
 
 TEST_CASE("under random events no worker is lost or doubled, capacity holds, and it always settles") {
-  const uint64_t seeds = whole_number(environment("KUME_SEEDS")).value_or(150);
-  for (uint64_t seed = 0; seed < seeds; ++seed) {
+  std::vector<uint64_t> seeds(whole_number(environment("KUME_SEEDS")).value_or(150));
+  std::iota(seeds.begin(), seeds.end(), 0);
+  seeds.insert(seeds.end(), {1508, 2336, 3452});  // each once found a fault
+  for (const uint64_t seed : seeds) {
     CAPTURE(seed);
     RandomRun run(seed);
     std::string broken = run.misbehave();
