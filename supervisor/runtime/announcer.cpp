@@ -140,16 +140,17 @@ void Announcer::add(const core::Report& reported) {
           },
           [&](const report::RolloutFailed& each) {
             add_stage(about.service, error, Kind::rollout_failed,
-                      is_of_release(each.why) ? "rolling back " : "rolling back: a worker of ",
-                      each.generation, is_of_release(each.why) ? ": " : " ", &each.why);
+                      core::is_of_release(each.why) ? "rolling back " : "rolling back: a worker of ",
+                      each.generation, core::is_of_release(each.why) ? ": " : " ", &each.why);
           },
           [&](const report::RolledBack& each) {
             add_stage(about.service, warning, Kind::rollback, "rolled back to ", each.generation);
           },
           [&](const report::Suspected& each) {
-            add_stage(about.service, warning, Kind::probation, "trying ", each.previous,
-                      is_of_release(each.why) ? " again, as " : " again, as a worker of the new release ",
-                      &each.why);
+            add_stage(
+                about.service, warning, Kind::probation, "trying ", each.previous,
+                core::is_of_release(each.why) ? " again, as " : " again, as a worker of the new release ",
+                &each.why);
           },
           [&](const report::Acquitted& each) {
             add_stage(about.service, info, Kind::probation, "the new release stays, as ", each.previous,

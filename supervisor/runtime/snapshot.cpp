@@ -165,7 +165,7 @@ void set_state(api::ServiceStatus& view, const core::Service& service, const cor
     return row.state == WorkerState::ready && row.generation != rejection.generation;
   });
   const char* previous = serving ? "still running" : state.rollout ? "being restored" : "not running either";
-  const char* subject = is_of_release(rejection.exit.how) ? "was rolled back, as " : "";
+  const char* subject = core::is_of_release(rejection.exit.how) ? "was rolled back, as " : "";
   const std::string start =
       rejection.going_back ? "the rollback failed: the earlier release "
                            : fmt::format("the previous release is {}: the new one {}", previous, subject);

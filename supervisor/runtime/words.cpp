@@ -172,7 +172,7 @@ std::string with_exit(const core::Failure& failure, std::string_view what) {
   if (!failure.exit) return fmt::format("{}: {}", failure.service, what);
   const std::string hint = hint_of(*failure.exit);
   return fmt::format("{}: {}: {}{}{}{}", failure.service, what,
-                     is_of_release(failure.exit->how) ? "" : "its worker ",
+                     core::is_of_release(failure.exit->how) ? "" : "its worker ",
                      describe(failure.exit->how).reason, hint.empty() ? "" : "\n", hint);
 }
 
