@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "api/wire.h"
-#include "logs/text.h"
 #include "common/file.h"
+#include "logs/text.h"
 
 namespace kume::cli {
 namespace {

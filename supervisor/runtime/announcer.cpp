@@ -144,16 +144,17 @@ void Announcer::add(const core::Report& reported) {
           },
           [&](const report::RolloutFailed& each) {
             add_stage(about.service, Level::error, EventKind::rollout_failed,
-                      is_of_release(each.why) ? "rolling back " : "rolling back: a worker of ",
-                      each.generation, is_of_release(each.why) ? ": " : " ", &each.why);
+                      core::is_of_release(each.why) ? "rolling back " : "rolling back: a worker of ",
+                      each.generation, core::is_of_release(each.why) ? ": " : " ", &each.why);
           },
           [&](const report::RolledBack& each) {
             add_stage(about.service, Level::warning, EventKind::rollback, "rolled back to ", each.generation);
           },
           [&](const report::Suspected& each) {
-            add_stage(about.service, Level::warning, EventKind::probation, "trying ", each.previous,
-                      is_of_release(each.why) ? " again, as " : " again, as a worker of the new release ",
-                      &each.why);
+            add_stage(
+                about.service, Level::warning, EventKind::probation, "trying ", each.previous,
+                core::is_of_release(each.why) ? " again, as " : " again, as a worker of the new release ",
+                &each.why);
           },
           [&](const report::Acquitted& each) {
             add_stage(about.service, Level::info, EventKind::probation, "the new release stays, as ",

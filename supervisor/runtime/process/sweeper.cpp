@@ -135,7 +135,7 @@ void Sweeper::scan() {
     if (entry != found.end() && entry->second.empty()) entry->second.push_back(pid);
   }
   scan_limit_ = std::clamp<TimePoint>(scan_limit_, now, now + 1s) +
-                   std::clamp<Duration>(kScanShare * (Clock::now() - now), kBetweenScans, 1s);
+                std::clamp<Duration>(kScanShare * (Clock::now() - now), kBetweenScans, 1s);
   advance(found);
 }
 
