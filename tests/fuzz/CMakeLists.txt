@@ -2,11 +2,11 @@
 # Some sources are compiled again: the preload's own build has no sanitizer, and the runtime is slow to build.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(fuzz ${sources} ../../supervisor/preload/framing.cpp ../../supervisor/runtime/state/saved.cpp
-               ../../supervisor/runtime/state/migration.cpp)
+               ../../supervisor/runtime/state/migration.cpp ../../supervisor/runtime/sensors/watched_paths.cpp)
 target_include_directories(fuzz PRIVATE $<TARGET_PROPERTY:kume_runtime,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(fuzz PRIVATE KUME_FUZZ_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(fuzz kume_api kume_core kume_framing kume_http kume_import kume_keeper kume_preloader
-                      kume_logs)
+target_link_libraries(fuzz kume_api kume_core kume_deploys kume_framing kume_http kume_import kume_keeper
+                      kume_logs kume_monitor kume_preloader kume_proxy)
 target_link_options(fuzz PRIVATE LINKER:--wrap=open,--wrap=access,--wrap=glob,--wrap=getaddrinfo)
 
 if(KUME_SANITIZE MATCHES fuzzer)

@@ -1,13 +1,20 @@
 // The configuration file, and the small languages inside it.
 #include <algorithm>
+#include <cstring>
 #include <set>
 
 #include "config/cron.h"
 #include "config/dotenv.h"
+#include "config/globs.h"
 #include "config/load.h"
+#include "config/shell_line.h"
 #include "config/templates.h"
 #include "config/text.h"
 #include "config/units.h"
+#include "config/url.h"
+#include "proxy/certificates.h"
+#include "proxy/haproxy_config.h"
+#include "runtime/sensors/watched_paths.h"
 #include "targets.h"
 
 namespace kume::fuzz {
@@ -39,6 +46,71 @@ void check_service(const Service& service, const std::set<std::string>& earlier)
   require(policy.schedule.empty() || next_run(policy.schedule, {}), "a schedule is valid");
   require(service.logs.dir.starts_with('/'), "paths are absolute", service.logs.dir);
   require(survives_handover(service), "the next supervisor reads the same settings");
+  require(policy.batch.amount > 0, "a rollout gets on");
+  if (const auto& limits = service.process.resources)
+    require(limits->millicores >= 0 && limits->tasks >= 0, "a cgroup's limits have not overflowed");
+}
+
+void check_proxy(const std::vector<Service>& services) {
+  std::vector<Service> renamed = services;
+  for (Service& service : renamed) {
+    for (Listen& listen : service.process.listen) {
+      for (std::string& host : listen.hosts) host = host.starts_with('*') ? "*.a" : "a";
+      if (listen.acme_challenge) listen.acme_challenge = Address{"127.0.0.1", 1};
+    }
+  }
+  const auto syntax = [](const std::vector<Service>& of) {
+    std::string text = proxy::haproxy_config(proxy::sites_of(of), {.max_connections = 1000});
+    require(is_printable(text), "HAProxy's file is printable", text);
+    return std::ranges::count_if(text, [](char c) { return std::strchr("#'\"\\$", c) != nullptr; });
+  };
+  require(syntax(services) == syntax(renamed), "no setting becomes syntax in HAProxy's file");
+}
+
+// The glob is tried on its own text, as a path.
+void check_glob_use(const std::string& glob) {
+  using Match = runtime::WatchedPaths::Match;
+  const auto valid = check_glob(glob);
+  if (!valid || glob.find('\0') != glob.npos) return;
+  const std::vector<std::string> expanded = *expand_braces(glob);
+  require(!expanded.empty() && expanded.size() <= 256, "a glob has a bounded number of alternatives");
+  // Others could lead out of the directory, where their symlinks would be looked up.
+  const auto is_inside = [](const std::string& each) {
+    return !each.starts_with('/') && !each.starts_with("!/") && each.find("..") == each.npos;
+  };
+  if (!std::ranges::all_of(expanded, is_inside)) return;
+  const runtime::WatchedPaths paths(scratch(), {glob}, {});
+  std::string path = scratch();
+  bool reached = true;
+  for (const std::string_view part : split(expanded.back(), '/')) {
+    if (part.empty() || part == ".") continue;
+    const Match match = paths.match(path.append("/").append(part));
+    require(reached || match != Match::yes, "a watched file is in directories that are watched", path);
+    reached = reached && match != Match::no;
+  }
+}
+
+void check_url(std::string_view text) {
+  const auto url = parse_notify_url(text);
+  if (!url) return;
+  const std::string sent = url->authority + url->target;
+  require(is_printable(sent) && sent.find_first_of(" \n#") == sent.npos, "a URL stays in its request", sent);
+  require(url->port > 0 && lower(url->authority).find(url->host) <= 1, "a URL has a host and a port");
+  require(url->mail || url->tls || url->is_loopback(), "no alert crosses the network in the clear");
+}
+
+void check_pem(std::string_view text) {
+  const std::string blocks = proxy::pem_blocks(text);
+  require(blocks.size() <= text.size() + 1, "a certificate does not grow", blocks);
+  require(is_printable(blocks) && blocks.find("\n\n") == blocks.npos && blocks.find(';') == blocks.npos,
+          "no certificate ends HAProxy's command", blocks);
+}
+
+void check_shell_line(std::string_view line) {
+  const std::string changed = exec_last_command(line);
+  const size_t kept = std::ranges::mismatch(line, changed).in1 - line.begin();
+  require(changed.size() >= line.size() && changed.ends_with(line.substr(kept)),
+          "a shell line is added to in one place at most", changed);
 }
 
 }  // namespace
@@ -58,6 +130,7 @@ void configuration(std::string_view input) {
     earlier.insert(service.name);
   }
   require(!earlier.empty(), "there is a service");
+  check_proxy(loaded->services);
 }
 
 void env_file(std::string_view input) {
@@ -109,6 +182,10 @@ void cron(std::string_view input) {
 }
 
 void values(std::string_view input) {
+  check_glob_use(std::string(input));
+  check_url(input);
+  check_pem(input);
+  check_shell_line(input);
   if (const auto duration = parse_duration(input)) {
     const auto shown = parse_duration(duration_text(*duration));
     require(shown && std::chrono::abs(*shown - *duration) <= *duration / 16 + 50us,

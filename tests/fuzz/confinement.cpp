@@ -17,6 +17,7 @@ bool allows(std::string_view path) {
   constexpr std::string_view kRoot = KUME_FUZZ_DIR "/files/";
   if (!confined) return true;
   errno = ENOENT;
+  if (path.starts_with(kume::fuzz::scratch() + '/')) return path.find("/..") == path.npos;
   if (!path.starts_with(kRoot)) return false;
   path.remove_prefix(kRoot.size() - 1);
   return path == "/.env" || (path.find("/.") == path.npos && path.find('\\') == path.npos);
@@ -62,6 +63,7 @@ void check_confinement() {
   require(!!read_file(KUME_FUZZ_DIR "/files/app.env"), "files/ can be read");
   require(!read_file(KUME_FUZZ_DIR "/files/../CMakeLists.txt"), "nothing else can be read");
   require(config::matching_files(KUME_FUZZ_DIR "/files", ".*/*")->empty(), "nothing else can be listed");
+  require(!read_file(scratch() + "/../.." KUME_FUZZ_DIR "/CMakeLists.txt"), "scratch has no way out");
   require(parse_address("127.0.0.1:1") && !parse_address("localhost:1"), "no name is looked up");
 }
 

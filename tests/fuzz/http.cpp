@@ -39,15 +39,32 @@ std::vector<std::string> parse_requests(std::string_view stream, size_t piece) {
 
 // Only HTTP is followed byte by byte; in other protocols the calls themselves are the turns.
 auto outcome(const Conversation& all) {
-  if (all.protocol != preload::Protocol::http) return std::tuple(all.protocol, 0U, 0U, 0, 0);
-  return std::tuple(all.protocol, all.asked, all.answered, static_cast<int>(all.request.part),
-                    static_cast<int>(all.response.part));
+  const Conversation seen = all.protocol == preload::Protocol::http ? all : Conversation{};
+  return std::tuple(all.protocol, seen.asked, seen.answered, seen.request.part, seen.response.part,
+                    seen.between_requests(), seen.in_last_head(), seen.is_streaming(), seen.cut_by_closing());
 }
 
-void pass(Conversation& conversation, bool from_client, std::string_view bytes, size_t piece) {
+// Gives the status of each answer that would be counted, and whether it is to a probe.
+std::vector<std::pair<int, bool>> pass(Conversation& conversation, bool from_client, std::string_view bytes,
+                                       size_t piece) {
+  static std::vector<std::pair<int, bool>> counted;
+  const auto count = [](const Conversation& all) {
+    counted.emplace_back(all.response.status, all.request.probe);
+  };
   for (size_t at = 0; at < bytes.size(); at += piece) {
-    from_client ? conversation.received(bytes.substr(at, piece)) : conversation.sent(bytes.substr(at, piece));
+    const std::string_view part = bytes.substr(at, piece);
+    from_client ? conversation.received(part) : conversation.sent(part, count);
   }
+  return std::exchange(counted, {});
+}
+
+// As with sendfile. The library may give up on such bytes, but must not lose its place.
+void check_unseen(Conversation seen, bool from_client, std::string_view bytes) {
+  Conversation unseen = seen;
+  from_client ? unseen.received_unseen(bytes.size()) : unseen.sent_unseen(bytes.size());
+  pass(seen, from_client, bytes, bytes.size());
+  require(unseen.protocol == preload::Protocol::streaming || outcome(unseen) == outcome(seen),
+          "a body reads the same whether or not it is seen", bytes);
 }
 
 void check_rewrite(Conversation plain, std::string_view bytes) {
@@ -77,8 +94,11 @@ void framing(std::string_view input) {
     bool from_client = true;
     for (const std::string_view turn : config::split(input, '|')) {
       if (!from_client) check_rewrite(whole, turn);
-      pass(whole, from_client, turn, turn.size());
-      pass(cut, from_client, turn, piece);
+      check_unseen(whole, from_client, turn);
+      const uint32_t owed = whole.asked - whole.answered;
+      const auto counted = pass(whole, from_client, turn, turn.size());
+      require(counted.size() <= owed, "no more answers are counted than were asked for", turn);
+      require(pass(cut, from_client, turn, piece) == counted, "the same answers are counted", turn);
       require(outcome(cut) == outcome(whole), "a conversation reads the same however it is cut", turn);
       from_client = !from_client;
     }

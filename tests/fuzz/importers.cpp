@@ -1,5 +1,9 @@
 // The importers. JavaScript is left out, as importing it means running it.
+#include <filesystem>
+
 #include "config/document.h"
+#include "config/text.h"
+#include "deploys/commit.h"
 #include "import/formats.h"
 #include "targets.h"
 
@@ -40,7 +44,40 @@ void check_quoting(const std::string& text) {
           "quoted text reads back the same", yaml);
 }
 
+// A line `>NAME` begins a file, if the name is one of these.
+void write_project(std::string_view input) {
+  constexpr std::string_view kNames =
+      " .env .git/HEAD .git/commondir .git/packed-refs .git/refs/heads/main .venv/bin/gunicorn Gemfile "
+      "REVISION "
+      "app.service app.service.d/more.conf app.socket app.timer bun.lock cmd/$a\x1b/main.go config.ru go.mod "
+      "main.go manage.py package.json server.js shop/celery.py shop/wsgi.py $a:\x1b/wsgi.py linked/.git ";
+  std::filesystem::remove_all(scratch() + "/project");
+  std::map<std::string, std::string> files;
+  std::string* current = nullptr;
+  for (const std::string_view line : config::split(input, '\n')) {
+    const bool named = line.starts_with('>') && line.find(' ') == line.npos &&
+                       kNames.find(fmt::format(" {} ", line.substr(1))) != kNames.npos;
+    if (named) current = &files[std::string(line.substr(1))];
+    if (!named && current != nullptr) current->append(line) += '\n';
+  }
+  for (const auto& [name, text] : files) write_scratch("project/" + name, text);
+}
+
 }  // namespace
+
+// What `init`, `import` and `deploy` read in a directory.
+void project(std::string_view input) {
+  write_project(input);
+  const std::string dir = scratch() + "/project";
+  check_import(importer::from_recipes(dir));
+  if (const auto source = config::read_source(dir + "/app.service"))
+    check_import(importer::from_systemd(*source));
+  for (const std::string& commit : {deploys::find_commit(dir), deploys::find_commit(dir + "/linked")}) {
+    require(commit.size() <= 64 && commit.find_first_not_of("0123456789abcdef") == commit.npos &&
+                input.find(commit) != input.npos,
+            "nothing of a file is shown but a hash", commit);
+  }
+}
 
 void supervisord(std::string_view input) {
   if (const auto source = as_source(input, "supervisord.conf"))

@@ -19,7 +19,8 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"pm2", pm2},           {"procfile", procfile},
     {"unit", unit},         {"requests", requests},
     {"state", state},       {"supervisord", supervisord},
-    {"values", values},
+    {"values", values},     {"haproxy", haproxy},
+    {"project", project},   {"records", records},
 };
 
 Target chosen = nullptr;

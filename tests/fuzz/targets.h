@@ -20,15 +20,18 @@ void configuration(std::string_view input);
 void cron(std::string_view input);
 void env_file(std::string_view input);
 void framing(std::string_view input);
+void haproxy(std::string_view input);
 void log_lines(std::string_view input);
 void messages(std::string_view input);
 void notifications(std::string_view input);
 void pm2(std::string_view input);
 void procfile(std::string_view input);
-void unit(std::string_view input);
+void project(std::string_view input);
+void records(std::string_view input);
 void requests(std::string_view input);
 void state(std::string_view input);
 void supervisord(std::string_view input);
+void unit(std::string_view input);
 void values(std::string_view input);
 
 // Aborts unless the property holds.
@@ -40,7 +43,12 @@ std::optional<config::Source> as_source(std::string_view input, std::string_view
 bool is_printable(std::string_view text);
 bool survives_handover(const config::Service& service);
 
-// While one exists, our libraries see no file outside files/, and resolve no host name.
+// A directory that is deleted when the process ends.
+const std::string& scratch();
+// Writes a file below it, and gives its path.
+std::string write_scratch(std::string_view name, std::string_view content);
+
+// While one exists, our libraries see no file outside files/ and `scratch`, and resolve no host name.
 struct Confinement {
   Confinement();
   ~Confinement();
