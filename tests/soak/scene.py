@@ -1,28 +1,39 @@
 """The cluster under soak, its clients, and what must hold whenever it is at rest."""
 
-import contextlib
 import shutil
 import time
 from pathlib import Path
 
-from support.basics import PROGRAMS, free_port, wait_for
-from support.client import Load
+from support.basics import PROGRAMS, free_port
+from support.monitor import monitors
 from support.programs import BODY
+from support.proxy import PROXY
 from support.status_port import control_socket, share_programs
 
-SERVERS = {"odunc": "bin/worker", "plain": "bin/plain_server"}
-SERVICES = {**SERVERS, "logger": "bin/numbered_lines"}
+from .clients import Client, site_clients
+from .releases import SITE, Releases
+from .traffic import Traffic
+
+OWN_PROGRAMS = {"odunc": "bin/worker", "plain": "bin/plain_server", "logger": "bin/numbered_lines"}
+SERVICES = [*OWN_PROGRAMS, *SITE]
 WORKERS = 2
 
 
+def children(pid):
+    return set(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+
 class Scene:
-    def __init__(self, cluster):
-        self.cluster = cluster
-        self.ports = {name: free_port() for name in SERVERS}
+    def __init__(self, cluster, webhook):
+        self.cluster, self.webhook = cluster, webhook
+        self.ports = {name: free_port() for name in ("odunc", "plain", "monitor", *SITE)}
         self.editions = dict.fromkeys(SERVICES, 0)
-        self.clients = {name: [] for name in SERVICES}
-        self.excused = 0
-        self.status, self.site = None, None
+        pages = {"odunc": ("/odunc", b'"oduncSayaci"'), "plain": ("/", BODY)}
+        self.traffic = Traffic(
+            [Client(name, self.ports[name], reuse, *page) for name, page in pages.items() for reuse in (False, True)]
+            + [Client("monitor", self.ports["monitor"], False, "/api/history/events?limit=1", b'"events"')]
+            + [client for name in SITE for client in site_clients(name, self.ports[name])])
+        self.releases, self.status, self.runtime_dir = None, None, None
 
     def start(self):
         """Runs a copy of the programs, so that a build meanwhile changes nothing."""
@@ -32,11 +43,13 @@ class Scene:
         self.cluster.env.pop("ODUNC_STORE", None)
         self.cluster.script("bin/broken", "#!/bin/sh\necho this release is broken >&2\nexit 1\n")
         (self.cluster.dir / "counts").mkdir()
-        for name, program in SERVICES.items():
+        for name, program in OWN_PROGRAMS.items():
             self.install(name, program)
+        self.releases = Releases(self.cluster)
+        self.traffic.admit(self.releases.current)
         self.write()
         self.cluster.start()
-        self.site = Path(control_socket(self.cluster)).parent
+        self.runtime_dir = Path(control_socket(self.cluster)).parent
         self.settle()
 
     def install(self, name, program):
@@ -45,40 +58,21 @@ class Scene:
         draft.replace(self.cluster.dir / name)
 
     def write(self):
-        services = {name: {"command": [str(self.cluster.dir / name)], "workers": WORKERS,
-                           "min_uptime": "300ms", "backoff": {"max": "1s"}, "env": {"EDITION": str(edition)}}
+        services = {name: {"command": [str(self.cluster.dir / name)], "workers": WORKERS, "min_uptime": "300ms",
+                           "probation": "3s", "backoff": {"max": "1s"}, "env": {"EDITION": str(edition)}}
                     for name, edition in self.editions.items()}
         services["odunc"].update({"listen": self.ports["odunc"], "pass": "activation", "watchdog": "30s"})
         services["plain"].update(listen=f"http://127.0.0.1:{self.ports['plain']}",
                                  health={"http": "/", "interval": "2s", "timeout": "20s"})
         services["logger"].update(dir="counts")
-        self.cluster.write(services, logs={"console": False, "max_size": "2MB", "keep": 1000})
+        for name, settings in SITE.items():
+            services[name].update(settings, dir="current", listen=f"http://127.0.0.1:{self.ports[name]}",
+                                  min_uptime="1s")
+        self.cluster.write(services, logs={"console": False, "max_size": "2MB", "keep": 1000},
+                           status={"listen": self.ports["monitor"]}, notify={"url": self.webhook.url})
 
-    @contextlib.contextmanager
-    def load(self, seconds):
-        """Each server gets a client that keeps its connection and one that does not."""
-        asks = {"odunc": ("/odunc", lambda body: b'"oduncSayaci"' in body), "plain": ("/", BODY.__eq__)}
-        with contextlib.ExitStack() as stack:
-            for name, (path, check) in asks.items():
-                self.clients[name] = [
-                    stack.enter_context(Load(self.ports[name], path, 1, reuse, check, 0.02, seconds))
-                    for reuse in (False, True)]
-            yield
-
-    def all_clients(self):
-        return [client for clients in self.clients.values() for client in clients]
-
-    def await_answers(self):
-        """Returns once every client has had an answer to a request that it began after the call."""
-        marks = [(client, client.answered + 2) for client in self.all_clients()]
-        wait_for(lambda: all(client.answered >= mark for client, mark in marks), 60, "answers")
-
-    def excuse_losses(self, name):
-        """A killed worker takes with it the one connection that each client had."""
-        self.await_answers()
-        for client in self.clients[name]:
-            self.excused += len(client.lost[:1])
-            del client.lost[:1]
+    def clients(self, service):
+        return [client for client in self.traffic.clients if client.service == service]
 
     def workers(self, name=None):
         return [worker for service in self.status["services"] if name in (None, service["name"])
@@ -86,7 +80,8 @@ class Scene:
 
     def managers(self):
         supervisor = self.status["supervisor"]
-        return {"supervisor": supervisor["pid"], "keeper": supervisor["keeper_pid"]}
+        return {"supervisor": supervisor["pid"], "keeper": supervisor["keeper_pid"],
+                "monitor": min(monitors(self.cluster), default=None), "proxy": self.workers(PROXY)[0]["pid"]}
 
     def unrest(self):
         """What is not at rest yet, or nothing."""
@@ -95,17 +90,21 @@ class Scene:
             states = [worker["state"] for worker in service["workers"]]
             if service["rollout"] or states != ["ready"] * service["wanted"]:
                 return service
-        expected = {*self.managers().values(), *(worker["pid"] for worker in self.workers())}
-        children = Path("/proc/{0}/task/{0}/children".format(self.managers()["supervisor"])).read_text()
-        found = {*self.cluster.processes(), *map(int, children.split())}
+        managers = self.managers()
+        expected = {*managers.values(), *(worker["pid"] for worker in self.workers())}
+        for worker in self.workers("gunicorn"):
+            expected.add(min(children(worker["pid"]), default=None))
+        found = {*self.cluster.processes(), *children(managers["supervisor"]), *monitors(self.cluster)}
         return found != expected and f"stray processes {found - expected}, missing ones {expected - found}"
 
-    def settle(self):
-        deadline = time.monotonic() + 60
+    def come_to_rest(self):
+        deadline = time.monotonic() + 90
         while unrest := self.unrest():
             assert time.monotonic() < deadline, f"never came to rest: {unrest}"
-            time.sleep(0.1)
-        self.await_answers()
-        lost = {name: losses for name, clients in self.clients.items()
-                if (losses := [loss for client in clients for loss in client.lost])}
-        assert not lost, f"requests lost: {lost}"
+            time.sleep(0.2)
+
+    def settle(self):
+        self.come_to_rest()
+        self.releases.check(self.status)
+        self.traffic.await_answers()
+        self.traffic.check()

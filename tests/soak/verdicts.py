@@ -1,4 +1,4 @@
-"""What is judged at the end: the log, and the growth of the supervisor and the keeper."""
+"""What is judged at the end: the logs, and the growth of Kume's own processes and the proxy."""
 
 import collections
 import os
@@ -8,15 +8,31 @@ import sys
 from pathlib import Path
 
 LINE = re.compile(r"\S+ logger\.\d+\[\d+\] (out|err): (?:(count-\w+) (\d+)|this release is broken)\n")
-MEMORY_NOISE_KB = 128  # one step of the allocator's heap
+# A heap grows in steps of 128 kB. SQLite's cache takes long to fill, and the proxy holds clients' connections.
+NOISE = {"kB": {"supervisor": 128, "keeper": 128, "monitor": 512, "proxy": 512}, "fds": {"proxy": 6}}
+
+
+def log_files(cluster, service):
+    """The oldest comes first."""
+    return sorted((cluster.dir / "state/logs").glob(f"{service}.log*"),
+                  key=lambda path: -int(path.name.partition(".log.")[2] or 0))
+
+
+def check_served(cluster, served):
+    """Each request that the site answered must be in its log, and once for a worker. Gives their number."""
+    for service, ids in served.items():
+        lines = [(int(number), pid) for path in log_files(cluster, service)
+                 for pid, number in re.findall(r"\[(\d+)\] out: served (\d+)$", path.read_text(), re.M)]
+        missing = ids - {number for number, _ in lines}
+        assert not missing, f"{service}'s log lacks the requests {sorted(missing)[:20]}"
+        assert len(set(lines)) == len(lines), f"{service}'s log has a line twice"
+    return sum(map(len, served.values()))
 
 
 def check_log(cluster):
     """Every line that a logger wrote must be there once, in its stream's order. Gives their number."""
-    files = sorted((cluster.dir / "state/logs").glob("logger.log*"),
-                   key=lambda path: -int(path.name.partition(".log.")[2] or 0))
     seen = collections.Counter()
-    for path in files:
+    for path in log_files(cluster, "logger"):
         with path.open() as lines:
             for line in lines:
                 found = LINE.fullmatch(line)
@@ -53,7 +69,7 @@ def check_flat(samples):
     for role, unit in samples[0]:
         series = [sample[role, unit] for sample in samples]
         # A probe or a client holds an fd for a moment, so only the least count tells.
-        typical, noise = (min, 0) if unit == "fds" else (statistics.median_low, MEMORY_NOISE_KB)
+        typical, noise = min if unit == "fds" else statistics.median_low, NOISE[unit].get(role, 0)
         before, after = typical(series[-2 * third:-third]), typical(series[-third:])
         print(f"{role}: {series[0]}, then {before}, then {after} {unit}")
         if after > before + noise:
