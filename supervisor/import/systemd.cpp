@@ -147,9 +147,11 @@ void set_process(UnitFile& unit, Service& service) {
     service.note("DynamicUser has no equivalent: make a user for this service, and name it in `user`");
   }
   Pairs limits;
-  for (const std::string& key : unit.unused()) {
-    if (!key.starts_with("Limit") || key == "LimitLOCKS" || key == "LimitRSS") continue;
-    limits.emplace_back(lower(key.substr(5)), literal(unit.last(key)));
+  // systemd ignores any other spelling.
+  for (const std::string name : {"AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "MSGQUEUE", "NICE",
+                                 "NOFILE", "NPROC", "RTPRIO", "RTTIME", "SIGPENDING", "STACK"}) {
+    if (const std::string value = unit.last("Limit" + name); !value.empty())
+      limits.emplace_back(lower(name), literal(value));
   }
   if (!limits.empty()) service.set("limits", block_map(limits));
 }

@@ -173,6 +173,7 @@ def interrupted_deploy(scene, name, dice):
         dice.choice([kill_supervisor, kill_keeper, kill_monitor])(scene, name, dice)
     ended = wait_for(lambda: time.sleep(0.3) or (found := outcome()) != "started" and found, 300, "the deploy's end")
     assert ended in (["refused", "rolled_back"] if fault else ["passed"]), f"{fault or 'a good release'}: {ended}"
+    scene.come_to_rest()  # the verdict comes before the workers have drained
     note_outcome(scene, path, not fault)
 
 

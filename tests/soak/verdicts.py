@@ -9,7 +9,9 @@ from pathlib import Path
 
 LINE = re.compile(r"\S+ logger\.\d+\[\d+\] (out|err): (?:(count-\w+) (\d+)|this release is broken)\n")
 # A heap grows in steps of 128 kB. SQLite's cache takes long to fill, and the proxy holds clients' connections.
-NOISE = {"kB": {"supervisor": 128, "keeper": 128, "monitor": 512, "proxy": 512}, "fds": {"proxy": 6}}
+# Each of the six services holds its previous generation's program only while it could go back to that.
+NOISE = {"kB": {"supervisor": 128, "keeper": 128, "monitor": 512, "proxy": 512}, "fds": {"proxy": 6},
+         "held programs": {"supervisor": 6, "keeper": 6}}
 
 
 def log_files(cluster, service):
@@ -51,12 +53,21 @@ def check_log(cluster):
     return sum(seen.values())
 
 
+def is_program(fd):
+    try:
+        return fd.readlink().is_file() and os.access(fd, os.X_OK)
+    except OSError:
+        return False
+
+
 def measure(managers):
     figures = {}
     for role, pid in managers.items():
         memory = Path(f"/proc/{pid}/smaps_rollup").read_text()
         figures[role, "kB"] = sum(map(int, re.findall(r"^(?:Anonymous|Swap): +(\d+)", memory, re.M)))
-        figures[role, "fds"] = len(os.listdir(f"/proc/{pid}/fd"))
+        fds = list(Path(f"/proc/{pid}/fd").iterdir())
+        figures[role, "held programs"] = programs = sum(map(is_program, fds))
+        figures[role, "fds"] = len(fds) - programs
     return figures
 
 
@@ -69,9 +80,10 @@ def check_flat(samples):
     for role, unit in samples[0]:
         series = [sample[role, unit] for sample in samples]
         # A probe or a client holds an fd for a moment, so only the least count tells.
-        typical, noise = min if unit == "fds" else statistics.median_low, NOISE[unit].get(role, 0)
+        typical, noise = statistics.median_low if unit == "kB" else min, NOISE[unit].get(role, 0)
         before, after = typical(series[-2 * third:-third]), typical(series[-third:])
-        print(f"{role}: {series[0]}, then {before}, then {after} {unit}")
+        if any(series):
+            print(f"{role}: {series[0]}, then {before}, then {after} {unit}")
         if after > before + noise:
             grown.append(f"the {role}'s {unit} grow: {series}")
     assert not grown, "\n".join(grown)

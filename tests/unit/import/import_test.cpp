@@ -229,6 +229,13 @@ TEST_CASE_METHOD(Importing, "a systemd unit is told from a supervisord file") {
   CHECK_HAS(refusal("a.conf", "[Unit]\nAfter=b\n[Service]\nType=simple\n"), "no ExecStart");
 }
 
+TEST_CASE_METHOD(Importing, "a limit that systemd ignores is left out, and named") {
+  run("a.service", "[Service]\nExecStart=/bin/app\nLimitNOFILE=100\nLimitNoFile=5\nLimitFILES=5\n");
+  REQUIRE(service("a").process.limits.size() == 1);
+  CHECK(service("a").process.limits[0].soft == 100);
+  CHECK_HAS(notes, "no equivalent for LimitFILES, LimitNoFile");
+}
+
 TEST_CASE_METHOD(Importing, "a pasted no-break space changes no setting unseen") {
   run("a.conf", "[program:a]\ncommand=\u00a0app\u00a0; why\nuser\u00a0=\u00a0www\u00a0\n");
   CHECK(argv("a") == Words{"app"});
