@@ -42,7 +42,8 @@ def test_go_by_activation(cluster):
 def test_go_that_takes_descriptor_3_has_its_answers_judged(cluster):
     build_go_example(cluster)
     port = free_port()
-    cluster.start({"web": {"command": "./app", "workers": 2, "listen": f"http://127.0.0.1:{port}"}})
+    cluster.start({"web": {"command": "./app", "workers": 2, "listen": f"http://127.0.0.1:{port}",
+                           "min_uptime": "50ms", "drain_grace": 0}})
     assert "descriptor 3" in cluster.run("check").output
     assert_lossless_restarts(cluster, port, body=b"hello\n")
     assert cluster.service("web")["answers"]["total"] > 0

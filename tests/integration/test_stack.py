@@ -124,14 +124,14 @@ def test_hooks_get_their_events_as_json(cluster):
 
 def test_an_upgrade_waits_for_hooks(cluster):
     script = "touch began; until [ -e go ]; do sleep 0.02; done; touch ended"
-    cluster.start({"app": idle()}, hooks=[{"on": ["crash"], "command": script, "shell": True, "timeout": "5m"}])
+    cluster.start({"app": idle()}, hooks=[{"on": ["crash"], "command": script, "shell": True, "timeout": "1m"}])
     kill(cluster.pids("app")[0])
     wait_for((cluster.dir / "began").exists)
-    with subprocess.Popen(cluster.command("upgrade"), env=cluster.env, text=True, stdout=subprocess.PIPE,
-                          stderr=subprocess.STDOUT) as upgrade:
-        waited = any("waiting for hooks" in line for line in upgrade.stdout)
-        (cluster.dir / "go").touch()
-        assert waited and upgrade.wait(60) == 0
+    upgrade = subprocess.Popen(cluster.command("upgrade"), env=cluster.env)
+    with pytest.raises(subprocess.TimeoutExpired):
+        upgrade.wait(0.5)
+    (cluster.dir / "go").touch()
+    assert upgrade.wait(60) == 0
     assert (cluster.dir / "ended").exists() and cluster.status()["supervisor"]["upgrades"] == 1
 
 
