@@ -120,7 +120,9 @@ void history_query(std::string_view text) {
   [[maybe_unused]] static const bool filled = [] {
     const WallTime then = WallClock::now() - 1s;
     history.add({{"web", {.time_ms = monitor::milliseconds_of(then), .requests = 1, .latency = {0, 1}}}});
-    history.add({monitor::make_event(then, logs::Level::error, "crash", "web", "hunter"), "it failed"});
+    logs::Record event = monitor::make_event(then, logs::Level::error, "crash", "web", "hunter");
+    event.public_text = "it failed";
+    history.add(std::move(event));
     return true;
   }();
   const auto target = net::parse_target(text);
