@@ -36,8 +36,8 @@ void Hangs::add(WorkerId worker, bool fresh, const event::Unanswered& event) {
   queued_ = event.queued;
   slowest_ = std::max(slowest_, event.slowest);
   if (!fresh) old_unanswered_ += event.added;
-  if (!event.earlier) return (fresh ? fresh_batch_ : old_batch_) += {0, event.added};
-  if (!fresh) old_waiting_at_start_ += event.waiting;
+  if (!fresh) old_waiting_at_start_ = std::max(old_waiting_at_start_, waiting(false));
+  if (!event.earlier) (fresh ? fresh_batch_ : old_batch_) += {0, event.added};
 }
 
 void Hangs::forget_workers(const std::function<bool(WorkerId)>& has_ended) {
@@ -53,7 +53,9 @@ void Hangs::forget_workers(const std::function<bool(WorkerId)>& has_ended) {
 }
 
 void Hangs::update(uint64_t old_answers, bool on_trial, Duration start_timeout, TimePoint now) {
-  record_ = tally_of(static_cast<int64_t>(old_answers), old_unanswered_);
+  // Requests that the old release is just about to answer are not held against it.
+  const int64_t in_progress = std::max<int64_t>(waiting(false) - least_old_waiting_, 0);
+  if (!in_doubt_since_) record_ = tally_of(static_cast<int64_t>(old_answers), old_unanswered_ - in_progress);
   patience_ = patience_for(start_timeout, slowest_);
   // Once the old workers accept no more, the connections in the queue wait for the new ones.
   if (!on_trial) fresh_batch_.unanswered += queued_ - std::exchange(counted_queue_, queued_);
@@ -95,7 +97,7 @@ Hangs::Verdict Hangs::compare(Duration elapsed) {
   if (fresh_.answers > 0 && !fresh_.are_mostly_unanswered()) return Verdict::innocent;
   // A worker that holds long polls may be passed over for new requests, but then it has answered others
   // before.
-  const bool still_fails = was_silent_ || fresh_.unanswered > 0;
+  const bool still_fails = was_silent_ || fresh_.unanswered > 0 || counted_queue_ > 0;
   if (still_fails && old_.answers >= kFewestRequests && is_old_prompt()) return Verdict::guilty;
   if (elapsed < kSilentComparison) return Verdict::undecided;
   // Too few requests have come to compare by, perhaps because every client is waiting.
