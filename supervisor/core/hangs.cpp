@@ -36,7 +36,7 @@ void Hangs::add(WorkerId worker, bool fresh, const event::Unanswered& event) {
   queued_ = event.queued;
   slowest_ = std::max(slowest_, event.slowest);
   if (!fresh) old_unanswered_ += event.added;
-  if (!fresh) old_waiting_at_start_ = std::max(old_waiting_at_start_, waiting(false));
+  if (!fresh) most_old_waiting_ = std::max(most_old_waiting_, waiting(false));
   if (!event.earlier) (fresh ? fresh_batch_ : old_batch_) += {0, event.added};
 }
 
@@ -118,7 +118,7 @@ bool Hangs::is_in_doubt(bool on_trial) const {
   if (record_.answers == record_.errors || !is_worse(tally_of(fresh_.answers, count), record_, kLikely))
     return false;
   // The old release's long polls move to the new one.
-  if (!on_trial) return count >= kFewestRequests && count > 2 * old_waiting_at_start_;
+  if (!on_trial) return count >= kFewestRequests && count > 2 * most_old_waiting_;
   // A worker that is stuck on its first request may be given no second one.
   return is_old_prompt() && (count >= kFewestRequests || (!has_answered_ && count > least_old_waiting_));
 }

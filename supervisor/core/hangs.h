@@ -60,7 +60,7 @@ class Hangs {
   // The old release's record.
   Tally record_;                // its errors are the requests that it left unanswered
   int64_t old_unanswered_ = 0;  // in all
-  int64_t old_waiting_at_start_ = 0;
+  int64_t most_old_waiting_ = 0;
   Duration slowest_{};
 
   Requests fresh_batch_;
