@@ -121,7 +121,7 @@ void history_query(std::string_view text) {
     const WallTime then = WallClock::now() - 1s;
     history.add({{"web", {.time_ms = monitor::milliseconds_of(then), .requests = 1, .latency = {0, 1}}}});
     logs::Record event = monitor::make_event(then, logs::Level::error, "crash", "web", "hunter");
-    event.public_text = "it failed";
+    event.public_message = "it failed";
     history.add(std::move(event));
     return true;
   }();
