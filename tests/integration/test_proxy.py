@@ -135,7 +135,7 @@ def test_a_kept_connection_to_a_service_that_has_gone_is_answered_at_once(cluste
     cluster.start({"old": web})
     kept = http.client.HTTPConnection("127.0.0.1", port, timeout=5)
     assert ask(kept).startswith("old ")
-    cluster.write({"new": web})
+    cluster.write({"new": go_service(http_at(port, hosts="127.0.0.1"))})  # other routes, so no mere renaming
     cluster.run("reload", "--prune")
     assert "503" in ask(kept)
     assert ask(kept).startswith("new ")
