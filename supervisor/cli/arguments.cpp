@@ -1,7 +1,5 @@
 #include "cli/arguments.h"
 
-#include <unistd.h>
-
 #include "common/environment.h"
 #include "common/file.h"
 #include "os/runtime_dir.h"

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "api/selection.h"
 #include "cli/actions.h"

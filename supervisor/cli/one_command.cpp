@@ -1,7 +1,5 @@
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "cli/actions.h"
 #include "cli/by_name.h"
 #include "cli/clusters.h"

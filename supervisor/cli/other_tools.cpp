@@ -1,7 +1,5 @@
 #include "cli/other_tools.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "cli/by_name.h"

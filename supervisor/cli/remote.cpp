@@ -1,7 +1,5 @@
 #include "cli/remote.h"
 
-#include <unistd.h>
-
 #include "common/file.h"
 
 namespace kume::cli {

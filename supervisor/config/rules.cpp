@@ -1,6 +1,5 @@
 #include "config/rules.h"
 
-#include <algorithm>
 #include <map>
 
 #include "config/proxy_rules.h"

@@ -1,10 +1,8 @@
 #include "config/units.h"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <csignal>
-#include <cstring>
 #include <span>
 
 #include "config/text.h"

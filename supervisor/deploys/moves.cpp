@@ -1,6 +1,5 @@
 #include "deploys/moves.h"
 
-#include <algorithm>
 #include <ranges>
 
 #include "common/file.h"

@@ -1,7 +1,5 @@
 #include "import/systemd_limits.h"
 
-#include <unistd.h>
-
 #include <charconv>
 
 #include "common/file.h"

@@ -8,7 +8,6 @@
 #include <sys/syscall.h>
 
 #include <memory>
-#include <span>
 #include <string_view>
 
 #include "common/environment.h"

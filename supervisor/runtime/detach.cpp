@@ -1,7 +1,6 @@
 #include "runtime/detach.h"
 
 #include <fcntl.h>
-#include <sys/wait.h>
 
 #include <cstdio>
 #include <tuple>

@@ -1,7 +1,5 @@
 #include "runtime/proxy_setup.h"
 
-#include <algorithm>
-
 #include "config/templates.h"
 #include "config/text.h"
 #include "proxy/certificates.h"
