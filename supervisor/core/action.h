@@ -34,9 +34,9 @@ struct ShareClients {  // while on, it ends each keep-alive connection after its
 };
 struct Drain {  // Drained
   Duration grace{};
-  bool overdue = false;   // it has wound down for all of `drain_timeout`
-  bool diagnose = false;  // first, while it still runs
-  bool hurry = false;     // wait for requests, but for idle connections and streams only `grace`
+  bool overdue = false;        // it has wound down for all of `drain_timeout`
+  bool diagnose = false;       // first, while it still runs
+  bool requests_only = false;  // wait for requests, but for idle connections and streams only `grace`
 };
 struct Stop {  // ClientsQueued, if `queued_for` is set and there are any
   int signal = 0;

@@ -160,9 +160,9 @@ void drain(Service& service, int index, Worker& worker, TimePoint now, bool over
   // Why it never got ready is best seen while it still runs.
   const bool late = slot.is_last_exit_of(worker.id) && slot.last_exit->is<ending::TimedOut>();
   worker.phase = Draining{now + policy.drain_timeout};
-  const bool hurry = service.is_in_watched_rollout();
-  const Duration grace = hurry ? std::min(policy.drain_grace, kWatchedGrace) : policy.drain_grace;
-  service.emit(index, worker.id, action::Drain{grace, overdue, late, hurry});
+  const bool requests_only = service.is_in_watched_rollout();
+  const Duration grace = requests_only ? std::min(policy.drain_grace, kWatchedGrace) : policy.drain_grace;
+  service.emit(index, worker.id, action::Drain{grace, overdue, late, requests_only});
 }
 
 void send_stop_signal(Service& service, int slot, Worker& worker, TimePoint now) {

@@ -155,7 +155,7 @@ KUME_CHILD Failure become_program(ChildMemory& child) {
   const rlimit mark{request.tag.value_or(0), RLIM_INFINITY};
   if (request.tag && failure.occurs(Step::tag, call(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark))) return failure;
   __atomic_store_n(&child.shares_fds, 0, __ATOMIC_RELEASE);
-  if (!child.request.hurry) call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
+  if (!child.request.yield_cpu) call(SYS_futex, &child.shares_fds, FUTEX_WAKE, 1);
 
   if (failure.occurs(Step::descriptors, place_descriptors(child))) return failure;
   if (!child.cgroup_procs.empty() && failure.occurs(Step::cgroup, join_cgroup(child))) return failure;

@@ -39,7 +39,7 @@ struct SpawnRequest {
   std::optional<Tag> tag;
   std::shared_ptr<const Cgroup> cgroup;
   std::shared_ptr<const Sandbox> sandbox;
-  bool hurry = false;           // leave it the CPU until it executes, for a millisecond at most
+  bool yield_cpu = false;       // leave it the CPU until it executes, for a millisecond at most
   pid_t* pid_record = nullptr;  // the kernel writes the pid here before the child first runs
 };
 

@@ -77,16 +77,16 @@ bool Drain::is_winding_down() {
          std::ranges::any_of(entries, [&](Entry entry) { return sampled_.contains(entry.key); });
 }
 
-void Drain::retire(bool overdue, bool hurry) {
+void Drain::retire(bool overdue, bool requests_only) {
   table_.retired = 1;
   if (retired_at_ == TimePoint{}) retired_at_ = Clock::now();
-  overdue_ = overdue || hurry;
-  hurry_ = hurry;
+  overdue_ = overdue || requests_only;
+  requests_only_ = requests_only;
   open_.reset_rate_limit();
 }
 
 bool Drain::is_overdue(Entry entry, Duration grace) const {
-  if (const auto& conversation = table_.connections[entry.index].conversation; hurry_)
+  if (const auto& conversation = table_.connections[entry.index].conversation; requests_only_)
     return !conversation.awaits_answer() && Clock::now() - retired_at_ > grace;
   return original_.contains(entry.key) || (!table_.connections[entry.index].conversation.awaits_answer() &&
                                            Clock::now() - retired_at_ > kIdleWaitWhenOverdue);

@@ -22,7 +22,7 @@ class Drain {
   void close_after_answers(bool on) { table_.closing = on ? 1 : 0; }
   bool wind_down();
   bool is_winding_down();
-  void retire(bool overdue, bool hurry);
+  void retire(bool overdue, bool requests_only);
   bool is_done(Duration grace, const Session::HeldSockets& held);
   void note_signal(const Session::HeldSockets& held);
   Losses losses(bool succeeded) const;
@@ -41,7 +41,7 @@ class Drain {
   std::set<uint32_t> sampled_;
   TimePoint next_sample_;
   bool overdue_ = false;
-  bool hurry_ = false;
+  bool requests_only_ = false;
   TimePoint retired_at_;
   int unseen_ = 0;  // connections that the program has accepted without the library
   TimePoint next_count_;

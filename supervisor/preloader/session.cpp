@@ -203,7 +203,7 @@ class SharedMemorySession final : public Session {
   void close_after_answers(bool on) override { drain_.close_after_answers(on); }
   bool wind_down() override { return drain_.wind_down(); }
   bool is_winding_down() override { return drain_.is_winding_down(); }
-  void retire(bool overdue, bool hurry) override { drain_.retire(overdue, hurry); }
+  void retire(bool overdue, bool requests_only) override { drain_.retire(overdue, requests_only); }
   bool has_drained(Duration grace, const HeldSockets& held) override { return drain_.is_done(grace, held); }
   void note_signal(const HeldSockets& held) override { drain_.note_signal(held); }
   Losses losses(bool succeeded) const override { return drain_.losses(succeeded); }

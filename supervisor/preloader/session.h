@@ -99,8 +99,9 @@ class Session {
   // sample.
   virtual bool is_winding_down() = 0;
   // Stops the worker from accepting. `overdue` means that `wind_down` has already used up `drain_timeout`, so
-  // only requests on connections opened since then are waited for. For `hurry`, see core::action::Drain.
-  virtual void retire(bool overdue = false, bool hurry = false) = 0;
+  // only requests on connections opened since then are waited for. For `requests_only`, see
+  // core::action::Drain.
+  virtual void retire(bool overdue = false, bool requests_only = false) = 0;
   // The inodes of the sockets that the worker's processes hold.
   using HeldSockets = std::function<std::set<uint64_t>()>;
   // Whether every connection has been closed for `grace`. Asked every few milliseconds after `retire`.

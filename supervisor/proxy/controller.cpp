@@ -30,7 +30,7 @@ void Controller::retire_instance(Id id) {
   poll_.after({});
 }
 
-Controller::InHand Controller::remove_instance(Id id) {
+Controller::OpenRequests Controller::remove_instance(Id id) {
   const bool finished = soft_stopped_.contains(id) && draining_.contains(id);
   const auto instance = instances_.extract(id);
   starting_.erase(id);
@@ -38,13 +38,13 @@ Controller::InHand Controller::remove_instance(Id id) {
   soft_stopped_.erase(id);
   answers_.remove_instance(id);
   if (!instance) return {};
-  InHand in_hand{.certain = closing_until_ && !instance.mapped().is_lost()};
+  OpenRequests open{.certain = closing_until_ && !instance.mapped().is_lost()};
   for (const auto& [name, service] : instance.mapped().stats().services) {
     ended_[name].add({service.traffic.requests, service.traffic.errors});
-    in_hand.requests += service.traffic.active + service.traffic.waiting;
+    open.requests += service.traffic.active + service.traffic.waiting;
   }
   poll_.after({});
-  return finished ? InHand{} : in_hand;
+  return finished ? OpenRequests{} : open;
 }
 
 void Controller::admit(Id id, const std::string& service, const Address& address) {

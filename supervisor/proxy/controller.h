@@ -32,12 +32,12 @@ class Controller {
   void retire_instance(Id id);
   // The proxy is being stopped for good, so idle clients are not waited for, and others only briefly.
   void set_closing(bool closing);
-  struct InHand {
+  struct OpenRequests {
     uint64_t requests = 0;  // with a worker, or waiting for one
     bool certain = false;   // it was being watched closely until its end
   };
-  // Its process has ended. This gives what was last seen in its hands.
-  InHand remove_instance(Id id);
+  // Its process has ended. This gives the requests that it was last seen to have.
+  OpenRequests remove_instance(Id id);
 
   // A worker that is admitted before another is retired gets requests before that one stops getting them.
   void admit(Id id, const std::string& service, const Address& address);

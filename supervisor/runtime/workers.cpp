@@ -193,7 +193,7 @@ bool Workers::spawn_ready() {
 void Workers::spawn(const WorkerProcess& worker) {
   Launch& launch = launches_.at(worker.ref.id);
   worker.invocation(*host_).set_target(*launch.request, *std::move(launch.target));
-  launch.request->hurry = launches_.size() == 1;
+  launch.request->yield_cpu = launches_.size() == 1;
   const Result<> spawned = processes_.spawn(worker.ref.id, *std::move(launch.request));
   if (!spawned) return end_launch(worker.ref, StartError(spawned.error()));
   peers_.set_pid(worker.record, worker.record.pid);

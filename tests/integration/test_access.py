@@ -12,8 +12,9 @@ import pytest
 
 from support.basics import free_port, wait_for
 from support.client import get_json, request
+from support.services import install_copy
 from support.status_port import (IDLE, await_backoff, bearer, certificate, control_socket, json_lines, link,
-                                 post, serve, share_programs, shell)
+                                 post, serve, shell)
 
 VIEWS = ["/", "/durum", "/metrics", "/api/events"]
 PRIVATE = ["/api/status", "/api/logs", "/api/log-dirs", "/api/dashboard"]
@@ -206,7 +207,7 @@ def as_stranger(cluster, *arguments, groups=()):
 
 @needs_root
 def test_the_control_socket_is_for_the_owner_root_and_the_group(cluster):
-    share_programs(cluster)
+    install_copy(cluster)
     services = {"web": shell("echo private words; exec sleep 600")}
     cluster.start(services)
     refused = as_stranger(cluster, "status", groups=[TEAM])
@@ -230,7 +231,7 @@ def test_the_control_socket_is_for_the_owner_root_and_the_group(cluster):
 
 @needs_root
 def test_a_group_member_is_told_of_a_skipped_log(cluster):
-    share_programs(cluster)
+    install_copy(cluster)
     web = shell("echo words; exec sleep 600")
     cluster.start({"web": web, "bare": {**web, "logs": {"format": "raw"}}}, control={"group": str(TEAM)})
     wait_for(lambda: cluster.run("logs").stdout.count("words") == 2)
@@ -241,7 +242,7 @@ def test_a_group_member_is_told_of_a_skipped_log(cluster):
 
 @needs_root
 def test_a_user_who_is_not_root_runs_a_cluster_that_root_can_reach(cluster):
-    share_programs(cluster)
+    install_copy(cluster)
     os.chown(cluster.dir, STRANGER, STRANGER)
     cluster.options = {"user": STRANGER, "group": STRANGER, "extra_groups": []}
     port = serve(cluster, {"web": shell("echo hello; exec sleep 600")})

@@ -19,7 +19,7 @@ from support.basics import alive, free_port, send_signal, wait_for
 from support.client import connect, get_json, request
 from support.programs import QUICK, build_go_example, dial, python, read_until, start_program
 from support.proxy import PROXY, ask, certificate, connect_tls, go_program, go_service, http_at, https_at, start_go
-from support.status_port import share_programs
+from support.services import install_copy
 
 FORGED = {"X-Forwarded-For": "6.6.6.6", "X-Forwarded-Proto": "evil", "X-Forwarded-Host": "evil", "X-Real-IP": "evil",
           "Forwarded": "for=evil", "X_Forwarded_For": "evil", "Connection": "X-Forwarded-For"}
@@ -253,7 +253,7 @@ def test_the_proxy_is_not_root(cluster):
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 @pytest.mark.parametrize("who", ["worker", "supervisor"])
 def test_under_an_ordinary_user(cluster, who):
-    share_programs(cluster)
+    install_copy(cluster)
     server, port = shutil.copy(go_program("server"), cluster.dir), free_port()
     if who == "supervisor":
         os.chown(cluster.dir, 54321, 54321)

@@ -8,7 +8,8 @@ from support.basics import PROGRAMS, free_port
 from support.monitor import monitors
 from support.programs import BODY
 from support.proxy import PROXY
-from support.status_port import control_socket, share_programs
+from support.services import install_copy
+from support.status_port import control_socket
 
 from .clients import Client, site_clients
 from .releases import SITE, Releases
@@ -37,7 +38,7 @@ class Scene:
 
     def start(self):
         """Runs a copy of the programs, so that a build meanwhile changes nothing."""
-        share_programs(self.cluster)
+        install_copy(self.cluster)
         for name in ("plain_server", "numbered_lines"):
             shutil.copy(PROGRAMS / name, self.cluster.dir / "bin")
         self.cluster.env.pop("ODUNC_STORE", None)

@@ -2,11 +2,10 @@
 
 import json
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
-from .basics import BUILD, WORKER, free_port, wait_for
+from .basics import WORKER, free_port, wait_for
 from .client import request
 
 IDLE = {"command": "sleep 600", "min_uptime": "20ms"}
@@ -68,10 +67,3 @@ def certificate(directory, name="site", address="127.0.0.1"):
                     "-nodes", "-subj", "/CN=kume", "-addext", f"subjectAltName=IP:{address}",
                     "-keyout", key, "-out", cert], check=True, capture_output=True)
     return {"cert": cert, "key": key}
-
-
-def share_programs(cluster):
-    """Makes the cluster use a copy of the programs that any user can run."""
-    for part in ("bin", "lib"):
-        shutil.copytree(BUILD / part, cluster.dir / part, symlinks=True)
-    cluster.program = cluster.dir / "bin/supervisor"

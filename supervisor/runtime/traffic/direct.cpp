@@ -197,7 +197,7 @@ void DirectTraffic::drain(const WorkerProcess& worker, const core::action::Drain
                           std::shared_ptr<const bool> held) {
   preloader::Session* session = find(worker.ref.id);
   if (session == nullptr && !*held) return events_.push(worker.ref, event::Drained{});
-  if (session != nullptr) session->retire(drain.overdue, drain.hurry);
+  if (session != nullptr) session->retire(drain.overdue, drain.requests_only);
   poll(worker.ref.id, 5ms, [this, session, &worker, grace = drain.grace, held = std::move(held)] {
     const auto sockets = [&] { return held_sockets(worker); };
     if (*held || (session != nullptr && !session->has_drained(grace, sockets))) return false;
