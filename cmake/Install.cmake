@@ -15,6 +15,7 @@ install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME kume.conf)
 install(FILES conf/kume.schema.json DESTINATION share/kume)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/kume OPTIONAL)
 install(DIRECTORY docs conf/examples DESTINATION share/doc/kume)
+install(FILES deploy/playbook.yml DESTINATION share/doc/kume/examples OPTIONAL)
 install(FILES conf/kume.yaml conf/alerts.yaml DESTINATION share/doc/kume/examples)
 install(FILES systemd/kume.yaml DESTINATION share/doc/kume/examples RENAME system.yaml)
 

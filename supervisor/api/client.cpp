@@ -111,8 +111,7 @@ ClientResult<Outcome> Client::post(const std::string& target, const std::string&
                                    const LineHandler& progress) const {
   net::HttpClient http({.path = runtime_dir_.control_socket()});
   KUME_TRY(request(http, runtime_dir_, target, body));
-  ClientResult<Outcome> outcome =
-      error("the supervisor ended before the command did; see `supervisor status`");
+  ClientResult<Outcome> outcome = error("the supervisor ended before the command did; see `status`");
   (void)read_lines(http, [&](std::string_view line) {
     const auto item = parse_progress_or_outcome(line);
     if (!item) {

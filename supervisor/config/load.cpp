@@ -31,8 +31,9 @@ void complete(const Node& node, const std::string& name, ServiceDraft& draft) {
     draft.overlap = std::ranges::any_of(
         draft.listen, [&](const Listen& listen) { return listen.http || draft.workers > 1; });
   }
-  if (draft.pass == Pass::automatic && std::ranges::any_of(draft.listen, needs_proxy))
-    draft.pass = Pass::proxy;
+  const bool can_be_proxied = draft.pass == Pass::automatic || draft.pass == Pass::activation;
+  if (draft.pass == Pass::proxy || (can_be_proxied && std::ranges::any_of(draft.listen, needs_proxy)))
+    draft.port_pass = std::exchange(draft.pass, Pass::proxy);
   if (!node.find("stdin") && draft.tty && draft.pass != Pass::standard_input) draft.input = Input::open;
   if (!node.find("stop_scope") && draft.command.shell) draft.stop_scope = StopScope::commands;
   for (Listen& listen : draft.listen) {

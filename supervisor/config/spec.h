@@ -108,7 +108,7 @@ struct Process {
   bool tty = false;
   std::vector<Listen> listen;
   Pass pass = Pass::automatic;
-  bool passes_port = false;  // behind the proxy, a worker gets its own port bound, by socket activation
+  Pass port_pass = Pass::automatic;  // behind the proxy, `pass` as written: how a worker gets its own port
   Ready ready = Ready::automatic;
   std::optional<Probe> ready_probe;
   std::optional<Duration> watchdog;

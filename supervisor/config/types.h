@@ -36,7 +36,8 @@ Type<std::string> name_among(const std::vector<std::string>& names);
 template <class Value, class From, class Store>
 Type<Value> through(Type<From> type, Store store) {
   return {std::move(type.shape),
-          [read = std::move(type.read), store](const Node& node, Reader& reader, Value& value) -> Result<> {
+          [read = std::move(type.read), store = std::move(store)](const Node& node, Reader& reader,
+                                                                  Value& value) -> Result<> {
             From from{};
             KUME_TRY(read(node, reader, from));
             store(std::move(from), value);

@@ -104,7 +104,8 @@ void Readiness::on_health_probe_ended(Entry& entry, const event::ProbeEnded& res
 
 void Readiness::accept(Entry& entry, TimePoint now) {
   const WorkerRef& ref = entry.worker;
-  if (!must_pass_health(*services_.find(ref.service), *services_.find(ref))) return admit(entry, now);
+  if (!must_pass_health(*services_.find(ref.service), ref.slot, *services_.find(ref)))
+    return admit(entry, now);
   auto& since =
       std::get<Starting>(services_.edit(ref.service).edit_worker(ref.slot, ref.id).phase).awaits_health;
   since = since.value_or(now);

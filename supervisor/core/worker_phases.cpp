@@ -113,16 +113,18 @@ void spawn(Service& service, int slot, Role role, int generation, TimePoint now)
   repeat_spawn(service, slot, *worker);
 }
 
-bool must_pass_health(const Service& service, const Worker& worker) {
+bool must_pass_health(const Service& service, int slot, const Worker& worker) {
+  if (!service.spec_of(worker).policy.health) return false;
+  if (const auto& current = service.slots()[slot].current; current && current->outdated) return true;
   const auto& rollout = service.state().rollout;
-  return service.spec_of(worker).policy.health && service.is_on_trial(worker.generation) &&
+  return service.is_on_trial(worker.generation) &&
          (rollout->stage == Rollout::Stage::canary || rollout->kind == Rollout::Kind::judged);
 }
 
 void repeat_spawn(Service& service, int slot, const Worker& worker) {
   action::Spawn spawning{.generation = worker.generation,
                          .keep_original = worker.generation < service.state().last_generation,
-                         .gated = must_pass_health(service, worker)};
+                         .gated = must_pass_health(service, slot, worker)};
   for_each_worker(service.slots()[slot], [&](const Worker& other) {
     if (other.id < worker.id && !other.is<Exited>()) spawning.predecessor = other.id;
   });

@@ -8,8 +8,9 @@ namespace kume::core {
 void spawn(Service& service, int slot, Role role, int generation, TimePoint now);
 // Its process exists, and its uptime and its deadline count from now.
 void mark_started(Service& service, int slot, WorkerId id, TimePoint now);
-// In a judged rollout a new worker is ready only once its `health` probe has passed too.
-bool must_pass_health(const Service& service, const Worker& worker);
+// In a judged rollout, or a restart of its slot, a new worker is ready only once its `health` probe has
+// passed too.
+bool must_pass_health(const Service& service, int slot, const Worker& worker);
 void mark_ready(Service& service, int slot, WorkerId id, TimePoint now);
 // Takes it out of service, if the slot has one in this role.
 void retire(Service& service, int slot, Role role, TimePoint now);

@@ -124,8 +124,7 @@ void set_logs(App& app, Service& service) {
     if (path == "/dev/null" || path == "NULL" || path == "false" || (combined && path.empty())) continue;
     silent = false;
     if (path.empty() || path == "true") continue;
-    service.note(fmt::format("{} {} is not written: see `supervisor logs`, and the key logs.dir",
-                             *names.begin(), path));
+    service.note(fmt::format("{} {} is not written: see `logs`, and the key logs.dir", *names.begin(), path));
   }
   app.find({"merge_logs", "combine_logs", "time"});  // a service's log is always merged and stamped
   if (app.text({"log_type"}) == "json") service.set("logs", "{format: json}");

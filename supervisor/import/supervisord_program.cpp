@@ -111,8 +111,8 @@ Destination destination(Options& options, const std::string& stream, Service& se
     return syslog ? Destination::file : Destination::console;
   }
   if (word != "auto" && word != "syslog") {
-    service.note(fmt::format("{}_logfile {} is not written: see `supervisor logs`, and the key logs.dir",
-                             stream, to_template(path)));
+    service.note(fmt::format("{}_logfile {} is not written: see `logs`, and the key logs.dir", stream,
+                             to_template(path)));
   }
   return Destination::file;
 }

@@ -31,6 +31,13 @@ bool may_listen(const std::string& program, preloader::Obstacle obstacle) {
   return file_mentions(program, {"listen", "Listen", "PORT"});
 }
 
+// A command that names the port means to bind it.
+bool takes_socket(const std::string& program, std::span<const std::string> arguments,
+                  const config::Process& process) {
+  return !preloader::names_a_listener(arguments, process) &&
+         file_mentions(program, {"LISTEN_FDS", "net.FileListener", "net.fileListener"});
+}
+
 }  // namespace
 
 Choice choose(const std::string& program, std::span<const std::string> arguments,
@@ -40,9 +47,22 @@ Choice choose(const std::string& program, std::span<const std::string> arguments
   if (obstacle != Obstacle::go && obstacle != Obstacle::static_link) return {};
   if (std::ranges::any_of(arguments.subspan(1), is_program)) return {};
   if (!may_listen(program, obstacle)) return {};
-  const bool offered = !preloader::names_a_listener(arguments, process);
   return {obstacle == Obstacle::go ? "is a Go program" : "is statically linked",
-          offered && file_mentions(program, {"LISTEN_FDS", "net.FileListener", "net.fileListener"})};
+          takes_socket(program, arguments, process)};
+}
+
+bool passes_port(const std::string& program, std::span<const std::string> arguments,
+                 const config::Process& process) {
+  using preloader::Obstacle;
+  if (process.port_pass == config::Pass::activation) return true;
+  const Obstacle obstacle = preloader::inspect_program(program).obstacle;
+  if (obstacle != Obstacle::go && obstacle != Obstacle::static_link) return false;
+  // `pass: proxy` asks a program to bind $PORT, unless it has no code for that.
+  if (process.port_pass == config::Pass::proxy &&
+      (obstacle != Obstacle::go || file_mentions(program, {"net.(*sysListener).listenTCP"}))) {
+    return false;
+  }
+  return takes_socket(program, arguments, process);
 }
 
 }  // namespace kume::proxy

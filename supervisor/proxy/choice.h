@@ -21,4 +21,8 @@ struct Choice {
 Choice choose(const std::string& program, std::span<const std::string> arguments,
               const config::Process& process, const std::function<bool(const std::string&)>& is_program);
 
+// Whether a proxied worker of this program gets its port by socket activation, and does not bind it.
+bool passes_port(const std::string& program, std::span<const std::string> arguments,
+                 const config::Process& process);
+
 }  // namespace kume::proxy

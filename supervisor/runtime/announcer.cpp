@@ -134,7 +134,7 @@ void Announcer::add(const core::Report& reported) {
                       each.back ? "going back to " : "rolling out ", each.generation);
           },
           [&](const report::RolloutDone& each) {
-            std::string rest = service != nullptr ? describe_evidence(*service) : "";
+            std::string rest = service != nullptr ? describe_evidence(*service, releases_) : "";
             if (!rest.empty()) rest.insert(0, "; ");
             if (service != nullptr && service->state().probation)
               rest += "; on probation for " + config::duration_text(std::chrono::ceil<std::chrono::seconds>(
@@ -258,7 +258,7 @@ void Announcer::add_loss(const core::WorkerRef& worker, const report::Lost& lost
 void Announcer::add(const core::action::Finish& finish) {
   const core::Outcome& outcome = finish.outcome;
   const Command::Verb verb = outcome.command.verb;
-  const api::Outcome text = runtime::describe(outcome, services_);
+  const api::Outcome text = runtime::describe(outcome, services_, releases_);
   const auto say = [&](logs::Level level, EventKind kind, std::string line) {
     then([this, level, kind, line = std::move(line)] { log_.write(level, kind, "", line); });
   };

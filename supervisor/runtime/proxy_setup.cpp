@@ -53,7 +53,8 @@ void choose_passes(config::Config& config, const HostInfo& host, std::vector<std
       continue;
     }
     process.pass = config::Pass::proxy;
-    process.passes_port = choice->takes_socket;
+    // A release's program is then the shell, which says nothing about the socket.
+    if (choice->takes_socket && process.command.shell) process.port_pass = config::Pass::activation;
     warnings.push_back(fmt::format(
         "{}: note: service {} {}, so it runs behind the proxy, and each worker {}", config.path,
         config::quote(service.name), choice->reason,

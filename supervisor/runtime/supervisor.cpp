@@ -313,7 +313,7 @@ void Supervisor::end_start_up(const action::EndStartUp& ended) {
   if (!ended.failures.empty()) {
     outcome = describe(ended.failures, cluster_.services());
   } else if (ended.failed_reload) {
-    outcome = describe(*ended.failed_reload, cluster_.services());
+    outcome = describe(*ended.failed_reload, cluster_.services(), releases_);
     outcome.message.insert(0, "the running workers were adopted, but the file was not applied:\n");
   }
   announcer_.then([this, outcome] {
@@ -391,8 +391,9 @@ event::UpgradeFailed Supervisor::become_new_program(core::CommandId id, const st
 
   announcer_.answer();
   clients_.answer(id, {ExitStatus::ok, "upgraded to Kume " + version});
-  clients_.answer_all(
-      {ExitStatus::failed, "the supervisor was upgraded before this command had ended; see `status`"});
+  clients_.answer_all({ExitStatus::failed,
+                       "the supervisor was upgraded before this command had ended, or begun; see `status`, "
+                       "and give it again if need be"});
   if (cluster_.is_starting_up())
     started_({ExitStatus::failed, "the supervisor was upgraded before start-up had ended"});
   clients_.close();

@@ -7,6 +7,7 @@
 #include "config/text.h"
 #include "config/units.h"
 #include "deploys/link.h"
+#include "runtime/releases.h"
 
 namespace kume::runtime {
 namespace {
@@ -75,7 +76,8 @@ std::string compared(core::Tally fresh, core::Tally old) {
 }
 
 // A line for each service that has been rolled out and speaks HTTP. Only `deploy` names those that did well.
-std::string list_evidence(const core::Outcome& outcome, const core::Services& services) {
+std::string list_evidence(const core::Outcome& outcome, const core::Services& services,
+                          const Releases& releases) {
   constexpr int kMaxLines = 12;
   std::string text;
   int count = 0;
@@ -84,7 +86,7 @@ std::string list_evidence(const core::Outcome& outcome, const core::Services& se
     if (service == nullptr || service->judged_generation() != attempt.to) continue;
     const core::Tally fresh = service->evidence().fresh();
     const bool did_well = fresh.answers >= core::kEnoughAnswers && fresh.share() < kFailingShare;
-    const std::string line = outcome.move || !did_well ? describe_evidence(*service) : "";
+    const std::string line = outcome.move || !did_well ? describe_evidence(*service, releases) : "";
     if (!line.empty() && ++count <= kMaxLines) text += fmt::format("\n{}: {}", attempt.service, line);
   }
   return count > kMaxLines ? fmt::format("{}\nand {} more; `events` has them all", text, count - kMaxLines)
@@ -124,7 +126,8 @@ std::string summarize_rollback(const core::Outcome& outcome, const core::Service
   return text;
 }
 
-std::string summarize(const core::Outcome& outcome, const core::Services& services) {
+std::string summarize(const core::Outcome& outcome, const core::Services& services,
+                      const Releases& releases) {
   const Command& command = outcome.command;
   const std::string worker = command.slot ? fmt::format("worker {} of ", *command.slot) : "";
   const core::Move move = outcome.move.value_or(core::Move{});
@@ -132,7 +135,7 @@ std::string summarize(const core::Outcome& outcome, const core::Services& servic
     case Verb::deploy:
       if (command.dry_run) return list_plan(outcome, services);
       return fmt::format("deployed {} to {}{}", release_name(move.link, move.dir, move.commit),
-                         listed(outcome.services), list_evidence(outcome, services));
+                         listed(outcome.services), list_evidence(outcome, services, releases));
     case Verb::rollback:
       return summarize_rollback(outcome, services);
     case Verb::start:
@@ -140,7 +143,7 @@ std::string summarize(const core::Outcome& outcome, const core::Services& servic
     case Verb::stop:
       return "stopped " + worker + listed(outcome.services);
     case Verb::restart:
-      return "restarted " + worker + listed(outcome.services) + list_evidence(outcome, services);
+      return "restarted " + worker + listed(outcome.services) + list_evidence(outcome, services, releases);
     case Verb::scale:
       return fmt::format("scaled {} to {}", listed(outcome.services), command.number);
     case Verb::signal:
@@ -150,7 +153,7 @@ std::string summarize(const core::Outcome& outcome, const core::Services& servic
       const std::string changes = list_changes(outcome);
       return changes + (changes.empty()   ? "nothing has changed"
                         : command.dry_run ? "(a dry run: nothing was done)"
-                                          : "reloaded" + list_evidence(outcome, services));
+                                          : "reloaded" + list_evidence(outcome, services, releases));
     }
     case Verb::upgrade:
     case Verb::shutdown:
@@ -370,9 +373,11 @@ api::Outcome describe(const std::vector<core::Failure>& failures, const core::Se
   return text;
 }
 
-api::Outcome describe(const core::Outcome& outcome, const core::Services& services) {
-  api::Outcome text = outcome.failures.empty() ? api::Outcome{.message = summarize(outcome, services)}
-                                               : describe(outcome.failures, services);
+api::Outcome describe(const core::Outcome& outcome, const core::Services& services,
+                      const Releases& releases) {
+  api::Outcome text = outcome.failures.empty()
+                          ? api::Outcome{.message = summarize(outcome, services, releases)}
+                          : describe(outcome.failures, services);
   text.status = exit_status(outcome);
   text.connections_cut = static_cast<int>(outcome.connections_cut);
   if (outcome.move && !outcome.move->link.empty()) text.release = {outcome.move->dir, outcome.move->commit};
@@ -389,7 +394,7 @@ std::string reason_of(const core::Failure& failure, const core::Services& servic
   return text.substr(0, text.find('\n'));
 }
 
-std::string describe_evidence(const core::Service& service) {
+std::string describe_evidence(const core::Service& service, const Releases& releases) {
   const core::Tally fresh = service.evidence().fresh();
   const auto& listen = service.spec().process.listen;
   if (config::is_built_in(service.name()) ||
@@ -400,6 +405,10 @@ std::string describe_evidence(const core::Service& service) {
            (fresh.share() < kFailingShare ? "" : "; it is failing, but was no worse than the old release");
   if (fresh.answers == 0 && service.spec().process.pass == config::Pass::activation)
     return "no answers were counted; under `pass: activation`, Kume sees only those that the program reports";
+  if (const auto release = releases.find(service.name(), service.state().generation);
+      fresh.answers == 0 && release && !release->loads_library &&
+      release->process.pass == config::Pass::automatic)
+    return "its answers were not judged, as it does not run behind the proxy; see `pass` in the manual";
   return fmt::format("too little traffic to judge by ({}{})",
                      counted(static_cast<int>(fresh.answers), "answer"),
                      fresh.errors > 0 ? fmt::format(", {} of them 5xx", fresh.errors) : "");

@@ -12,14 +12,16 @@ api::ExitInfo describe(const core::Ending& how);
 // The likely cause and the way out, or empty.
 std::string hint_of(const core::Exit& exit);
 
-api::Outcome describe(const core::Outcome& outcome, const core::Services& services);
+class Releases;
+
+api::Outcome describe(const core::Outcome& outcome, const core::Services& services, const Releases& releases);
 // A failure's worker's last lines come with it.
 api::Outcome describe(const std::vector<core::Failure>& failures, const core::Services& services);
 
 // One line, without hints or what followed.
 std::string reason_of(const core::Failure& failure, const core::Services& services);
 // How its new release has answered; empty for a service that is not known to speak HTTP.
-std::string describe_evidence(const core::Service& service);
+std::string describe_evidence(const core::Service& service, const Releases& releases);
 // "releases/42, commit 1a2b3c4".
 std::string release_name(const std::string& link, const std::string& dir, const std::string& commit);
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from support.basics import free_port, wait_for
-from support.client import connect
+from support.client import connect, request
 from support.programs import (APPS, PLAIN_SERVER, assert_lossless_restarts, build_go_example,
                               build_plain_server, dial, start_example, start_program)
 
@@ -47,6 +47,22 @@ def test_go_that_takes_descriptor_3_has_its_answers_judged(cluster):
     assert "descriptor 3" in cluster.run("check").output
     assert_lossless_restarts(cluster, port, body=b"hello\n")
     assert cluster.service("web")["answers"]["total"] > 0
+
+
+@pytest.mark.parametrize("settings", [{}, {"pass": "activation"}, {"pass": "proxy"}])
+def test_go_that_takes_only_descriptor_3_runs_behind_any_proxied_listener(cluster, settings):
+    build_go_example(cluster)
+    port = free_port()
+    cluster.start({"web": {"command": "./app", "listen": {"address": f"http://127.0.0.1:{port}", "sticky": True},
+                           **settings}})
+    assert request(port).body == b"hello\n"
+
+
+def test_go_outside_the_proxy_is_said_not_to_be_judged(cluster):
+    build_go_example(cluster)
+    cluster.env["KUME_HAPROXY"] = "/nowhere"
+    cluster.start({"web": {"command": "./app", "listen": f"http://127.0.0.1:{free_port()}", "min_uptime": "50ms"}})
+    assert "answers were not judged" in cluster.run("restart", "web").output
 
 
 def test_go_keeps_an_idle_connection_until_it_is_used(cluster):

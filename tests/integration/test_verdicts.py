@@ -52,6 +52,7 @@ def test_no_new_worker_gets_a_request_before_its_health_probe_passes(cluster, si
     site.start({"web": site.web(workers=3, health={"http": "/shop", "failures": 50}, **{"pass": way})})
     with Load(site.port, clients=2, pause=0.01) as load:
         site.deploy(2, "cold")
+        cluster.run("restart", "web", "--worker", "1")
     assert load.lost == [] and site.releases() == {"2"}
 
 

@@ -7,6 +7,7 @@
 #include "deploys/commit.h"
 #include "preloader/obstacles.h"
 #include "proxy/certificates.h"
+#include "proxy/choice.h"
 #include "proxy/service.h"
 #include "runtime/process/sandbox_paths.h"
 
@@ -77,7 +78,10 @@ Result<Release, StartError> resolve_release(const config::Service& spec, const H
   if (spec.process.sandbox) KUME_TRY(check_sandbox_paths(*spec.process.sandbox));
   release.commit = deploys::find_commit(release.root());
   release.loads_library = spec.process.listen.empty() || preloader::can_load_library(release.location.file);
-  if (spec.process.pass == config::Pass::proxy) return release;  // the proxy has its listeners
+  if (spec.process.pass == config::Pass::proxy) {
+    release.passes_port = proxy::passes_port(release.location.file, arguments, spec.process);
+    return release;  // the proxy has its listeners
+  }
   for (const config::Listen& listen : spec.process.listen)
     release.listeners.push_back(KUME_TRY(options_for(listen, release)));
   return release;
@@ -98,7 +102,8 @@ Invocation::Invocation(const Release& release, const HostInfo& host, int slot, s
   const auto tcp =
       std::ranges::find_if(listen, [](const config::Listen& each) { return !each.address.is_unix(); });
   if (tcp != listen.end()) provided_["PORT"] = std::to_string(tcp->address.port);
-  if (release.process.pass == config::Pass::proxy) provided_["PORT"] = std::to_string(port.value_or(0));
+  if (release.process.pass == config::Pass::proxy && (port || tcp == listen.end()))
+    provided_["PORT"] = std::to_string(port.value_or(0));
   if (release.account && !release.process.user.empty()) {
     provided_["HOME"] = release.account->home;
     provided_["USER"] = provided_["LOGNAME"] = release.account->name;

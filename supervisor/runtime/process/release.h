@@ -22,6 +22,7 @@ struct Release {
   std::optional<os::Account> account;  // unset to run as ourselves
   Location location;                   // slot 0's
   bool loads_library = true;           // false for a Go, static or setuid program
+  bool passes_port = false;            // behind the proxy, a worker's own port is bound for it
   std::string state_dir;
   std::vector<os::ListenerOptions> listeners;
   Fd program;          // see hold_program

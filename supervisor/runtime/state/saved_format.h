@@ -40,7 +40,7 @@ KUME_SAVED(Limit, resource, soft, hard)
 KUME_SAVED(Resources, memory, millicores, tasks)
 KUME_SAVED(Sandbox, writable, readable, token_file)
 KUME_SAVED(Process, command, dir, user, group, umask, nice, limits, inherit_env, env_files, env, input, tty,
-           listen, pass, passes_port, ready, ready_probe, watchdog, resources, sandbox)
+           listen, pass, port_pass, ready, ready_probe, watchdog, resources, sandbox)
 KUME_SAVED(Backoff, min, max, reset, max_restarts)
 KUME_SAVED(Batch, amount, percent)
 KUME_SAVED(Policy, workers, autostart, oneshot, schedule, timeout, depends_on, after, essential, restart,
@@ -132,7 +132,7 @@ KUME_SAVED(ClusterState, settings, exit_status)
 
 namespace kume::runtime {
 KUME_SAVED(Location, named_dir, word, dir, found, path, file)
-KUME_SAVED(Release, service, generation, process, files, account, location, loads_library, state_dir,
-           listeners, program, link, commit)
+KUME_SAVED(Release, service, generation, process, files, account, location, loads_library, passes_port,
+           state_dir, listeners, program, link, commit)
 KUME_SAVED(SupervisorState, default_state_dir, pid, started, upgrades, upgraded_at)
 }  // namespace kume::runtime

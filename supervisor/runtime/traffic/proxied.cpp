@@ -84,7 +84,7 @@ Result<uint16_t> ProxiedTraffic::choose_port(const core::WorkerRef& worker) {
 Result<> ProxiedTraffic::pass_port(const WorkerProcess& worker, os::SpawnRequest& request,
                                    std::vector<Fd>& child_ends) {
   const config::Process& process = worker.release->process;
-  if (!process.passes_port) return {};
+  if (!worker.release->passes_port) return {};
   request.fds.push_back(child_ends.emplace_back(KUME_TRY(proxy::listen_on(*worker.record.port))).get());
   request.listen_pid = true;
   request.environment["LISTEN_FDS"] = "1";
