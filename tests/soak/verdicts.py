@@ -8,10 +8,13 @@ import sys
 from pathlib import Path
 
 LINE = re.compile(r"\S+ logger\.\d+\[\d+\] (out|err): (?:(count-\w+) (\d+)|this release is broken)\n")
-# A heap grows in steps of 128 kB. SQLite's cache takes long to fill, and the proxy holds clients' connections.
-# Each of the six services holds its previous generation's program only while it could go back to that.
-NOISE = {"kB": {"supervisor": 128, "keeper": 128, "monitor": 512, "proxy": 512}, "fds": {"proxy": 6},
-         "held programs": {"supervisor": 6, "keeper": 6}}
+NOISE = {
+    # A heap grows in steps of 128 kB, and the monitor's and the proxy's caches take long to fill.
+    "kB": {"supervisor": 128, "keeper": 128, "monitor": 512, "proxy": 512},
+    # Probes and clients come and go.
+    "fds": {"supervisor": 2, "keeper": 1, "monitor": 1, "proxy": 4},
+    # Each of the six services may hold its previous generation's program.
+    "held programs": {"supervisor": 6, "keeper": 6}}
 
 
 def log_files(cluster, service):
@@ -74,16 +77,14 @@ def measure(managers):
 def check_flat(samples):
     """Compares the last third of the samples with the middle one; the first is left for buffers to fill."""
     third, grown = len(samples) // 3, []
-    if third < 3:
+    if third < 8:  # the supervisor keeps its last 1,000 events
         print("too short a run to judge memory and fds")
         return
     for role, unit in samples[0]:
         series = [sample[role, unit] for sample in samples]
-        # A probe or a client holds an fd for a moment, so only the least count tells.
-        typical, noise = statistics.median_low if unit == "kB" else min, NOISE[unit].get(role, 0)
-        before, after = typical(series[-2 * third:-third]), typical(series[-third:])
+        before, after = statistics.median_low(series[-2 * third:-third]), statistics.median_low(series[-third:])
         if any(series):
             print(f"{role}: {series[0]}, then {before}, then {after} {unit}")
-        if after > before + noise:
+        if after > before + NOISE[unit].get(role, 0):
             grown.append(f"the {role}'s {unit} grow: {series}")
     assert not grown, "\n".join(grown)
