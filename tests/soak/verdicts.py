@@ -9,8 +9,9 @@ from pathlib import Path
 
 LINE = re.compile(r"\S+ logger\.\d+\[\d+\] (out|err): (?:(count-\w+) (\d+)|this release is broken)\n")
 NOISE = {
-    # A heap grows in steps of 128 kB, and the monitor's and the proxy's caches take long to fill.
-    "kB": {"supervisor": 128, "keeper": 128, "monitor": 512, "proxy": 512},
+    # A heap grows in steps of 128 kB, and the supervisor reads a history that grows up to its limit.
+    # The monitor's and the proxy's caches take long to fill.
+    "kB": {"supervisor": 256, "keeper": 128, "monitor": 512, "proxy": 512},
     # Probes and clients come and go.
     "fds": {"supervisor": 2, "keeper": 1, "monitor": 1, "proxy": 4},
     # Each of the six services may hold its previous generation's program.
