@@ -1,6 +1,7 @@
 #include "runtime/supervisor.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 
 #include <csignal>
 
@@ -262,7 +263,10 @@ void Supervisor::step() {
   for (core::Action& action : actions) {
     std::visit(Overloaded{
                    [&](const core::Report& report) { announcer_.add(report); },
-                   [&](const action::Finish& finish) { announcer_.add(finish); },
+                   [&](const action::Finish& finish) {
+                     announcer_.add(finish);
+                     trim_soon();
+                   },
                    [&](const action::Conclude&) {},
                    [&](const action::EndStartUp& ended) { end_start_up(ended); },
                    [&](const action::TellWaiting& each) {
@@ -308,7 +312,13 @@ void Supervisor::perform(core::Action& performed) {
       performed);
 }
 
+// Reading the configuration or the history leaves free memory behind, which malloc would keep.
+void Supervisor::trim_soon() {
+  trim_timer_.emplace(loop_, [] { ::malloc_trim(0); }).after(std::chrono::milliseconds(100));
+}
+
 void Supervisor::end_start_up(const action::EndStartUp& ended) {
+  trim_soon();
   api::Outcome outcome;
   if (!ended.failures.empty()) {
     outcome = describe(ended.failures, cluster_.services());

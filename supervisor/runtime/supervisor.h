@@ -50,6 +50,7 @@ class Supervisor {
   void end_start_up(const core::action::EndStartUp& ended);
   bool has_finished();
   Result<bool> repair_runtime_dir();
+  void trim_soon();
   void upgrade(core::CommandId id);
   void upgrade_after_hooks(core::CommandId id, const std::string& version, TimePoint deadline);
   core::event::UpgradeFailed become_new_program(core::CommandId id, const std::string& version);
@@ -89,6 +90,7 @@ class Supervisor {
   Watch signal_watch_{loop_, own_.signals.get(), EPOLLIN, [this](uint32_t) { read_signal(); }};
   Timer wake_timer_{loop_, [] {}};
   std::optional<Timer> upgrade_timer_;
+  std::optional<Timer> trim_timer_;
   std::deque<core::Action> actions_;  // they wait while the keeper lacks the state that they follow from
   std::set<std::string> changed_;     // services, since releases were last pruned
   bool killed_helpers_ = false;
