@@ -13,6 +13,10 @@ constexpr int64_t kFewestRequests = 4;
 constexpr Duration kLeastPatience = 5s;
 // A worker's first requests may have waited in the listener's queue until their clients left.
 constexpr Duration kCatchingUp = 1s;
+// An answer that took this long may have been to a long poll.
+constexpr Duration kSlowAnswer = 2s;
+// The verdict must come before the rollout's own limit on a comparison.
+constexpr Duration kLongestComparison = 25s;
 
 // 10 s by default, and more for a service that is slow to start or has given slow answers.
 Duration patience_for(Duration start_timeout, Duration slowest) {
@@ -34,7 +38,7 @@ void Hangs::add_answers(bool fresh, uint64_t answers) {
 void Hangs::add(WorkerId worker, bool fresh, const event::Unanswered& event) {
   workers_[worker] = {fresh, event.waiting};
   queued_ = event.queued;
-  slowest_ = std::max(slowest_, event.slowest);
+  if (!fresh || event.earlier) slowest_ = std::max(slowest_, event.slowest);
   if (!fresh) old_unanswered_ += event.added;
   if (!fresh) most_old_waiting_ = std::max(most_old_waiting_, waiting(false));
   if (!event.earlier) (fresh ? fresh_batch_ : old_batch_) += {0, event.added};
@@ -63,11 +67,13 @@ void Hangs::update(uint64_t old_answers, bool on_trial, Duration start_timeout, 
   const bool has_waiting = waiting(true) + counted_queue_ > 0;
   if (std::exchange(had_waiting_, has_waiting) || fresh_batch_.unanswered > 0) last_unanswered_ = now;
 
-  fresh_ += std::exchange(fresh_batch_, {});
+  const Requests latest = std::exchange(fresh_batch_, {});
+  fresh_ += latest;
   old_ += std::exchange(old_batch_, {});
   least_old_waiting_ = std::min(least_old_waiting_, waiting(false));
-  was_silent_ = fresh_.answers == 0;
-  if (!was_silent_ && !fresh_.are_mostly_unanswered()) {
+  // Answers do not speak for it once a later request has been left waiting.
+  was_silent_ = fresh_.answers == 0 || latest.unanswered > 0 || (was_silent_ && latest.answers == 0);
+  if (fresh_.answers > 0 && !fresh_.are_mostly_unanswered()) {
     restart_stretch();
     left_over_ = waiting(true) + counted_queue_;
     return;
@@ -100,8 +106,11 @@ Hangs::Verdict Hangs::compare(Duration elapsed) {
   const bool still_fails = was_silent_ || fresh_.unanswered > 0 || counted_queue_ > 0;
   if (still_fails && old_.answers >= kFewestRequests && is_old_prompt()) return Verdict::guilty;
   if (elapsed < kSilentComparison) return Verdict::undecided;
-  // Too few requests have come to compare by, perhaps because every client is waiting.
-  return !has_answered_ && is_old_prompt() ? Verdict::guilty : Verdict::innocent;
+  if (!was_silent_ || fresh_.answers > 0) return Verdict::innocent;
+  // Too few requests may have come to compare by, because every client is waiting. Slow answers get some more
+  // time to arrive.
+  if (elapsed < std::min(5 * patience_ / 2, kLongestComparison)) return Verdict::undecided;
+  return is_old_prompt() ? Verdict::guilty : Verdict::innocent;
 }
 
 int64_t Hangs::waiting(bool fresh) const {
@@ -115,10 +124,15 @@ bool Hangs::is_old_prompt() const { return old_.answers >= 2 * std::max(waiting(
 
 bool Hangs::is_in_doubt(bool on_trial) const {
   const int64_t count = unanswered();
+  // The old release's long polls move to the new one. Requests that it answered quickly were none.
+  const int64_t long_polls =
+      slowest_ < kSlowAnswer ? std::min(most_old_waiting_, old_unanswered_) : most_old_waiting_;
+  // On a quiet service, every client may be waiting for the release's first answer.
+  const bool old_answered_all = long_polls <= 0 && record_.errors == 0 && record_.answers >= kEnoughAnswers;
+  if (!on_trial && !has_answered_ && old_answered_all) return count > 0;
   if (record_.answers == record_.errors || !is_worse(tally_of(fresh_.answers, count), record_, kLikely))
     return false;
-  // The old release's long polls move to the new one.
-  if (!on_trial) return count >= kFewestRequests && count > 2 * most_old_waiting_;
+  if (!on_trial) return count >= kFewestRequests && count > 2 * long_polls;
   // A worker that is stuck on its first request may be given no second one.
   return is_old_prompt() && (count >= kFewestRequests || (!has_answered_ && count > least_old_waiting_));
 }

@@ -5,6 +5,8 @@
 namespace kume::core {
 namespace {
 
+constexpr Duration kRecheckInterval = std::chrono::milliseconds(500);
+
 // Why the previous release is being tried beside the new one, if that is to compare their answers.
 const Exit* suspicion_of(const Service& service) {
   const auto& rollout = service.state().rollout;
@@ -136,12 +138,8 @@ void Verdicts::set_in_doubt_until(Service& service, TimePoint time) {
 }
 
 void Verdicts::compare_hangs(const Service& service, Entry& entry, TimePoint now) {
-  const TimePoint began = comparison_start(service);
-  const Hangs::Verdict verdict = entry.hangs.compare(now - began);
-  if (verdict == Hangs::Verdict::undecided) {
-    const TimePoint first = began + kShortestComparison;
-    return deadlines_.set(service.name(), now < first ? first : began + kSilentComparison);
-  }
+  const Hangs::Verdict verdict = entry.hangs.compare(now - comparison_start(service));
+  if (verdict == Hangs::Verdict::undecided) return deadlines_.set(service.name(), now + kRecheckInterval);
   entry.hangs.start_afresh();
   Service& judged = services_.edit(service.name());
   verdict == Hangs::Verdict::guilty ? confirm_suspicion(judged) : acquit_release(judged);

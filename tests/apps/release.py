@@ -2,9 +2,11 @@
 
 While a file `outage` lies beside the releases' folder, every release answers 500. Under the mode `varies`, each
 service takes its mode from $MODE. /poll never answers, /events is an event stream, and /socket is upgraded.
+`?sleep=SECONDS` delays an answer.
 """
 
 import http.server
+import itertools
 import os
 import random
 import threading
@@ -13,6 +15,7 @@ from pathlib import Path
 
 HERE = Path(os.path.abspath(__file__)).parent
 STARTED = time.monotonic()
+REQUESTS = itertools.count()
 
 
 def mode():
@@ -34,8 +37,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         super().handle()
 
     def do_GET(self):
-        if mode() == "hangs":
+        if mode() == "hangs" or (mode() == "leaks" and next(REQUESTS) >= 30):
             threading.Event().wait()
+        if seconds := self.path.partition("?sleep=")[2]:
+            print("asleep", flush=True)
+            time.sleep(float(seconds))
         if self.path in STREAMS:
             self.connection.sendall(STREAMS[self.path])
             self.rfile.read()

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import re
+import threading
 
 import pytest
 
@@ -20,13 +21,13 @@ def site(cluster):
     return Site(cluster)
 
 
-def start(site, services, **common):
-    """Each service answers 100 requests, which is the old release's record. It gives their ports."""
+def start(site, services, record=100, **common):
+    """Each service answers `record` requests, which are the old release's record. It gives their ports."""
     ports = {name: free_port() for name in services}
-    site.start({name: site.web(listen=f"http://127.0.0.1:{ports[name]}", **SETTINGS, **common, **own)
+    site.start({name: site.web(listen=f"http://127.0.0.1:{ports[name]}", **(SETTINGS | common | own))
                 for name, own in services.items()})
     for port in ports.values():
-        assert all(request(port).status == 200 for _ in range(100))
+        assert all(request(port).status == 200 for _ in range(record))
     return ports
 
 
@@ -73,6 +74,46 @@ def test_a_release_that_stops_accepting_on_probation_is_rolled_back(cluster, sit
         wait_for(lambda: events(cluster, "rollback"), 60)
     assert "requests went unanswered" in cluster.run("status", check=1).stdout
     assert request(port).body == b"1"
+
+
+def keep_asking(port, path, done):
+    """A client that never gives up on a request, and sends no other while it waits."""
+    while not done.is_set():
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            request(port, path, timeout=300)
+
+
+def test_a_release_is_rolled_back_while_all_its_clients_wait(cluster, site):
+    """`leaks` answers at first, `hangs` gets a single request, and `good` only a few slow ones."""
+    names = {f"{mode}-{way}": {"pass": way, "env": {"MODE": mode}}
+             for mode in ("leaks", "hangs", "good") for way in ("auto", "proxy")}
+    ports = start(site, names, record=30, probation="10m", drain_timeout="2s", drain_grace="300ms")
+    site.release(2, "varies")
+    site.point(2)
+    done, bad = threading.Event(), [name for name in names if not name.startswith("good")]
+    with contextlib.ExitStack() as stack:
+        stack.callback(done.set)
+        cluster.run("restart", *(name for name in names if not name.startswith("leaks")))
+        slow = [stack.enter_context(ask(ports[f"good-{way}"], "/?sleep=8")) for way in ("auto", "proxy") * 5]
+        for way in ("auto", "proxy"):
+            stack.enter_context(ask(ports[f"hangs-{way}"], "/"))
+            for _ in range(6):  # these keep the old release busy too, which must not pass for long polls
+                threading.Thread(target=keep_asking, args=(ports[f"leaks-{way}"], "/?sleep=0.3", done),
+                                 daemon=True).start()
+        cluster.run("restart", "leaks-auto", "leaks-proxy")
+        wait_for(lambda: {event["service"] for event in events(cluster, "rollback")} >= set(bad), 90)
+        assert all(connection.recv(4096).startswith(b"HTTP/1.1 200") for connection in slow)
+    assert {event["service"] for event in events(cluster, "rollout_failed")} == set(bad)
+    for name, port in ports.items():
+        assert request(port).body == (b"1" if name in bad else b"2")
+
+
+def test_a_request_whose_client_has_closed_is_in_doubt_though_the_program_has_not_noticed(cluster, site):
+    port = start(site, {"web": {}}, record=1)["web"]
+    with ask(port, "/?sleep=600"):
+        wait_for(lambda: "asleep" in cluster.log("web"))
+    said = cluster.run("restart", "web").output
+    assert "1 connection was cut" in said and "request was cut" not in said
 
 
 def test_long_polls_streams_and_clients_that_give_up_condemn_nothing(cluster, site):

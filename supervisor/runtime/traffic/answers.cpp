@@ -139,12 +139,9 @@ void AnswerCounts::report_unanswered(Service& service, bool earlier) {
       now = {int64_t{waiting} + closed, waiting, static_cast<uint32_t>(*queued)};
     }
     const core::event::Unanswered before = std::exchange(worker.unanswered, now);
-    if (earlier) {
-      now.earlier = true;
-      now.slowest = slowest_of(latency);
-    } else {
-      now.added -= before.added;
-    }
+    now.earlier = earlier;
+    now.slowest = slowest_of(latency);
+    if (!earlier) now.added -= before.added;
     if (earlier || now.added != 0 || now.waiting + now.queued + before.waiting + before.queued > 0)
       events_.push(worker.ref, now);
   }
