@@ -97,4 +97,41 @@ TEST_CASE_METHOD(Canary, "a hang on probation is rolled back, unless the previou
   CHECK(state().generation == (outage ? 2 : 1));
 }
 
+TEST_CASE_METHOD(Canary, "a release on which every client waits has until the comparison ends to answer") {
+  const bool answers = GENERATE(false, true);
+  restart();
+  serve(5s, [&] { push(2, event::Answered{5}); });
+  ask(2, 8);
+  serve(32s);
+  CHECK(state().generation == 2);
+  if (answers) {
+    ask(2, -8);
+    push(2, event::Answered{8});
+  }
+  serve(6s);
+  CHECK(state().generation == (answers ? 2 : 1));
+}
+
+TEST_CASE_METHOD(Canary, "an outage that holds up both releases' few clients is blamed on neither") {
+  restart();
+  serve(5s, [&] { push(2, event::Answered{5}); });
+  ask(2, 8);
+  serve(15s);
+  ask(3, 1);
+  serve(30s);
+  CHECK(reported<report::Acquitted>() == 1);
+  CHECK(state().generation == 2);
+}
+
+TEST_CASE_METHOD(Canary, "one request that waits counts only against a release that has answered no other") {
+  const bool answers = GENERATE(false, true);
+  restart();
+  serve(5s);
+  ask(2, 1);
+  serve(5s);
+  if (answers) push(2, event::Answered{1});
+  serve(35s);
+  CHECK(state().generation == (answers ? 2 : 1));
+}
+
 }  // namespace kume::core::test
