@@ -62,7 +62,7 @@ struct Unanswered {
   uint32_t waiting = 0;  // now
   uint32_t queued = 0;   // the service's connections that no worker has accepted
   bool earlier = false;  // as in Answered
-  Duration slowest{};    // if `earlier`: the longest that any answer of the service has taken
+  Duration slowest{};    // the longest that any answer of the service has taken
 };
 struct PortInUse {  // by the worker that it replaces
   uint16_t port = 0;

@@ -27,9 +27,8 @@ int Losses::* classify(const Connection& connection, const OpenSocket& socket, b
   if (conversation.has_sent_nothing() && socket.has_sent) return in_doubt;  // written through stdio, say
   if (conversation.protocol == Protocol::http && conversation.awaits_answer()) {
     // An answer that has no stated length ends when the program closes the connection, or exits.
-    if (!conversation.cut_by_closing() && (connection.closed_by_one != 0 || succeeded)) return nullptr;
-    // A program that is busy with a request does not notice that its client has closed the connection.
-    return socket.finished_sending ? &Losses::streams : &Losses::requests;
+    return conversation.cut_by_closing() || (connection.closed_by_one == 0 && !succeeded) ? &Losses::requests
+                                                                                          : nullptr;
   }
   if (connection.closed_by_one != 0 && succeeded) return nullptr;
   if (conversation.is_streaming()) return in_doubt;

@@ -19,7 +19,6 @@ using os::SockDiag;
 // because libc's header for the names clashes with the kernel's. Later states are left out, as newer kernels
 // use one for a listener that has been shut down.
 constexpr uint32_t kConnectionStates = ((1U << 12) - 1) & ~(1U << 6 | 1U << 10);
-constexpr uint8_t kCloseWait = 8;
 
 Result<> add_tcp(const SockDiag& kernel, uint8_t family, uint16_t port, OpenSockets& sockets) {
   inet_diag_req_v2 request{family, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0, kConnectionStates};
@@ -30,9 +29,8 @@ Result<> add_tcp(const SockDiag& kernel, uint8_t family, uint16_t port, OpenSock
     const uint32_t key =
         preload::client_key(socket.id.idiag_dst[family == AF_INET ? 0 : 3], socket.id.idiag_dport);
     const auto traffic = SockDiag::decode<tcp_info>(info);
-    sockets[key] =
-        sockets[socket.idiag_inode] = {socket.idiag_rqueue > 0, traffic.tcpi_bytes_received > 0,
-                                       traffic.tcpi_data_segs_out > 0, socket.idiag_state == kCloseWait};
+    sockets[key] = sockets[socket.idiag_inode] = {socket.idiag_rqueue > 0, traffic.tcpi_bytes_received > 0,
+                                                  traffic.tcpi_data_segs_out > 0};
   });
 }
 

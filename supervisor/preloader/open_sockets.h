@@ -13,7 +13,6 @@ struct OpenSocket {
   bool unread = false;               // bytes wait for the program
   std::optional<bool> has_received;  // the client has sent something; known for TCP alone
   bool has_sent = false;             // the program has sent something; known for TCP alone
-  bool finished_sending = false;     // as in preload::Client; known for TCP alone
 };
 
 // By inode, and for TCP also by preload::client_key.
