@@ -108,12 +108,11 @@ def test_a_release_is_rolled_back_while_all_its_clients_wait(cluster, site):
         assert request(port).body == (b"1" if name in bad else b"2")
 
 
-def test_a_request_whose_client_has_closed_is_in_doubt_though_the_program_has_not_noticed(cluster, site):
+def test_a_request_whose_client_has_stopped_sending_still_counts_as_cut(cluster, site):
     port = start(site, {"web": {}}, record=1)["web"]
     with ask(port, "/?sleep=600"):
         wait_for(lambda: "asleep" in cluster.log("web"))
-    said = cluster.run("restart", "web").output
-    assert "1 connection was cut" in said and "request was cut" not in said
+    assert "1 request was cut" in cluster.run("restart", "web", check=4).output
 
 
 def test_long_polls_streams_and_clients_that_give_up_condemn_nothing(cluster, site):
