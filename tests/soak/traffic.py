@@ -7,7 +7,9 @@ import time
 
 from support.basics import wait_for
 
-MOST_ERRORS = 60  # that one service may answer before its bad release is gone
+# What one service may answer before its bad release is gone. Its clients send about 30 requests a second, and a
+# release that is caught on probation serves on through a comparison of 3 s and two rounds of starts.
+MOST_ERRORS = 150
 
 
 class Period:
