@@ -14,6 +14,9 @@ foreach(source ${programs})
   add_executable(${name} ${source})
   target_compile_definitions(${name} PRIVATE _GNU_SOURCE)
   target_link_libraries(${name} Threads::Threads)
+  # They stand for users' programs, and a sanitizer's own system calls would break those that forbid some.
+  target_compile_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all)
 endforeach()
 
 file(GLOB suites CONFIGURE_DEPENDS integration/test_*.py)
