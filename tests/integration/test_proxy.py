@@ -216,9 +216,9 @@ def test_auto_chooses_the_proxy_for_go_and_says_so(cluster):
     assert "is a Go program" in cluster.console() and "proxy" in cluster.run("check", "--strict").output
 
 
-def test_auto_leaves_a_go_program_that_uses_activation_alone(cluster):
+def test_auto_leaves_a_go_program_that_uses_activation_alone_on_a_bare_address(cluster):
     build_go_example(cluster)
-    assert request(start_program(cluster, "./app")).body == b"hello\n"
+    assert request(start_program(cluster, "./app", "{}")).body == b"hello\n"
     assert [service["name"] for service in cluster.status()["services"]] == ["web"]
 
 
